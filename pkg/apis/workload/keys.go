@@ -1,0 +1,77 @@
+package workload
+
+// Names shared with kcp v0.11 and its stock syncer. A prefix is completed by
+// Identity.Key.
+const (
+	// LabelStatePrefix, with the value StateSync, places an object on a target.
+	LabelStatePrefix = "state.workload.kcp.io/"
+	StateSync        = "Sync"
+	// FinalizerPrefix holds a source until its copy is gone.
+	FinalizerPrefix = "workload.kcp.io/syncer-"
+	// AnnotationRemovalPrefix holds the time at which an object must leave a target.
+	AnnotationRemovalPrefix = "deletion.internal.workload.kcp.io/"
+	// AnnotationHoldPrefix, while not empty, holds back removal from a target.
+	AnnotationHoldPrefix = "finalizers.workload.kcp.io/"
+	// AnnotationCluster names the logical cluster of an upstream object.
+	AnnotationCluster = "kcp.io/cluster"
+
+	// LabelTarget, with the target's key as value, is on every copy and downstream namespace.
+	LabelTarget = "internal.workload.kcp.io/cluster"
+	// LabelTenant is equal on all downstream namespaces of one workspace.
+	LabelTenant = "kcp.io/tenant-id"
+	// AnnotationLocator is on downstream namespaces and cluster-scoped copies.
+	AnnotationLocator = "kcp.io/namespace-locator"
+	// NamespacePrefix starts the name of every downstream namespace.
+	NamespacePrefix = "kcp-"
+	// FieldManager applies the copies.
+	FieldManager = "syncer"
+)
+
+// ExportName names the APIExport of a location workspace.
+const ExportName = "kubernetes"
+
+// Annotations that tenants set.
+const (
+	// AnnotationKeep, when "true", leaves the copy running when its source goes.
+	AnnotationKeep = "workload.kcp.io/keep"
+	// AnnotationPaused, when "true", stops all changes to the copy.
+	AnnotationPaused = "workload.kcp.io/paused"
+	// AnnotationRecreate, when "true", lets a change of an immutable field replace the copy.
+	AnnotationRecreate = "workload.kcp.io/recreate"
+	// AnnotationIgnoreFields lists, separated by commas, fields left to the cluster.
+	AnnotationIgnoreFields = "workload.kcp.io/ignore-fields"
+	// AnnotationSelector, on an APIBinding or a namespace, is a label selector over targets.
+	AnnotationSelector = "workload.kcp.io/selector"
+)
+
+// Annotations that operators set on a SyncTarget, through the plugin.
+const (
+	// AnnotationApprovedDeletions holds the digest of the held deletions that may go ahead.
+	AnnotationApprovedDeletions = "workload.kcp.io/approved-deletions"
+	// AnnotationDetach asks the syncer to let go of everything.
+	AnnotationDetach = "workload.kcp.io/detach"
+	// DetachRemove deletes the copies.
+	DetachRemove = "remove"
+	// DetachOrphan leaves the copies running.
+	DetachOrphan = "orphan"
+)
+
+// Labels and annotations that the syncer writes.
+const (
+	// AnnotationSource, on a copy, records which source it was made from.
+	AnnotationSource = "workload.kcp.io/source"
+	// AnnotationEndpoint, on a downstream namespace, records which shard served its workspace.
+	AnnotationEndpoint = "workload.kcp.io/endpoint"
+	// AnnotationError, on a source, says why it is not synced.
+	AnnotationError = "workload.kcp.io/error"
+	// AnnotationWarning, on a source, says why its copy does not run well.
+	AnnotationWarning = "workload.kcp.io/warning"
+	// AnnotationAllocated, on a source, records the values that the cluster allocated.
+	AnnotationAllocated = "workload.kcp.io/allocated"
+	// AnnotationGrantPrefix, on a namespace, proves that the placer wrote its state label.
+	AnnotationGrantPrefix = "grant.workload.kcp.io/"
+	// AnnotationUnplaced, on a namespace, says why it is on no target.
+	AnnotationUnplaced = "workload.kcp.io/unplaced"
+	// LabelMirror, with the target's key as value, marks a read-only upstream Pod or ReplicaSet.
+	LabelMirror = "workload.kcp.io/mirror"
+)
