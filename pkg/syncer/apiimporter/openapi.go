@@ -1,0 +1,98 @@
+package apiimporter
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// openAPIIndex lists a cluster's OpenAPI v3 documents. Each URL holds a hash of its content.
+type openAPIIndex struct {
+	Paths map[string]struct {
+		ServerRelativeURL string `json:"serverRelativeURL"`
+	} `json:"paths"`
+}
+
+// document is the part of a GroupVersion's OpenAPI v3 document that describes its types.
+type document struct {
+	Components struct {
+		Schemas map[string]*definition `json:"schemas"`
+	} `json:"components"`
+}
+
+// definition is what an import takes from an OpenAPI schema. Enums and bounds
+// are left to the cluster, which accepts more than they say (such as "" for a default).
+type definition struct {
+	Ref                  string                    `json:"$ref"`
+	AllOf                []*definition             `json:"allOf"`
+	Description          string                    `json:"description"`
+	Type                 string                    `json:"type"`
+	Format               string                    `json:"format"`
+	Default              json.RawMessage           `json:"default"`
+	Required             []string                  `json:"required"`
+	Properties           map[string]*definition    `json:"properties"`
+	Items                *definition               `json:"items"`
+	AdditionalProperties *definition               `json:"additionalProperties"`
+	Kinds                []metav1.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
+	IntOrString          bool                      `json:"x-kubernetes-int-or-string"`
+	PreserveUnknown      bool                      `json:"x-kubernetes-preserve-unknown-fields"`
+	ListType             *string                   `json:"x-kubernetes-list-type"`
+	ListMapKeys          []string                  `json:"x-kubernetes-list-map-keys"`
+	MapType              *string                   `json:"x-kubernetes-map-type"`
+	PatchStrategy        string                    `json:"x-kubernetes-patch-strategy"`
+	PatchMergeKey        string                    `json:"x-kubernetes-patch-merge-key"`
+}
+
+// UnmarshalJSON reads a boolean schema, as additionalProperties may have, as one without constraints.
+func (d *definition) UnmarshalJSON(data []byte) error {
+	if string(data) == "true" || string(data) == "false" {
+		return nil
+	}
+	type plain definition
+	return json.Unmarshal(data, (*plain)(d))
+}
+
+// nameOf returns the name of a kind's definition.
+func (d *document) nameOf(kind schema.GroupVersionKind) (string, bool) {
+	for name, candidate := range d.Components.Schemas {
+		if candidate != nil && slices.Contains(candidate.Kinds, metav1.GroupVersionKind(kind)) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+// openAPI fetches documents for one pass, and is dropped with it.
+type openAPI struct {
+	cluster   *clusterAPI
+	index     memo[openAPIIndex]
+	documents memo[document]
+}
+
+// url returns the address of a GroupVersion's document, which changes when the document does.
+func (o *openAPI) url(ctx context.Context, gv schema.GroupVersion) (string, error) {
+	index, err := o.index.get("", func() (*openAPIIndex, error) {
+		return fetch[openAPIIndex](ctx, o.cluster, "/openapi/v3", discoveryTimeout)
+	})
+	if err != nil {
+		return "", failf(ReasonDiscoveryFailed, "cannot read OpenAPI v3, which Kubernetes serves from 1.24 on: %w", err)
+	}
+	entry, found := index.Paths[apiPath(gv)]
+	if !found {
+		return "", failf(ReasonDiscoveryFailed, "the cluster has no OpenAPI v3 document for %s", gv)
+	}
+	return entry.ServerRelativeURL, nil
+}
+
+func (o *openAPI) document(ctx context.Context, url string) (*document, error) {
+	result, err := o.documents.get(url, func() (*document, error) {
+		return fetch[document](ctx, o.cluster, url, documentTimeout)
+	})
+	if err != nil {
+		return nil, failf(ReasonDiscoveryFailed, "%w", err)
+	}
+	return result, nil
+}

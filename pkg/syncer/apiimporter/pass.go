@@ -1,0 +1,216 @@
+package apiimporter
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// publication is all that is remembered of a resource between passes: enough
+// to tell that neither its source nor its imports have changed.
+type publication struct {
+	source  string
+	fromCRD bool
+	// revisions holds the revision of each import, by name.
+	revisions map[string]string
+	// verdict is a failure that will stand until the source changes.
+	verdict error
+}
+
+// revisionOf changes whenever an object's spec does.
+func revisionOf(object metav1.Object) string {
+	return fmt.Sprintf("%s/%d", object.GetUID(), object.GetGeneration())
+}
+
+// pass holds what one round of importing has read.
+type pass struct {
+	*Importer
+	discovery discovery
+	openAPI   openAPI
+	// target is read on kcp v0.11 only.
+	target *workload.SyncTarget
+}
+
+// change is a resource whose imports must be compared with its drafts.
+type change struct {
+	resource schema.GroupResource
+	drafts   []draft
+	publication
+}
+
+func (i *Importer) pass(ctx context.Context) []Failure {
+	p := &pass{Importer: i, discovery: discovery{cluster: i.cluster}, openAPI: openAPI{cluster: i.cluster}}
+	resources, failures := p.resolve(ctx)
+	upstreamErr := p.readUpstream(ctx)
+	var changes []*change
+	for _, resource := range resources {
+		err := upstreamErr
+		if err == nil {
+			var c *change
+			if c, err = p.prepare(ctx, resource); c != nil {
+				changes = append(changes, c)
+			}
+		}
+		if err != nil {
+			failures = append(failures, newFailure(resource.groupResource().String(), err))
+		}
+	}
+	// Writes follow each other closely, because kcp v0.11 exports whatever
+	// imports it has at each moment, and withdraws the rest.
+	for _, c := range changes {
+		if err := p.publish(ctx, c); err != nil {
+			failures = append(failures, newFailure(c.resource.String(), err))
+		}
+	}
+	slices.SortStableFunc(failures, func(a, b Failure) int { return strings.Compare(a.Resource, b.Resource) })
+	return slices.CompactFunc(failures, func(a, b Failure) bool { return a.Resource == b.Resource })
+}
+
+// resolve returns each requested resource once, without those that kcp has itself.
+func (p *pass) resolve(ctx context.Context) (resources []servedResource, failures []Failure) {
+	seen := map[schema.GroupResource]bool{}
+	for _, r := range p.requests() {
+		if servedByKCP(schema.GroupResource{Group: r.group, Resource: r.name}) {
+			continue
+		}
+		resource, err := p.discovery.resolve(ctx, r)
+		switch {
+		case err != nil:
+			failures = append(failures, newFailure(r.text, err))
+		case seen[resource.groupResource()] || servedByKCP(resource.groupResource()):
+		case !slices.Contains(resource.Verbs, "watch"):
+			failures = append(failures, newFailure(r.text, failf(ReasonUnsupported,
+				"%s cannot be watched, so it cannot be synced: take it out of --resources", resource.groupResource())))
+		default:
+			seen[resource.groupResource()] = true
+			resources = append(resources, resource)
+		}
+	}
+	return resources, failures
+}
+
+func (p *pass) readUpstream(ctx context.Context) (err error) {
+	if err := p.importCache.Err(); err != nil {
+		return fmt.Errorf("watch APIResourceImports: %w", err)
+	}
+	if p.config.Legacy {
+		if p.target, err = p.targets.Get(ctx, p.config.Target.Name); err != nil {
+			return fmt.Errorf("get the SyncTarget: %w", err)
+		}
+	}
+	return nil
+}
+
+// prepare returns nil if nothing has changed since the resource was last published.
+func (p *pass) prepare(ctx context.Context, resource servedResource) (*change, error) {
+	name := resource.groupResource()
+	last := p.published[name]
+	if cached := p.crdCache.Get(name.String()); cached != nil && p.crdCache.Err() == nil && p.isCurrent(last, revisionOf(cached)) {
+		return nil, last.verdict
+	}
+	crd, err := p.crd(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case crd == nil && last.fromCRD:
+		// Discovery and OpenAPI still list a CRD for a moment after it is gone.
+		return nil, failf(ReasonUnsupported, "CRD %s was deleted: install it again, or take it out of --resources", name)
+	case crd == nil:
+		return p.prepareBuiltin(ctx, resource)
+	case p.isCurrent(last, revisionOf(crd)):
+		return nil, last.verdict
+	}
+	drafts, err := crdDrafts(crd, p.importedVersions(name), p.config.Legacy)
+	if err != nil {
+		return nil, err
+	}
+	return &change{resource: name, drafts: drafts, publication: publication{source: revisionOf(crd), fromCRD: true}}, nil
+}
+
+// crd returns nil for a resource that no CRD defines.
+func (p *pass) crd(ctx context.Context, resource schema.GroupResource) (*apiextensionsv1.CustomResourceDefinition, error) {
+	if last, known := p.published[resource]; known && !last.fromCRD || !strings.Contains(resource.Group, ".") {
+		return nil, nil
+	}
+	crd, err := p.crds.Get(ctx, resource.String())
+	if err != nil && !apierrors.IsNotFound(err) {
+		return nil, failf(ReasonDiscoveryFailed, "get CRD %s: %w", resource, err)
+	}
+	return crd, nil
+}
+
+func (p *pass) prepareBuiltin(ctx context.Context, preferred servedResource) (*change, error) {
+	name := preferred.groupResource()
+	resource, err := p.keepVersion(ctx, preferred)
+	if err != nil {
+		return nil, err
+	}
+	url, err := p.openAPI.url(ctx, resource.gv)
+	if err != nil {
+		return nil, err
+	}
+	rootCompute := p.config.Legacy && fromRootCompute(p.target, name)
+	source := fmt.Sprint(url, rootCompute)
+	if last := p.published[name]; p.isCurrent(last, source) {
+		return nil, last.verdict
+	}
+	doc, err := p.openAPI.document(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	d, err := builtinDraft(resource, doc, p.config.Legacy)
+	if err != nil {
+		p.published[name] = publication{source: source, verdict: err}
+		return nil, err
+	}
+	if rootCompute {
+		fitRootCompute(d.schema, name)
+	}
+	return &change{resource: name, drafts: []draft{d}, publication: publication{source: source}}, nil
+}
+
+// keepVersion prefers the version that was imported before, since the versions
+// of a built-in kind differ in ways that kcp cannot convert.
+func (p *pass) keepVersion(ctx context.Context, preferred servedResource) (servedResource, error) {
+	name := preferred.groupResource()
+	imported := p.importedVersions(name)
+	if len(imported) == 0 || slices.Contains(imported, preferred.gv.Version) {
+		return preferred, nil
+	}
+	resource, err := p.discovery.lookup(ctx, exactRequest(name), name.WithVersion(imported[0]).GroupVersion())
+	if err != nil {
+		return servedResource{}, err
+	}
+	if resource == nil {
+		return servedResource{}, errVersionGone(imported[0])
+	}
+	return *resource, nil
+}
+
+func (p *pass) importedVersions(resource schema.GroupResource) []string {
+	versions := map[string]bool{}
+	for _, object := range p.importCache.List() {
+		if imported, ours := parseImportName(object.Name, p.config.Target.Name); ours && imported.GroupResource() == resource {
+			versions[imported.Version] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(versions))
+}
+
+func (p *pass) isCurrent(last publication, source string) bool {
+	for name, revision := range last.revisions {
+		if cached := p.importCache.Get(name); cached == nil || revisionOf(cached) != revision {
+			return false
+		}
+	}
+	return last.source == source
+}
