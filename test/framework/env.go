@@ -1,0 +1,84 @@
+package framework
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/syncer/syncer/test/framework/servers"
+)
+
+// Env is one test's view of the servers.
+type Env struct {
+	// KCP may be stopped only by a test that asked for PrivateKCP or TwoShards.
+	KCP *servers.KCP
+	// Cluster is the physical cluster, as its admin.
+	Cluster *Cluster
+	// Location is the workspace that holds this test's SyncTargets.
+	Location *Workspace
+	// Dir is kept after the test, for its logs.
+	Dir string
+
+	t          *testing.T
+	privateKCP bool
+	targets    []*Target
+	workspaces []*Workspace
+}
+
+func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
+	t.Helper()
+	e := &Env{t: t, Dir: filepath.Join(run.dir, strings.ReplaceAll(t.Name(), "/", "-")+"-"+rand.String(3))}
+	Must(t, os.MkdirAll(e.Dir, 0o700))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("Logs are in", e.Dir)
+		}
+	})
+	e.startKCP(generation, needs)
+	if slices.Contains(needs, PrivateCluster) {
+		e.Cluster = e.NewPrivateCluster()
+	} else {
+		server, err := run.servers.Cluster()
+		Must(t, err)
+		e.Cluster = &Cluster{Client: e.NewClient(server.Admin), Server: server}
+	}
+	// Registered before any syncer's cleanup, so it runs after they have stopped.
+	t.Cleanup(e.cleanUp)
+	e.Location = e.NewWorkspace()
+	return e
+}
+
+func (e *Env) startKCP(generation servers.Generation, needs []Need) {
+	e.t.Helper()
+	var err error
+	dir := filepath.Join(e.Dir, "kcp")
+	switch {
+	case slices.Contains(needs, TwoShards):
+		if generation != servers.Current {
+			e.t.Fatal("TwoShards needs OnCurrentKCP")
+		}
+		e.KCP, err = servers.StartShardedKCP(e.t.Context(), dir)
+	case slices.Contains(needs, PrivateKCP):
+		e.KCP, err = servers.StartKCP(e.t.Context(), generation, dir)
+	default:
+		e.KCP, err = run.servers.KCP(generation)
+		Must(e.t, err)
+		return
+	}
+	Must(e.t, err)
+	e.privateKCP = true
+	e.t.Cleanup(e.KCP.Close)
+}
+
+// IsV011 reports whether kcp is of the generation that places workloads itself.
+func (e *Env) IsV011() bool { return e.KCP.Generation == servers.V011 }
+
+// Unique returns a name that no other test uses.
+func (e *Env) Unique(prefix string) string { return prefix + "-" + rand.String(8) }
+
+// UniqueGroup returns an API group that no other test uses, for a CRD in the shared cluster.
+func (e *Env) UniqueGroup() string { return e.Unique("g") + ".example.com" }

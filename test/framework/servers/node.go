@@ -1,0 +1,82 @@
+package servers
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/syncer/syncer/test/framework/process"
+)
+
+// ManualPod, as a label or annotation with the value "true", keeps the
+// simulated node from writing a pod's status. Its deletion still finishes.
+const ManualPod = "test.workload.kcp.io/manual"
+
+const nodeName = "simulated"
+
+//go:embed kwok.yaml
+var kwokStages []byte
+
+func newKwok(creds *credentials) *Server {
+	return &Server{config: process.Config{
+		Path: Path("bin", "tools", "kwok", "kwok"),
+		Args: []string{
+			"--kubeconfig=" + creds.file("admin.kubeconfig"), "--config=" + creds.file("kwok.yaml"),
+			"--manage-all-nodes", "--cidr=10.244.0.1/16", "--node-ip=10.243.0.1", "--v=WARN",
+		},
+		Env: []string{"HOME=" + creds.dir},
+		Log: creds.file("kwok.log"),
+	}}
+}
+
+// addNode creates the node, and the API server's Endpoints, which a loopback
+// server cannot publish itself. Nothing connects to the addresses in them.
+func addNode(ctx context.Context, admin Access) error {
+	client, err := kubernetes.NewForConfig(admin.Config())
+	if err != nil {
+		return err
+	}
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU: resource.MustParse("100k"), corev1.ResourceMemory: resource.MustParse("1Pi"),
+		corev1.ResourcePods: resource.MustParse("100k"),
+	}
+	node, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: map[string]string{corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux"}},
+		Status:     corev1.NodeStatus{Capacity: capacity, Allocatable: capacity},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return fmt.Errorf("creating the node: %w", err)
+	}
+	// Admission taints a new node as not ready, and the controller that would lift that is off.
+	node.Spec.Taints = nil
+	if _, err := client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("untainting the node: %w", err)
+	}
+	endpoints := `{"metadata":{"name":"kubernetes"},"subsets":[{"addresses":[{"ip":"10.243.0.1"}],"ports":[{"name":"https","port":6443}]}]}`
+	return client.CoreV1().RESTClient().Post().Namespace("default").Resource("endpoints").Body([]byte(endpoints)).Do(ctx).Error()
+}
+
+func nodeReady(admin Access) func(context.Context) error {
+	return func(ctx context.Context) error {
+		client, err := kubernetes.NewForConfig(admin.Config())
+		if err != nil {
+			return err
+		}
+		node, err := client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		for _, c := range node.Status.Conditions {
+			if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
+				return nil
+			}
+		}
+		return errors.New("the node is not ready")
+	}
+}

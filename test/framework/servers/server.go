@@ -1,0 +1,64 @@
+package servers
+
+import (
+	"context"
+	"errors"
+
+	"github.com/syncer/syncer/test/framework/process"
+)
+
+// Server is one program that can be stopped and started again, on the same
+// port and data. It is not safe for concurrent use.
+type Server struct {
+	config  process.Config
+	ready   func(context.Context) error
+	process *process.Process
+}
+
+// Start starts the server unless it runs, and waits until it is ready.
+func (s *Server) Start(ctx context.Context) error {
+	if err := s.launch(); err != nil {
+		return err
+	}
+	return s.await(ctx)
+}
+
+// Stop kills the server. A graceful stop would wait for every open watch.
+func (s *Server) Stop() { s.process.Kill() }
+
+func (s *Server) launch() (err error) {
+	if s == nil {
+		return errors.New("this server belongs to another process")
+	}
+	if !s.process.Running() {
+		// Servers spend much of their time collecting garbage; memory is cheaper.
+		config := s.config
+		config.Env = append([]string{"GOGC=200"}, config.Env...)
+		s.process, err = process.Start(config)
+	}
+	return err
+}
+
+func (s *Server) await(ctx context.Context) error {
+	if s.ready == nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	return s.process.Await(ctx, s.ready)
+}
+
+// startAll starts servers that need each other to become ready.
+func startAll(ctx context.Context, all ...*Server) error {
+	for _, s := range all {
+		if err := s.launch(); err != nil {
+			return err
+		}
+	}
+	for _, s := range all {
+		if err := s.await(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}

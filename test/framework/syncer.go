@@ -1,0 +1,224 @@
+package framework
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/syncer/syncer/test/framework/launch"
+	"github.com/syncer/syncer/test/framework/pki"
+	"github.com/syncer/syncer/test/framework/process"
+	"github.com/syncer/syncer/test/framework/proxy"
+	"github.com/syncer/syncer/test/framework/servers"
+)
+
+// terminationGrace is a pod's default grace period.
+const terminationGrace = 30 * time.Second
+
+// SyncerOptions says how to run a syncer. The zero value runs ours as the manifest has it.
+type SyncerOptions struct {
+	// Stock runs kcp v0.11's own syncer.
+	Stock bool
+	// Flags follow the manifest's arguments, and so override them.
+	Flags []string
+	// HTTP1 turns HTTP/2 off in the proxies.
+	HTTP1 bool
+	// SeparateVirtualProxy gives virtual workspace traffic a proxy of its own.
+	SeparateVirtualProxy bool
+}
+
+// Syncer is one replica of a target's syncer, with a proxy on each side.
+type Syncer struct {
+	// Options may be changed between a stop and the next Start.
+	Options SyncerOptions
+	// Upstream carries all traffic to kcp, and Downstream all to the cluster.
+	Upstream, Downstream *proxy.Proxy
+	// Virtual carries the traffic to each shard's virtual workspaces, by shard
+	// name. On a kcp of one shard that is Upstream, unless asked otherwise.
+	Virtual map[string]*proxy.Proxy
+	// Pod names the replica and its two kubeconfig files.
+	Pod launch.Pod
+
+	t         *testing.T
+	target    *Target
+	dir       string
+	address   string
+	authority *pki.Authority
+	process   atomic.Pointer[process.Process]
+}
+
+// StartSyncer starts a syncer. Call it again for a second replica.
+func (t *Target) StartSyncer(options SyncerOptions) *Syncer {
+	t.env.t.Helper()
+	s := t.NewSyncer(options)
+	s.Start()
+	return s
+}
+
+// NewSyncer prepares a syncer, so that faults can be in place before its Start.
+func (t *Target) NewSyncer(options SyncerOptions) *Syncer {
+	t.env.t.Helper()
+	name := t.env.Unique("syncer-" + t.Name)
+	s := &Syncer{Options: options, t: t.env.t, target: t, dir: filepath.Join(t.env.Dir, name)}
+	s.Pod = launch.Pod{Name: name, UpstreamKubeconfig: s.file("kcp.kubeconfig"), DownstreamKubeconfig: s.file("cluster.kubeconfig")}
+	Must(s.t, os.MkdirAll(s.dir, 0o700))
+	ports, err := process.FreePorts(1)
+	Must(s.t, err)
+	s.address = "127.0.0.1:" + ports[0]
+	s.startProxies()
+	s.writeKubeconfigs()
+	s.t.Cleanup(func() {
+		s.Kill()
+		if s.t.Failed() {
+			s.t.Logf("%s closes with:\n%s", s.file("syncer.log"), process.Tail(s.file("syncer.log"), 25))
+		}
+	})
+	return s
+}
+
+func (s *Syncer) file(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *Syncer) startProxies() {
+	var err error
+	s.authority, err = pki.NewAuthority()
+	Must(s.t, err)
+	kcp, cluster := s.target.env.KCP, s.target.Cluster.Access
+	s.Upstream = s.startProxy("upstream", kcp.Admin.URL, kcp.Admin.CA)
+	s.Downstream = s.startProxy("downstream", cluster.URL, cluster.CA)
+	s.Virtual = map[string]*proxy.Proxy{}
+	for _, shard := range kcp.Shards {
+		s.Virtual[shard.Name] = s.Upstream
+		if s.Options.SeparateVirtualProxy || shard.URL != kcp.Admin.URL {
+			s.Virtual[shard.Name] = s.startProxy("virtual-"+shard.Name, shard.URL, kcp.Admin.CA)
+			s.Upstream.Advertise(s.Virtual[shard.Name])
+		}
+	}
+}
+
+func (s *Syncer) startProxy(name, backend string, ca []byte) *proxy.Proxy {
+	p, err := proxy.Start(proxy.Config{Backend: backend, BackendCA: ca, Authority: s.authority, HTTP1: s.Options.HTTP1})
+	Must(s.t, err)
+	s.t.Cleanup(func() {
+		p.Close()
+		var log strings.Builder
+		for _, request := range p.Requests(proxy.Match{}) {
+			fmt.Fprintln(&log, request)
+		}
+		Must(s.t, os.WriteFile(s.file(name+"-requests.log"), []byte(log.String()), 0o600))
+	})
+	return p
+}
+
+func (s *Syncer) writeKubeconfigs() {
+	upstream := s.target.Manifest.Kubeconfig.DeepCopy()
+	for _, cluster := range upstream.Clusters {
+		cluster.Server = strings.Replace(cluster.Server, s.target.env.KCP.Admin.URL, s.Upstream.URL(), 1)
+		cluster.CertificateAuthorityData = s.Upstream.CA()
+	}
+	Must(s.t, servers.WriteKubeconfig(upstream, s.Pod.UpstreamKubeconfig))
+	token, err := s.target.Manifest.Token(s.t.Context(), s.target.Cluster.Kube)
+	Must(s.t, err)
+	downstream := servers.Access{URL: s.Downstream.URL(), CA: s.Downstream.CA(), Token: token}
+	Must(s.t, downstream.WriteKubeconfig(s.Pod.DownstreamKubeconfig))
+}
+
+// EditKubeconfig rewrites one of the files named in Pod, in one step.
+func (s *Syncer) EditKubeconfig(file string, edit func(*clientcmdapi.Cluster, *clientcmdapi.AuthInfo)) {
+	s.t.Helper()
+	config, err := clientcmd.LoadFromFile(file)
+	Must(s.t, err)
+	current := config.Contexts[config.CurrentContext]
+	edit(config.Clusters[current.Cluster], config.AuthInfos[current.AuthInfo])
+	Must(s.t, servers.WriteKubeconfig(config, file))
+}
+
+// Start starts the process, and does not wait for it to be ready.
+func (s *Syncer) Start() {
+	s.t.Helper()
+	if s.Running() {
+		s.t.Fatal("the syncer is running already")
+	}
+	path, args := servers.StockTool("syncer"), s.target.Manifest.Args(s.Pod)
+	if !s.Options.Stock {
+		path, args = servers.Path("bin", "syncer"), append(args, "--listen-address="+s.address)
+	}
+	started, err := process.Start(process.Config{
+		Path: path, Args: append(args, s.Options.Flags...), Env: s.target.Manifest.Env(s.Pod), Log: s.file("syncer.log"),
+	})
+	Must(s.t, err)
+	s.process.Store(started)
+}
+
+// Stop sends SIGTERM and requires a clean exit within a pod's grace period.
+func (s *Syncer) Stop() {
+	s.t.Helper()
+	if err := s.Process().Terminate(terminationGrace); err != nil {
+		s.t.Fatalf("stopping the syncer: %v", err)
+	}
+}
+
+// Kill sends SIGKILL and waits for the end. Any goroutine may call it, such as a proxy's hook.
+func (s *Syncer) Kill() { s.Process().Kill() }
+
+// Restart stops the syncer cleanly if it runs, and starts it again.
+func (s *Syncer) Restart() {
+	s.t.Helper()
+	if s.Running() {
+		s.Stop()
+	}
+	s.Start()
+}
+
+// Running reports whether the process is there.
+func (s *Syncer) Running() bool { return s.Process().Running() }
+
+// Process returns the latest process, for other signals, its ID or its exit status.
+func (s *Syncer) Process() *process.Process { return s.process.Load() }
+
+// Log returns the output of every run so far.
+func (s *Syncer) Log() string {
+	s.t.Helper()
+	data, err := os.ReadFile(s.file("syncer.log"))
+	Must(s.t, err)
+	return string(data)
+}
+
+// Get fetches /healthz, /readyz or /metrics. The body is returned whatever the
+// status, and any status but 200 is an error too.
+func (s *Syncer) Get(path string) (string, error) {
+	client := http.Client{Timeout: 10 * time.Second}
+	response, err := client.Get("http://" + s.address + path)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s answers %s: %s", path, response.Status, body)
+	}
+	return string(body), err
+}
+
+// Readyz returns the text of /readyz, and an error unless the syncer is ready.
+func (s *Syncer) Readyz() (string, error) { return s.Get("/readyz") }
+
+// AwaitReady waits until /readyz succeeds.
+func (s *Syncer) AwaitReady() {
+	s.t.Helper()
+	Eventually(s.t, "the syncer is ready", func() error {
+		if !s.Running() {
+			s.t.Fatal("the syncer is not running")
+		}
+		_, err := s.Readyz()
+		return err
+	})
+}
