@@ -1,0 +1,115 @@
+package dns
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// attemptLifetime is how long one request for a Service, failed or not, answers all who ask.
+const attemptLifetime = 2 * time.Second
+
+// attempt is the outcome of asking the cluster for a workspace's Service.
+type attempt struct {
+	service *corev1.Service
+	err     error
+	at      time.Time
+}
+
+// Address returns the ClusterIP of a workspace's resolver. The first call
+// creates its Service; the rest follows in the background, so the resolver may
+// not be answering yet.
+func (p *Provisioner) Address(ctx context.Context, cluster string) (string, error) {
+	var isNew bool
+	name, w := p.update(cluster, func(w *workspace) { isNew, w.wanted, w.released = !w.wanted, true, false })
+	if isNew {
+		defer p.queue.Add(name)
+	}
+	return p.address(ctx, name, w)
+}
+
+func (p *Provisioner) address(ctx context.Context, name string, w *workspace) (string, error) {
+	service := p.services.cache.Get(name)
+	if service == nil {
+		var err error
+		if service, err = p.sharedAttempt(ctx, name, w); err != nil {
+			return "", err
+		}
+	}
+	address := service.Spec.ClusterIP
+	if _, err := netip.ParseAddr(address); err != nil {
+		return "", fmt.Errorf("the DNS Service %s/%s has no cluster IP: delete it, and it is made again", p.config.Namespace, name)
+	}
+	p.mu.Lock()
+	previous := p.knownAddress(name, w)
+	w.address = address
+	p.mu.Unlock()
+	if previous != "" && previous != address && p.config.OnAddressChange != nil {
+		p.config.OnAddressChange(w.cluster)
+	}
+	return address, nil
+}
+
+// knownAddress returns the address that pods may have been given. The caller holds the mutex.
+func (p *Provisioner) knownAddress(name string, w *workspace) string {
+	if configMap := p.configMaps.cache.Get(name); w.address == "" && configMap != nil {
+		return configMap.Annotations[annotationAddress]
+	}
+	return w.address
+}
+
+func (p *Provisioner) sharedAttempt(ctx context.Context, name string, w *workspace) (*corev1.Service, error) {
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if time.Since(w.last.at) < attemptLifetime {
+		// The cache may never show this Service, if it was deleted at once.
+		p.queue.AddAfter(name, attemptLifetime)
+		return w.last.service, w.last.err
+	}
+	service, err := p.getOrCreateService(ctx, name, w)
+	if ctx.Err() == nil {
+		w.last = attempt{service: service, err: err, at: time.Now()}
+	}
+	return service, err
+}
+
+// getOrCreateService asks for the old address first, since running pods hold it.
+func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *workspace) (*corev1.Service, error) {
+	service, err := p.services.client.Get(ctx, name)
+	if !apierrors.IsNotFound(err) {
+		return service, p.services.wrap("get", err)
+	}
+	b := p.blueprint(name, w)
+	if b.address == "" {
+		// Just after a start, the cache may not have the ConfigMap yet.
+		if configMap, err := p.configMaps.client.Get(ctx, name); err == nil {
+			b.address = configMap.Annotations[annotationAddress]
+		}
+	}
+	service, err = p.services.client.Create(ctx, b.service())
+	if apierrors.IsInvalid(err) && b.address != "" {
+		b.address = ""
+		service, err = p.services.client.Create(ctx, b.service())
+	}
+	if apierrors.IsAlreadyExists(err) {
+		service, err = p.services.client.Get(ctx, name)
+	}
+	return service, p.services.wrap("create", err)
+}
+
+func (p *Provisioner) blueprint(name string, w *workspace) blueprint {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return blueprint{
+		name: name, namespace: p.config.Namespace, image: p.config.Image,
+		tenantID: p.config.Target.TenantID(w.cluster), namespaces: w.namespaces, address: p.knownAddress(name, w),
+	}
+}

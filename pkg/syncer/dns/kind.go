@@ -1,0 +1,120 @@
+package dns
+
+import (
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+
+	"github.com/syncer/syncer/pkg/typed"
+)
+
+var (
+	servicesResource        = corev1.SchemeGroupVersion.WithResource("services")
+	configMapsResource      = corev1.SchemeGroupVersion.WithResource("configmaps")
+	serviceAccountsResource = corev1.SchemeGroupVersion.WithResource("serviceaccounts")
+	rolesResource           = rbacv1.SchemeGroupVersion.WithResource("roles")
+	roleBindingsResource    = rbacv1.SchemeGroupVersion.WithResource("rolebindings")
+	deploymentsResource     = appsv1.SchemeGroupVersion.WithResource("deployments")
+	networkPoliciesResource = networkingv1.SchemeGroupVersion.WithResource("networkpolicies")
+)
+
+// part is one of the objects that make up a resolver.
+type part interface {
+	run(context.Context)
+	// watchErr says why the cache cannot be trusted.
+	watchErr() error
+	exists(name string) bool
+	ensure(context.Context, blueprint) error
+	remove(ctx context.Context, name string) error
+}
+
+// object is a pointer to an API type.
+type object[T any] interface {
+	*T
+	metav1.Object
+}
+
+// kindConfig says how the objects of one API type are made and kept.
+type kindConfig[T any] struct {
+	resource schema.GroupVersionResource
+	build    func(blueprint) *T
+	// repair is nil for a kind that is never updated.
+	repair func(stored, wanted *T) *T
+}
+
+// kind is the part for one API type.
+type kind[T any, P object[T]] struct {
+	kindConfig[T]
+	client typed.Client[T]
+	cache  *typed.Cache[T]
+}
+
+func newKind[T any, P object[T]](p *Provisioner, client dynamic.Interface, config kindConfig[T]) *kind[T, P] {
+	k := &kind[T, P]{kindConfig: config}
+	resource := client.Resource(k.resource).Namespace(p.config.Namespace)
+	k.client = typed.NewClient[T](resource)
+	k.cache = typed.NewCache(typed.CacheConfig[T]{
+		Resource: resource,
+		OnHealth: func() { p.queue.Add(everyResolver) },
+		OnChange: func(before, after *T) {
+			if after == nil {
+				after = before
+			}
+			p.queue.Add(P(after).GetName())
+		},
+	})
+	return k
+}
+
+func (k *kind[T, P]) run(ctx context.Context) { k.cache.Run(ctx) }
+
+func (k *kind[T, P]) watchErr() error { return k.wrap("watch", k.cache.Err()) }
+
+func (k *kind[T, P]) exists(name string) bool { return k.cache.Get(name) != nil }
+
+// ensure takes a write that lost to a stale cache as done: the event that
+// updates the cache brings the resolver back into the queue.
+func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
+	stored := k.cache.Get(b.name)
+	if stored == nil {
+		if _, err := k.client.Create(ctx, k.build(b)); !apierrors.IsAlreadyExists(err) {
+			return k.wrap("create", err)
+		}
+		return nil
+	}
+	if k.repair == nil {
+		return nil
+	}
+	if next := k.repair(stored, k.build(b)); next != nil {
+		if _, err := k.client.Update(ctx, next); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+			return k.wrap("update", err)
+		}
+	}
+	return nil
+}
+
+func (k *kind[T, P]) remove(ctx context.Context, name string) error {
+	stored := k.cache.Get(name)
+	if stored == nil || P(stored).GetDeletionTimestamp() != nil {
+		return nil
+	}
+	if err := k.client.Delete(ctx, P(stored)); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return k.wrap("delete", err)
+	}
+	return nil
+}
+
+func (k *kind[T, P]) wrap(verb string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s for DNS: %w", verb, k.resource.Resource, err)
+}

@@ -1,0 +1,169 @@
+package dns
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/pkg/typed"
+)
+
+func (p *Provisioner) processNextWorkItem(ctx context.Context) bool {
+	name, shutdown := p.queue.Get()
+	if shutdown {
+		return false
+	}
+	defer p.queue.Done(name)
+	if name == everyResolver {
+		p.watchesChanged(ctx)
+		return true
+	}
+	err := p.reconcile(ctx, name)
+	if ctx.Err() != nil {
+		return false
+	}
+	p.health.set(ctx, name, err)
+	if err != nil {
+		p.queue.AddRateLimited(name)
+	} else {
+		p.queue.Forget(name)
+	}
+	return true
+}
+
+// watchesChanged reports the first watch that fails, and takes up the work that was waiting for one.
+func (p *Provisioner) watchesChanged(ctx context.Context) {
+	var failure error
+	for _, part := range p.parts {
+		if err := part.watchErr(); failure == nil && !errors.Is(err, typed.ErrNotListed) {
+			failure = err
+		}
+	}
+	p.health.set(ctx, everyResolver, failure)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for name := range p.workspaces {
+		p.queue.Add(name)
+	}
+}
+
+func (p *Provisioner) reconcile(ctx context.Context, name string) error {
+	exists := p.exists(name)
+	p.mu.Lock()
+	w := p.workspaces[name]
+	if w == nil {
+		p.mu.Unlock()
+		return nil
+	}
+	// A resolver from before a restart, or from the stock syncer, has pods that rely on it.
+	w.wanted = w.wanted || exists && !w.released
+	wanted, released := w.wanted, w.released
+	p.mu.Unlock()
+	switch {
+	case released:
+		return p.remove(ctx, name, w)
+	case wanted:
+		return p.ensure(ctx, name, w)
+	}
+	return nil
+}
+
+// exists ignores the NetworkPolicy, which the stock RBAC cannot delete.
+func (p *Provisioner) exists(name string) bool {
+	return slices.ContainsFunc(p.parts, func(part part) bool { return part != p.policies && part.exists(name) })
+}
+
+// ensure sends nothing for a kind whose watch fails, so an outage costs no request per workspace.
+func (p *Provisioner) ensure(ctx context.Context, name string, w *workspace) error {
+	var failures []error
+	if p.services.watchErr() == nil {
+		_, err := p.address(ctx, name, w)
+		failures = append(failures, err)
+	}
+	b := p.blueprint(name, w)
+	for _, part := range p.parts {
+		// Only address creates the Service.
+		if part.watchErr() == nil && (part != p.services || part.exists(name)) {
+			failures = append(failures, part.ensure(ctx, b))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// remove forgets the workspace once the caches show its objects gone.
+func (p *Provisioner) remove(ctx context.Context, name string, w *workspace) error {
+	var failures []error
+	gone := !p.exists(name)
+	for _, part := range slices.Backward(p.parts) {
+		if part.watchErr() != nil {
+			gone = gone && part == p.policies
+			continue
+		}
+		if err := part.remove(ctx, name); part != p.policies || !apierrors.IsForbidden(err) {
+			failures = append(failures, err)
+		}
+	}
+	err := errors.Join(failures...)
+	if err == nil && gone {
+		p.forget(name, w)
+	}
+	return err
+}
+
+// forget waits out a Service that was created a moment ago, which the cache may not show yet.
+func (p *Provisioner) forget(name string, w *workspace) {
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+		if time.Since(w.last.at) >= attemptLifetime {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if w.released {
+				delete(p.workspaces, name)
+			}
+			return
+		}
+	default:
+	}
+	p.queue.AddAfter(name, attemptLifetime)
+}
+
+// health sums up the failures of all resolvers, and logs when they start and end.
+type health struct {
+	report func(error)
+
+	mu       sync.Mutex
+	failures map[string]error
+	// reported is the message last given to report.
+	reported *string
+}
+
+func (h *health) set(ctx context.Context, name string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	wasFailing := len(h.failures) > 0
+	if delete(h.failures, name); err != nil {
+		h.failures[name] = err
+	}
+	var first error
+	message := ""
+	if len(h.failures) > 0 {
+		first = h.failures[slices.Min(slices.Collect(maps.Keys(h.failures)))]
+		message = first.Error()
+	}
+	if first != nil && !wasFailing {
+		klog.FromContext(ctx).Error(first, "Cannot keep the workspaces' DNS resolvers")
+	} else if first == nil && wasFailing {
+		klog.FromContext(ctx).Info("DNS resolvers recovered")
+	}
+	if h.report != nil && (h.reported == nil || *h.reported != message) {
+		h.reported = &message
+		h.report(first)
+	}
+}
