@@ -1,0 +1,192 @@
+package export
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/typed"
+)
+
+// errStale ends a pass that a watch event is about to start again.
+var errStale = errors.New("the caches are behind")
+
+// inputs is what the caches say about one resource.
+type inputs struct {
+	targets []string
+	imports []*importSummary
+	// listed is the schema that the export names, if any.
+	listed string
+	// history holds the schemas made earlier.
+	history []*metav1.PartialObjectMetadata
+}
+
+// outcome is the schema that some inputs led to. It saves deciding again while they stay the same.
+type outcome struct {
+	fingerprint string
+	schema      string
+	verdict     error
+}
+
+func (in inputs) fingerprint() string {
+	parts := slices.Clone(in.targets)
+	for _, imported := range in.imports {
+		parts = append(parts, imported.Spec.Location, imported.Digest)
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (in inputs) hasSchema(name string) bool {
+	return slices.ContainsFunc(in.history, func(s *metav1.PartialObjectMetadata) bool { return s.Name == name })
+}
+
+// pass returns the failures of single APIs, and apart from them one that concerns all.
+func (p *publisher) pass(ctx context.Context) ([]Failure, error) {
+	export, err := p.currentExport()
+	if err != nil {
+		return nil, err
+	}
+	listed, err := export.schemas()
+	if err != nil {
+		return nil, err
+	}
+	all := p.gather(listed)
+	var failures []Failure
+	var changed []string
+	for _, resource := range slices.SortedFunc(maps.Keys(all), compareResources) {
+		name, err := p.schemaFor(ctx, resource, *all[resource])
+		if err != nil {
+			failures = append(failures, newFailure(resource.String(), err))
+		}
+		if name != "" && name != listed[resource] {
+			changed = append(changed, name)
+		}
+	}
+	return failures, p.list(ctx, export, changed)
+}
+
+func compareResources(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) }
+
+func (p *publisher) currentExport() (*apiExport, error) {
+	listing := false
+	for _, cache := range p.caches() {
+		if err := cache.Err(); errors.Is(err, typed.ErrNotListed) {
+			listing = true
+		} else if err != nil {
+			return nil, fmt.Errorf("watch the location workspace: %w", err)
+		}
+	}
+	if listing {
+		return nil, errStale
+	}
+	export := p.exports.Get(workload.ExportName)
+	if export == nil {
+		return nil, fmt.Errorf("the APIExport %q is missing: run `kubectl kcp workload sync` again to restore it", workload.ExportName)
+	}
+	return export, nil
+}
+
+// gather includes resources that only an earlier schema knows of, since tenants may hold objects of them.
+func (p *publisher) gather(listed map[schema.GroupResource]string) map[schema.GroupResource]*inputs {
+	var targets []string
+	for _, target := range p.targets.List() {
+		if isActive(target) {
+			targets = append(targets, target.Name)
+		}
+	}
+	all := map[schema.GroupResource]*inputs{}
+	of := func(resource schema.GroupResource) *inputs {
+		if all[resource] == nil {
+			all[resource] = &inputs{targets: targets, listed: listed[resource]}
+		}
+		return all[resource]
+	}
+	for _, imported := range p.imports.List() {
+		if slices.Contains(targets, imported.Spec.Location) {
+			in := of(imported.resource())
+			in.imports = append(in.imports, imported)
+		}
+	}
+	for _, stored := range p.schemaNames.List() {
+		if strings.HasPrefix(stored.Name, schemaPrefix) || stored.Name == listed[schemaResource(stored.Name)] {
+			in := of(schemaResource(stored.Name))
+			in.history = append(in.history, stored)
+		}
+	}
+	return all
+}
+
+// schemaFor returns the name of the schema to export, if any, which it has
+// created if need be. An error beside a name is a change that was refused.
+func (p *publisher) schemaFor(ctx context.Context, resource schema.GroupResource, in inputs) (string, error) {
+	last, known := p.outcomes[resource]
+	if known && last.fingerprint == in.fingerprint() && last.schema == in.listed && (in.listed == "" || in.hasSchema(in.listed)) {
+		return last.schema, last.verdict
+	}
+	o, base, err := p.loadOffer(ctx, in)
+	if err != nil {
+		return "", err
+	}
+	result := outcome{fingerprint: in.fingerprint(), schema: base.name}
+	var next *api
+	if next, result.verdict = o.plan(); next != nil && next != o.exported {
+		name, err := p.store(ctx, next, in, base.revision+1)
+		switch {
+		case err == nil:
+			result.schema = name
+		case reasonOf(err) == ReasonPublishFailed:
+			return base.name, err
+		default:
+			result.verdict = err
+		}
+	}
+	p.outcomes[resource] = result
+	return result.schema, result.verdict
+}
+
+// loadOffer reads the schemas that the caches leave out.
+func (p *publisher) loadOffer(ctx context.Context, in inputs) (offer, ancestor, error) {
+	o := offer{targets: in.targets, imports: map[string][]*apiresource.APIResourceImport{}}
+	byDigest := map[string]*apiresource.APIResourceImport{}
+	for _, summary := range in.imports {
+		if byDigest[summary.Digest] == nil {
+			imported, err := p.importClient.Get(ctx, summary.Name)
+			if err != nil {
+				return offer{}, ancestor{}, fmt.Errorf("get APIResourceImport %s: %w", summary.Name, err)
+			}
+			byDigest[summary.Digest] = imported
+		}
+		o.imports[summary.Spec.Location] = append(o.imports[summary.Spec.Location], byDigest[summary.Digest])
+	}
+	base, exported, err := p.loadAncestor(ctx, in)
+	o.exported = exported
+	return o, base, err
+}
+
+func (p *publisher) list(ctx context.Context, export *apiExport, schemas []string) error {
+	if len(schemas) == 0 {
+		return nil
+	}
+	next, err := export.withSchemas(schemas)
+	if err != nil {
+		return err
+	}
+	switch _, err := p.exportClient.Update(ctx, next); {
+	case apierrors.IsConflict(err):
+		return errStale
+	case err != nil:
+		return fmt.Errorf("update the APIExport: %w", err)
+	}
+	klog.FromContext(ctx).V(2).Info("Exported APIs", "schemas", schemas)
+	return nil
+}
