@@ -68,10 +68,12 @@ const (
 	AnnotationWarning = "workload.kcp.io/warning"
 	// AnnotationAllocated, on a source, records the values that the cluster allocated.
 	AnnotationAllocated = "workload.kcp.io/allocated"
-	// AnnotationGrantPrefix, on a namespace, proves that the placer wrote its state label.
-	AnnotationGrantPrefix = "grant.workload.kcp.io/"
-	// AnnotationUnplaced, on a namespace, says why it is on no target.
-	AnnotationUnplaced = "workload.kcp.io/unplaced"
+	// AnnotationPlacementPrefix, completed by a location's logical cluster, holds a namespace's Placement.
+	AnnotationPlacementPrefix = "placement.workload.kcp.io/"
+	// AnnotationNamespace, on a pod, holds its upstream namespace for the downward API.
+	AnnotationNamespace = "workload.kcp.io/namespace"
+	// AnnotationIsolated marks a downstream namespace that gets the operator's isolation settings.
+	AnnotationIsolated = "workload.kcp.io/isolated"
 	// LabelMirror, with the target's key as value, marks a read-only upstream Pod or ReplicaSet.
 	LabelMirror = "workload.kcp.io/mirror"
 )

@@ -1,0 +1,271 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+const (
+	// requestTimeout outlasts a slow admission webhook's default of 10 s.
+	requestTimeout = 20 * time.Second
+	maxErrorBody   = 64 << 10
+)
+
+// AllClusters stands for every logical cluster in a list or a watch.
+const AllClusters = "*"
+
+// Ref addresses a collection, an object or a subresource.
+type Ref struct {
+	// Cluster is empty on a server without logical clusters.
+	Cluster     string
+	Resource    schema.GroupVersionResource
+	Namespace   string
+	Name        string
+	Subresource string
+}
+
+func (r Ref) path() string {
+	p := GroupVersionPath(r.Cluster, r.Resource.GroupVersion())
+	if r.Namespace != "" {
+		p += "/namespaces/" + url.PathEscape(r.Namespace)
+	}
+	for _, part := range []string{r.Resource.Resource, r.Name, r.Subresource} {
+		if part != "" {
+			p += "/" + url.PathEscape(part)
+		}
+	}
+	return p
+}
+
+// GroupVersionPath returns the discovery path of a version or, when the
+// version is empty, of a group.
+func GroupVersionPath(cluster string, gv schema.GroupVersion) string {
+	p := "/api"
+	if gv.Group != "" {
+		p = "/apis/" + url.PathEscape(gv.Group)
+	}
+	if gv.Version != "" {
+		p += "/" + url.PathEscape(gv.Version)
+	}
+	switch cluster {
+	case "":
+		return p
+	case AllClusters:
+		return "/clusters/*" + p
+	}
+	return "/clusters/" + url.PathEscape(cluster) + p
+}
+
+// Client sends each request once: retrying is up to the caller, who knows
+// what else is waiting.
+type Client struct {
+	// URL is the server's base, without /clusters/NAME.
+	URL       string
+	Transport http.RoundTripper
+	// Limiter, if set, caps the rate of everything but watches.
+	Limiter flowcontrol.RateLimiter
+}
+
+// At returns a client for another server, with the same credentials and cap.
+func (c Client) At(serverURL string) Client {
+	c.URL = strings.TrimRight(serverURL, "/")
+	return c
+}
+
+type request struct {
+	method      string
+	path        string
+	query       url.Values
+	contentType string
+	body        []byte
+	timeout     time.Duration
+}
+
+// Read decodes the document at a path, such as a discovery document.
+func Read[T any](ctx context.Context, c Client, path string) (*T, error) {
+	return call[T](ctx, c, request{method: http.MethodGet, path: path})
+}
+
+// Get reads an object from the server's storage, never from a cache.
+func Get[T any](ctx context.Context, c Client, ref Ref) (*T, error) {
+	return Read[T](ctx, c, ref.path())
+}
+
+// Create adds an object to the collection at ref.
+func Create[T, Body any](ctx context.Context, c Client, ref Ref, object Body) (*T, error) {
+	ref.Name = ""
+	return write[T](ctx, c, request{method: http.MethodPost, path: ref.path(), contentType: "application/json"}, object)
+}
+
+// Patch sends a JSON merge patch.
+func Patch[T, Body any](ctx context.Context, c Client, ref Ref, patch Body) (*T, error) {
+	return write[T](ctx, c, request{method: http.MethodPatch, path: ref.path(), contentType: string(types.MergePatchType)}, patch)
+}
+
+// Apply sends a forced server-side apply.
+func Apply(ctx context.Context, c Client, ref Ref, object Map) (*Object, error) {
+	return write[Object](ctx, c, request{
+		method: http.MethodPatch, path: ref.path(), contentType: string(types.ApplyPatchType),
+		query: url.Values{"force": {"true"}},
+	}, object)
+}
+
+// Delete removes the object with that UID and no namesake. Its dependents
+// follow in the background; by default a Job would leave its pods running.
+func Delete(ctx context.Context, c Client, ref Ref, uid types.UID) error {
+	policy := metav1.DeletePropagationBackground
+	body, err := json.Marshal(metav1.DeleteOptions{
+		TypeMeta:      metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
+		Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &policy,
+	})
+	if err != nil {
+		return err
+	}
+	_, err = call[struct{}](ctx, c, request{method: http.MethodDelete, path: ref.path(), contentType: "application/json", body: body})
+	return err
+}
+
+func write[T, Body any](ctx context.Context, c Client, req request, body Body) (*T, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	// Escaped markup is six times its size, which could pass the request limit.
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(body); err != nil {
+		return nil, fmt.Errorf("encode request: %w", err)
+	}
+	req.body = buffer.Bytes()
+	if req.contentType == string(types.ApplyPatchType) {
+		req.body = escapeForYAML(req.body)
+	}
+	if req.query == nil {
+		req.query = url.Values{}
+	}
+	req.query.Set("fieldManager", workload.FieldManager)
+	return call[T](ctx, c, req)
+}
+
+// escapeForYAML escapes the characters that JSON takes literally but YAML, in
+// which servers read an apply, refuses or folds into a space.
+func escapeForYAML(data []byte) []byte {
+	special := func(r rune) bool { return r >= 0x7f && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff }
+	if !bytes.ContainsFunc(data, special) {
+		return data
+	}
+	var out bytes.Buffer
+	for _, r := range string(data) {
+		if special(r) {
+			fmt.Fprintf(&out, `\u%04x`, r)
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.Bytes()
+}
+
+func call[T any](ctx context.Context, c Client, req request) (*T, error) {
+	if c.Limiter != nil {
+		if err := c.Limiter.Wait(ctx); err != nil {
+			return nil, err
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(req.timeout, requestTimeout))
+	defer cancel()
+	body, err := c.open(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	data, err := io.ReadAll(body)
+	if err != nil {
+		return nil, &ConnectionError{Server: c.URL, Err: err}
+	}
+	result := new(T)
+	if object, ok := any(result).(*Object); ok {
+		err = object.UnmarshalJSON(data) // Saves a pass over the bytes.
+	} else {
+		err = json.Unmarshal(data, result)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("unreadable answer from %s: %w", c.URL, err)
+	}
+	return result, nil
+}
+
+func (c Client) open(ctx context.Context, req request) (io.ReadCloser, error) {
+	target := c.URL + req.path
+	if len(req.query) > 0 {
+		target += "?" + req.query.Encode()
+	}
+	httpReq, err := http.NewRequestWithContext(ctx, req.method, target, bytes.NewReader(req.body))
+	if err != nil {
+		return nil, err
+	}
+	httpReq.Header.Set("Accept", "application/json")
+	if req.contentType != "" {
+		httpReq.Header.Set("Content-Type", req.contentType)
+	}
+	resp, err := c.Transport.RoundTrip(httpReq)
+	if err != nil {
+		return nil, &ConnectionError{Server: c.URL, Err: err}
+	}
+	if resp.StatusCode >= http.StatusMultipleChoices {
+		defer resp.Body.Close()
+		return nil, responseError(req.method, resp)
+	}
+	return resp.Body, nil
+}
+
+// ConnectionError means that no whole answer arrived. A write may still have happened.
+type ConnectionError struct {
+	Server string
+	Err    error
+}
+
+func (e *ConnectionError) Error() string { return "cannot reach " + e.Server + ": " + e.Err.Error() }
+func (e *ConnectionError) Unwrap() error { return e.Err }
+
+// responseError never adds the object's name to a 404, as client-go does, so a
+// name in the details is always the server's own word.
+func responseError(method string, resp *http.Response) error {
+	data, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // The code alone is enough to go on.
+	retryAfter, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32)
+	var status metav1.Status
+	if json.Unmarshal(data, &status) != nil || status.Kind != "Status" {
+		text := strings.TrimSpace(string(data[:min(len(data), 200)]))
+		return apierrors.NewGenericServerResponse(resp.StatusCode, method, schema.GroupResource{}, "", text, int(retryAfter), true)
+	}
+	status.Code = int32(resp.StatusCode)
+	if retryAfter > 0 {
+		if status.Details == nil {
+			status.Details = &metav1.StatusDetails{}
+		}
+		status.Details.RetryAfterSeconds = int32(retryAfter)
+	}
+	return &apierrors.StatusError{ErrStatus: status}
+}
+
+// StatusOf returns the server's answer within an error, if it holds one.
+func StatusOf(err error) (metav1.Status, bool) {
+	var status *apierrors.StatusError
+	if !errors.As(err, &status) {
+		return metav1.Status{}, false
+	}
+	return status.ErrStatus, true
+}

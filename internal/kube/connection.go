@@ -1,0 +1,200 @@
+package kube
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+)
+
+// reloadInterval bounds how often the credential files are read.
+const reloadInterval = time.Second
+
+// ConnectionConfig says where a server's address and credentials come from.
+type ConnectionConfig struct {
+	// Kubeconfig is a file, or empty for the pod's own ServiceAccount.
+	Kubeconfig string
+	Context    string
+	UserAgent  string
+	// Observe, if set, is told of each request; code is 0 when no answer came.
+	Observe func(method string, code int)
+}
+
+// Connection is a transport that follows its kubeconfig and the token,
+// certificate and CA files that it names, so credentials rotate in place.
+type Connection struct {
+	config ConnectionConfig
+	// origin is the server as first loaded. Requests to it go to the current server.
+	origin *url.URL
+
+	mu      sync.Mutex
+	current credentials
+	checked time.Time
+	broken  bool
+}
+
+type credentials struct {
+	server    *url.URL
+	transport http.RoundTripper
+	files     []string
+	digest    [sha256.Size]byte
+}
+
+// Connect loads the credentials. It sends nothing.
+func Connect(config ConnectionConfig) (*Connection, error) {
+	current, err := load(config)
+	if err != nil {
+		return nil, err
+	}
+	return &Connection{config: config, origin: current.server, current: current, checked: time.Now()}, nil
+}
+
+// Client returns a client for the kubeconfig's server.
+func (c *Connection) Client() Client {
+	return Client{Transport: c}.At(c.origin.String())
+}
+
+// RESTConfig returns a client-go configuration for a logical cluster, or for
+// the server itself when cluster is empty.
+func (c *Connection) RESTConfig(cluster string) *rest.Config {
+	host := c.Client().URL
+	if cluster != "" {
+		host += "/clusters/" + cluster
+	}
+	return &rest.Config{Host: host, Transport: c, WarningHandler: rest.NoWarnings{}, QPS: 50, Burst: 100}
+}
+
+// RoundTrip sends a request with the current credentials.
+func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
+	current := c.credentials()
+	if req.URL.Host == c.origin.Host && current.server.Host != c.origin.Host {
+		req = req.Clone(req.Context())
+		req.URL.Scheme, req.URL.Host, req.Host = current.server.Scheme, current.server.Host, ""
+	}
+	resp, err := current.transport.RoundTrip(req)
+	code := 0
+	if err == nil {
+		code = resp.StatusCode
+		resp.Body = &watchedBody{ReadCloser: resp.Body, transport: current.transport}
+	}
+	dropIdleAfterTimeout(current.transport, err)
+	if c.config.Observe != nil {
+		c.config.Observe(req.Method, code)
+	}
+	return resp, err
+}
+
+// dropIdleAfterTimeout assumes that when one connection has gone silent the
+// pooled ones have too. HTTP/1.1 has no ping that would find out.
+func dropIdleAfterTimeout(transport http.RoundTripper, err error) {
+	if errors.Is(err, context.DeadlineExceeded) {
+		utilnet.CloseIdleConnectionsFor(transport)
+	}
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	transport http.RoundTripper
+}
+
+func (b *watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	dropIdleAfterTimeout(b.transport, err)
+	return n, err
+}
+
+func (c *Connection) credentials() credentials {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.checked) < reloadInterval {
+		return c.current
+	}
+	c.checked = time.Now()
+	if digestFiles(c.current.files) == c.current.digest {
+		return c.current
+	}
+	next, err := load(c.config)
+	switch {
+	case err == nil:
+		klog.Background().Info("Reloaded credentials", "server", next.server.Redacted())
+		utilnet.CloseIdleConnectionsFor(c.current.transport)
+		c.current = next
+	case !c.broken:
+		klog.Background().Error(err, "Keeping the old credentials, because the new ones cannot be loaded")
+	}
+	c.broken = err != nil
+	return c.current
+}
+
+func load(config ConnectionConfig) (credentials, error) {
+	// Read before loading, so that a change in between is seen as one more change.
+	kubeconfig, _ := os.ReadFile(config.Kubeconfig)
+	restConfig, err := loadRESTConfig(config)
+	if err != nil {
+		return credentials{}, err
+	}
+	files := []string{config.Kubeconfig, restConfig.BearerTokenFile, restConfig.CAFile, restConfig.CertFile, restConfig.KeyFile}
+	digest := digestWith(kubeconfig, files[1:])
+	// With the data inline, client-go's transport cache cannot serve an old CA.
+	if err := rest.LoadTLSFiles(restConfig); err != nil {
+		return credentials{}, err
+	}
+	restConfig.CAFile, restConfig.CertFile, restConfig.KeyFile = "", "", ""
+	restConfig.UserAgent = config.UserAgent
+	server, _, err := rest.DefaultServerUrlFor(restConfig)
+	if err != nil {
+		return credentials{}, err
+	}
+	// kcp's own tools write kubeconfigs that point into a workspace.
+	if base, _, found := strings.Cut(server.Path, "/clusters/"); found && !strings.HasSuffix(base, "/k8s") {
+		server.Path = base
+	}
+	transport, err := rest.TransportFor(restConfig)
+	return credentials{server: server, transport: transport, files: files, digest: digest}, err
+}
+
+func loadRESTConfig(config ConnectionConfig) (*rest.Config, error) {
+	if config.Kubeconfig == "" {
+		return rest.InClusterConfig()
+	}
+	raw, err := readKubeconfig(config.Kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	restConfig, err := clientcmd.NewNonInteractiveClientConfig(*raw, config.Context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("%s names no server: set its current-context, or choose a context by flag", config.Kubeconfig)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", config.Kubeconfig, err)
+	}
+	restConfig.BearerToken = strings.TrimSpace(restConfig.BearerToken)
+	return restConfig, nil
+}
+
+func digestFiles(files []string) [sha256.Size]byte {
+	first, _ := os.ReadFile(files[0])
+	return digestWith(first, files[1:])
+}
+
+// digestWith counts an unreadable file as empty, which is a change like any other.
+func digestWith(first []byte, files []string) [sha256.Size]byte {
+	all := append([]byte{}, first...)
+	for _, file := range files {
+		data, _ := os.ReadFile(file)
+		all = append(append(all, 0), data...)
+	}
+	return sha256.Sum256(all)
+}

@@ -1,0 +1,106 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/url"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+const (
+	listTimeout = time.Minute
+	// The server ends each watch after 40 to 60 s. One that stays open watchSlack
+	// longer is on a dead connection, which bounds how long that can go unnoticed.
+	minWatchSeconds = 40
+	watchSlack      = 5 * time.Second
+)
+
+// Selector narrows a list or a watch.
+type Selector struct {
+	Labels string
+	Fields string
+}
+
+func (s Selector) query() url.Values {
+	query := url.Values{}
+	if s.Labels != "" {
+		query.Set("labelSelector", s.Labels)
+	}
+	if s.Fields != "" {
+		query.Set("fieldSelector", s.Fields)
+	}
+	return query
+}
+
+// Page is one page of a list.
+type Page struct {
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    []*Object       `json:"items"`
+}
+
+// List reads one page of the current state, never of a stale cache.
+func List(ctx context.Context, c Client, ref Ref, selector Selector, limit int64, continueToken string) (*Page, error) {
+	query := selector.query()
+	if limit > 0 {
+		query.Set("limit", strconv.FormatInt(limit, 10))
+	}
+	if continueToken != "" {
+		query.Set("continue", continueToken)
+	}
+	return call[Page](ctx, c, request{method: http.MethodGet, path: ref.path(), query: query, timeout: listTimeout})
+}
+
+// Events is an open watch. It implements watch.Decoder.
+type Events struct {
+	body    io.ReadCloser
+	decoder *json.Decoder
+	cancel  context.CancelFunc
+}
+
+// Watch opens a watch at a resource version.
+func Watch(ctx context.Context, c Client, ref Ref, selector Selector, resourceVersion string) (*Events, error) {
+	seconds := minWatchSeconds + rand.IntN(minWatchSeconds/2)
+	query := selector.query()
+	query.Set("watch", "true")
+	query.Set("allowWatchBookmarks", "true")
+	query.Set("resourceVersion", resourceVersion)
+	query.Set("timeoutSeconds", strconv.Itoa(seconds))
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+watchSlack)
+	body, err := c.open(ctx, request{method: http.MethodGet, path: ref.path(), query: query})
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	return &Events{body: body, decoder: json.NewDecoder(body), cancel: cancel}, nil
+}
+
+// Decode returns the next event: an *Object, or a *metav1.Status for an error.
+func (e *Events) Decode() (watch.EventType, runtime.Object, error) {
+	var event struct {
+		Type   watch.EventType `json:"type"`
+		Object json.RawMessage `json:"object"`
+	}
+	if err := e.decoder.Decode(&event); err != nil {
+		return "", nil, err
+	}
+	if event.Type == watch.Error {
+		status := &metav1.Status{}
+		return event.Type, status, json.Unmarshal(event.Object, status)
+	}
+	object, err := Decode(event.Object)
+	return event.Type, object, err
+}
+
+// Close ends the watch.
+func (e *Events) Close() {
+	e.cancel()
+	_ = e.body.Close()
+}

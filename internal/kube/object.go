@@ -1,0 +1,184 @@
+// Package kube talks to Kubernetes-style API servers in raw JSON. Objects stay
+// encoded until a reconcile needs them, which keeps the caches small, and no
+// body ever reaches a log, whatever the verbosity.
+package kube
+
+import (
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unique"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// Key names a source, and through it its copy, in upstream terms.
+type Key struct {
+	Resource  schema.GroupResource
+	Cluster   string
+	Namespace string
+	Name      string
+}
+
+func (k Key) String() string {
+	return k.Resource.String() + " " + k.Cluster + "|" + path.Join(k.Namespace, k.Name)
+}
+
+// Sibling returns the key of another object in the same namespace.
+func (k Key) Sibling(resource schema.GroupResource, name string) Key {
+	return Key{Resource: resource, Cluster: k.Cluster, Namespace: k.Namespace, Name: name}
+}
+
+// NamespaceKey returns the key of the namespace that holds k.
+func (k Key) NamespaceKey() Key {
+	return Key{Resource: Namespaces, Cluster: k.Cluster, Name: k.Namespace}
+}
+
+// Map is the decoded JSON object of a kind that is known only at run time.
+type Map = map[string]any
+
+// Object is one API object. Once cached it is shared and must not be changed.
+type Object struct {
+	metav1.TypeMeta
+	metav1.ObjectMeta
+
+	// Cluster is the logical cluster of an upstream object.
+	Cluster string
+	// Applied is the set of fields that the syncer's field manager holds, as FieldsV1 JSON.
+	Applied string
+
+	applied unique.Handle[string] // Keeps Applied shared between objects of one shape.
+	fields  []field
+}
+
+// field is a top-level field other than apiVersion, kind and metadata.
+type field struct {
+	name  string
+	value json.RawMessage
+}
+
+// Decode reads one object.
+func Decode(data []byte) (*Object, error) {
+	o := &Object{}
+	return o, o.UnmarshalJSON(data)
+}
+
+// UnmarshalJSON keeps the metadata decoded and everything else as it came.
+func (o *Object) UnmarshalJSON(data []byte) error {
+	var top map[string]json.RawMessage
+	if err := json.Unmarshal(data, &top); err != nil {
+		return fmt.Errorf("decode object: %w", err)
+	}
+	for name, value := range top {
+		var err error
+		switch name {
+		case "apiVersion":
+			err = json.Unmarshal(value, &o.APIVersion)
+		case "kind":
+			err = json.Unmarshal(value, &o.Kind)
+		case "metadata":
+			err = json.Unmarshal(value, &o.ObjectMeta)
+		default:
+			o.fields = append(o.fields, field{name, value})
+		}
+		if err != nil {
+			return fmt.Errorf("decode %s: %w", name, err)
+		}
+	}
+	o.compact()
+	return nil
+}
+
+// compact drops the metadata that the syncer never reads.
+func (o *Object) compact() {
+	for _, entry := range o.ManagedFields {
+		if entry.Manager == workload.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
+			entry.Subresource == "" && entry.FieldsV1 != nil {
+			set, _ := entry.FieldsV1.MarshalJSON() // It only hands back the bytes it holds.
+			o.applied = unique.Make(string(set))
+			o.Applied = o.applied.Value()
+		}
+	}
+	o.ManagedFields = nil
+	o.Cluster = o.Annotations[workload.AnnotationCluster]
+	delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
+}
+
+// DeepCopyObject shares the encoded fields, which are never changed.
+func (o *Object) DeepCopyObject() runtime.Object {
+	clone := *o
+	clone.ObjectMeta = *o.DeepCopy()
+	clone.fields = slices.Clone(o.fields)
+	return &clone
+}
+
+// KeepOnly drops all other top-level fields. Call it before the object is shared.
+func (o *Object) KeepOnly(names ...string) {
+	o.fields = slices.DeleteFunc(o.fields, func(f field) bool { return !slices.Contains(names, f.name) })
+}
+
+// Raw returns a top-level field as JSON, or nil.
+func (o *Object) Raw(name string) json.RawMessage {
+	for _, f := range o.fields {
+		if f.name == name {
+			return f.value
+		}
+	}
+	return nil
+}
+
+// Field decodes a top-level field. One that is absent, or does not have the
+// shape of T, gives T's zero value in the parts that do not fit.
+func Field[T any](o *Object, name string) T {
+	var value T
+	if raw := o.Raw(name); raw != nil {
+		_ = kjson.Unmarshal(raw, &value)
+	}
+	return value
+}
+
+// Content decodes the top-level fields, other than apiVersion, kind and
+// metadata, into a new map. Whole numbers keep all 64 bits.
+func (o *Object) Content(except ...string) Map {
+	content := make(Map, len(o.fields)+3)
+	for _, f := range o.fields {
+		if !slices.Contains(except, f.name) {
+			content[f.name] = Field[any](o, f.name)
+		}
+	}
+	return content
+}
+
+// Key returns the key of an upstream object.
+func (o *Object) Key(resource schema.GroupResource) Key {
+	return Key{Resource: resource, Cluster: o.Cluster, Namespace: o.Namespace, Name: o.Name}
+}
+
+// HasFinalizer reports whether the object carries that finalizer.
+func (o *Object) HasFinalizer(name string) bool { return slices.Contains(o.Finalizers, name) }
+
+// Flag reports whether an annotation says yes, however people spell that.
+func (o *Object) Flag(annotation string) bool {
+	switch strings.ToLower(strings.TrimSpace(o.Annotations[annotation])) {
+	case "true", "yes", "on", "1":
+		return true
+	}
+	return false
+}
+
+// OlderThan reports whether o is provably an earlier state than other. Versions
+// that are not numbers prove nothing.
+func (o *Object) OlderThan(other *Object) bool {
+	mine, err1 := strconv.ParseUint(o.ResourceVersion, 10, 64)
+	theirs, err2 := strconv.ParseUint(other.ResourceVersion, 10, 64)
+	return err1 == nil && err2 == nil && mine < theirs
+}

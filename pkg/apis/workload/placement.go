@@ -1,0 +1,53 @@
+package workload
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Placement is the placer's decision for one tenant namespace on current kcp.
+// It is stored on the namespace, where the tenant can edit it, so each target
+// takes it only with a grant that a tenant cannot compute.
+type Placement struct {
+	// Target runs the namespace and reports its status. It is nil when there is none.
+	Target *Grant `json:"target,omitempty"`
+	// Reason says why there is no target.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Grant gives one namespace to one target.
+type Grant struct {
+	Name  string `json:"name"`
+	Proof string `json:"proof"`
+}
+
+// PlacementAnnotation returns the key under which the target's location stores placements.
+func (id Identity) PlacementAnnotation() string { return AnnotationPlacementPrefix + id.Cluster }
+
+// Grant gives a namespace to the target. Its key is the target's UID, which
+// only those who may read the location workspace or the cluster know.
+func (id Identity) Grant(cluster string, namespace types.UID) Grant {
+	mac := hmac.New(sha256.New, []byte(id.UID))
+	mac.Write([]byte(cluster + "/" + string(namespace)))
+	return Grant{Name: id.Name, Proof: base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:16])}
+}
+
+// ParsePlacement reads a placement. It reports false for none, and for one
+// that decides nothing, since neither is a reason to remove a workload.
+func ParsePlacement(value string) (Placement, bool) {
+	var p Placement
+	if err := json.Unmarshal([]byte(value), &p); err != nil {
+		return Placement{}, false
+	}
+	return p, p.Target != nil || p.Reason != ""
+}
+
+// String returns the annotation's value.
+func (p Placement) String() string {
+	data, _ := json.Marshal(p) // A struct of strings always encodes.
+	return string(data)
+}

@@ -1,0 +1,94 @@
+package resourcemapper
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+)
+
+// The sides, as metrics label them.
+const (
+	Upstream   = "upstream"
+	Downstream = "downstream"
+)
+
+// Router sends the requests about single objects to one server. It resolves
+// each through the mapper, invalidates on a 404, and parks what keeps failing.
+type Router struct {
+	Client kube.Client
+	Mapper *Mapper
+	Gates  *retry.Gates
+	side   string
+}
+
+// Request is one operation on a source or on its copy.
+type Request struct {
+	// Operation is a verb such as "read", for messages and for parking.
+	Operation string
+	Key       kube.Key
+	// Version is preferred if it is served.
+	Version string
+}
+
+// NewRouter returns a router that shows failing scopes on the board.
+func NewRouter(side string, client kube.Client, board *health.Board) *Router {
+	report := func(scope retry.Scope, err error) {
+		id := fmt.Sprintf("%s at %s", scope, scope.Server)
+		if err == nil {
+			board.Resolve(id)
+			return
+		}
+		board.Set(id, scopeIssue(side, scope, err))
+	}
+	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, report), side: side}
+}
+
+func scopeIssue(side string, scope retry.Scope, err error) health.Issue {
+	class := retry.Classify(err)
+	issue := health.Issue{
+		Condition: workload.ConditionSyncing, Reason: string(class),
+		Message: fmt.Sprintf("cannot %s (%s): %s", scope, side, summarize(scope, err)),
+		Topic:   fmt.Sprintf("%s %s: %s", side, scope.Resource, class),
+	}
+	if class.AffectsServer() {
+		issue.Topic, issue.Unready = retry.Topic(scope.Server, class), class != retry.Throttled
+	}
+	if side == Downstream && class == retry.Forbidden {
+		issue.Condition, issue.Reason = workload.ConditionAuthorized, "SyncerUnauthorized"
+	}
+	return issue
+}
+
+// summarize withholds a server error about a Secret, which could quote its data.
+func summarize(scope retry.Scope, err error) string {
+	if status, ok := kube.StatusOf(err); ok && scope.Resource == kube.Secrets && retry.Classify(err) == retry.Failing {
+		return fmt.Sprintf("the server answered %d", status.Code)
+	}
+	return err.Error()
+}
+
+// Do resolves the request's API and calls send with the object's address in
+// upstream names. It returns a *retry.Parked while that scope is failing.
+func (r *Router) Do(ctx context.Context, req Request, send func(kube.Ref, Mapping) error) error {
+	key := req.Key
+	cluster := key.Cluster
+	if r.side == Downstream {
+		cluster = ""
+	}
+	scope := retry.Scope{Server: r.Client.URL, Cluster: key.Cluster, Resource: key.Resource, Operation: req.Operation}
+	return r.Gates.Do(ctx, scope, key.Namespace+"/"+key.Name, func() error {
+		mapping, err := r.Mapper.Resolve(ctx, cluster, key.Resource, req.Version)
+		if err != nil {
+			return err
+		}
+		err = send(kube.Ref{Cluster: cluster, Resource: mapping.Resource, Namespace: key.Namespace, Name: key.Name}, mapping)
+		if retry.Classify(err) == retry.RouteMissing {
+			r.Mapper.Invalidate(cluster, key.Resource.Group)
+		}
+		return err
+	})
+}

@@ -1,0 +1,123 @@
+package retry
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/metrics"
+)
+
+var keyBackoff = Backoff{First: 100 * time.Millisecond, Max: MaxDelay}
+
+// Later, returned by a reconcile, asks to run again after that long. It is no failure.
+type Later time.Duration
+
+func (l Later) Error() string { return "try again in " + time.Duration(l).String() }
+
+// Queue feeds keys to workers, one worker for a key at a time.
+type Queue struct {
+	name  string
+	order *fair
+	keys  workqueue.TypedInterface[kube.Key]
+
+	mu       sync.Mutex
+	failures map[kube.Key]int
+	timers   map[kube.Key]*time.Timer
+}
+
+// NewQueue returns a queue whose name labels its metrics and logs.
+func NewQueue(name string) *Queue {
+	order := newFair()
+	return &Queue{
+		name: name, order: order, failures: map[kube.Key]int{}, timers: map[kube.Key]*time.Timer{},
+		keys: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[kube.Key]{Queue: order}),
+	}
+}
+
+// Add queues a key, or raises its priority if it is already queued.
+func (q *Queue) Add(key kube.Key, priority Priority) {
+	if priority == Fresh {
+		q.order.markFresh(key)
+	}
+	q.keys.Add(key)
+}
+
+// Run reconciles keys until ctx ends, and returns when all workers have.
+func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Context, kube.Key) error) {
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for q.processNext(ctx, reconcile) {
+			}
+		})
+	}
+	<-ctx.Done()
+	q.keys.ShutDown()
+	wg.Wait()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, timer := range q.timers {
+		timer.Stop()
+	}
+	metrics.QueueDepth.WithLabelValues(q.name).Set(0)
+}
+
+func (q *Queue) processNext(ctx context.Context, reconcile func(context.Context, kube.Key) error) bool {
+	key, shutdown := q.keys.Get()
+	if shutdown || ctx.Err() != nil {
+		return false
+	}
+	defer q.keys.Done(key)
+	metrics.QueueDepth.WithLabelValues(q.name).Set(float64(q.keys.Len()))
+	err := reconcile(ctx, key)
+	metrics.Latency.WithLabelValues(q.name).Observe(time.Since(q.order.finish(key)).Seconds())
+	if ctx.Err() == nil {
+		q.settle(ctx, key, err)
+	}
+	return true
+}
+
+// settle arranges the key's next run. Each reconcile replaces the last one's
+// arrangement, so a success leaves no timer behind.
+func (q *Queue) settle(ctx context.Context, key kube.Key, err error) {
+	var later Later
+	var parked *Parked
+	switch {
+	case err == nil:
+		q.schedule(key, 0, 0)
+	case errors.As(err, &later):
+		q.schedule(key, 0, max(time.Duration(later), time.Millisecond))
+	case errors.As(err, &parked):
+		q.schedule(key, 0, 0)
+		parked.wait(waiter{queue: q, key: key})
+	default:
+		q.mu.Lock()
+		failures := q.failures[key] + 1
+		q.mu.Unlock()
+		metrics.Errors.WithLabelValues(q.name, string(Classify(err))).Inc()
+		klog.FromContext(ctx).V(4).Info("Will retry", "queue", q.name, "object", key.String(), "class", Classify(err))
+		q.schedule(key, failures, keyBackoff.Delay(failures, err))
+	}
+}
+
+func (q *Queue) schedule(key kube.Key, failures int, delay time.Duration) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if timer := q.timers[key]; timer != nil {
+		timer.Stop()
+	}
+	delete(q.timers, key)
+	delete(q.failures, key)
+	if failures > 0 {
+		q.failures[key] = failures
+	}
+	if delay > 0 {
+		q.timers[key] = time.AfterFunc(delay, func() { q.Add(key, Backlog) })
+	}
+}

@@ -1,0 +1,185 @@
+package translate
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// Settings are the same for every object.
+type Settings struct {
+	Target workload.Identity
+	// TargetKey is Target.Key(), which is too costly to compute for each object.
+	TargetKey string
+	// ServerHost and ServerPort are where pods reach kcp.
+	ServerHost, ServerPort string
+	// AllowExternalIPs lets a Service claim addresses, and so other people's traffic.
+	AllowExternalIPs bool
+}
+
+// Input is everything that a copy depends on.
+type Input struct {
+	Settings Settings
+	Key      kube.Key
+	Source   *kube.Object
+	// APIVersion is the version in which the copy is written.
+	APIVersion string
+	// Namespace returns the downstream name of a namespace of the source's workspace.
+	Namespace func(upstream string) string
+	// Env is needed when PodNeeds reports that the source carries a pod spec.
+	Env PodEnv
+	// Autoscaled is true while an autoscaler targets the copy.
+	Autoscaled bool
+	// StatusInSpec is true for a kind with no status subresource, whose
+	// generation our own status writes raise.
+	StatusInSpec bool
+}
+
+// Refusal is a source that must not be copied as it is. Only the tenant can fix it.
+type Refusal string
+
+func (r Refusal) Error() string { return string(r) }
+
+// Desired is what a copy should be.
+type Desired struct {
+	object kube.Map
+	// owned is object without the fields that are left to the cluster.
+	owned   kube.Map
+	left    []path
+	stamp   Stamp
+	custom  bool
+	scaling bool
+}
+
+// Copy translates a source.
+func Copy(in Input) (*Desired, error) {
+	object := in.Source.Content("status")
+	object["apiVersion"], object["kind"], object["metadata"] = in.APIVersion, in.Source.Kind, copyMetadata(in)
+	custom := Custom(in.Key.Resource)
+	if !custom {
+		dropNulls(object)
+	}
+	if err := adaptKind(in, object); err != nil {
+		return nil, err
+	}
+	if err := adaptPods(in, object); err != nil {
+		return nil, err
+	}
+	d := &Desired{object: object, owned: object, custom: custom}
+	if err := d.leaveToCluster(in); err != nil {
+		return nil, err
+	}
+	return d, d.seal(in)
+}
+
+var (
+	replicasPath    = path{{field: "spec"}, {field: "replicas"}}
+	tolerationsPath = path{{field: "spec"}, {field: "tolerations"}}
+)
+
+func (d *Desired) leaveToCluster(in Input) error {
+	var err error
+	if d.left, err = parsePaths(in.Source.Annotations[workload.AnnotationIgnoreFields]); err != nil {
+		return Refusal(fmt.Sprintf("annotation %s: %v; write fields such as spec.replicas, "+
+			`spec.template.spec.containers[name=app].resources or metadata.labels["example.com/x"]`, workload.AnnotationIgnoreFields, err))
+	}
+	// As on any cluster, scaling to zero switches the autoscaler off.
+	if in.Autoscaled && child(d.object, "spec")["replicas"] != int64(0) {
+		d.left, d.scaling = append(d.left, replicasPath), true
+	}
+	// Admission adds to a new Pod's tolerations, and they may never shrink.
+	if in.Key.Resource == kube.Pods {
+		d.left = append(d.left, tolerationsPath)
+	}
+	if len(d.left) > 0 {
+		d.owned = runtime.DeepCopyJSON(d.object)
+		for _, p := range d.left {
+			p.graft(d.owned, nil)
+		}
+	}
+	return nil
+}
+
+// seal computes the stamp.
+func (d *Desired) seal(in Input) error {
+	metadata := child(d.object, "metadata")
+	d.stamp = Stamp{Copy: copyID(in.Key.Resource, text(metadata, "namespace"), text(metadata, "name")), UID: in.Source.UID}
+	if FixedPods(in.Key.Resource) {
+		d.stamp.Env = &in.Env
+	}
+	// Writing allocated values back raises these kinds' generation, and nothing observes it.
+	if in.Key.Resource != kube.Services && in.Key.Resource != kube.Claims && !in.StatusInSpec {
+		d.stamp.Generation = in.Source.Generation
+	}
+	hash := sha256.New()
+	err := json.NewEncoder(hash).Encode(struct {
+		Stamp   Stamp
+		Object  kube.Map
+		Scaling bool
+	}{d.stamp, d.owned, d.scaling})
+	d.stamp.Hash = base64.RawURLEncoding.EncodeToString(hash.Sum(nil)[:16])
+	if in.StatusInSpec {
+		d.stamp.Generation = in.Source.Generation
+	}
+	return err
+}
+
+// Hash identifies what would be applied.
+func (d *Desired) Hash() string { return d.stamp.Hash }
+
+// NeedsLive reports whether Update needs the whole live copy, not a trimmed one.
+func (d *Desired) NeedsLive() bool { return len(d.left) > 0 }
+
+// Create returns the apply that makes the copy and changes no existing object:
+// a resource version is ignored on creation, and this one matches nothing.
+func (d *Desired) Create() kube.Map {
+	return d.body(func(metadata kube.Map) { metadata["resourceVersion"] = "1" })
+}
+
+// Update returns the apply that changes this copy and no namesake.
+func (d *Desired) Update(live *kube.Object) kube.Map {
+	if !d.NeedsLive() {
+		return d.body(func(metadata kube.Map) { metadata["uid"] = string(live.UID) })
+	}
+	// Leaving a field out of an apply would reset it, so its live value is sent.
+	current := live.Content()
+	current["metadata"] = kube.Map{"labels": anyValues(live.Labels), "annotations": anyValues(live.Annotations)}
+	if wanted, ok := child(d.object, "spec")["replicas"]; ok && d.scaling && child(current, "spec")["replicas"] == int64(0) {
+		child(current, "spec")["replicas"] = wanted
+	}
+	pinned := *d
+	pinned.object = runtime.DeepCopyJSON(d.object)
+	for _, p := range d.left {
+		p.graft(pinned.object, current)
+	}
+	return pinned.body(func(metadata kube.Map) {
+		metadata["uid"], metadata["resourceVersion"] = string(live.UID), live.ResourceVersion
+	})
+}
+
+func (d *Desired) body(pin func(metadata kube.Map)) kube.Map {
+	body := make(kube.Map, len(d.object))
+	for name, value := range d.object {
+		body[name] = value
+	}
+	metadata := runtime.DeepCopyJSON(child(d.object, "metadata"))
+	stamp, _ := json.Marshal(d.stamp) // Strings and numbers always encode.
+	ensureChild(metadata, "annotations")[workload.AnnotationSource] = string(stamp)
+	pin(metadata)
+	body["metadata"] = metadata
+	return body
+}
+
+func anyValues(entries map[string]string) kube.Map {
+	out := make(kube.Map, len(entries))
+	for key, value := range entries {
+		out[key] = value
+	}
+	return out
+}

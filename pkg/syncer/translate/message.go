@@ -1,0 +1,47 @@
+package translate
+
+import (
+	"encoding/base64"
+	"regexp"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/internal/kube"
+)
+
+// minSecretLength spares values so short that they occur in any sentence.
+const minSecretLength = 4
+
+// Message rewrites what the cluster said about a copy for the source's tenant:
+// in their names, and without a Secret's data, which a webhook may quote.
+func Message(message string, key kube.Key, source *kube.Object, downstreamNamespace string) string {
+	if key.Resource == kube.Secrets {
+		for _, data := range kube.Field[map[string][]byte](source, "data") {
+			if plain := strings.TrimSpace(string(data)); len(plain) >= minSecretLength {
+				message = strings.NewReplacer(base64.StdEncoding.EncodeToString(data), "[redacted]", plain, "[redacted]").Replace(message)
+			}
+		}
+	}
+	if downstreamNamespace != "" {
+		message = strings.ReplaceAll(message, downstreamNamespace, key.Namespace)
+	}
+	return strings.NewReplacer(rootCACopy, rootCA, renamePrefix+"default-token-", "default-token-").Replace(message)
+}
+
+var immutableCause = regexp.MustCompile(`(field is immutable|is immutable after creation|may not change once set|[Vv]alue is immutable)[^"]*$|` +
+	`^Forbidden: (updates to statefulset spec for fields other than|pod updates may not change fields other than)`)
+
+// Immutable reports whether the cluster refused an update only because it
+// changes immutable fields. Any other complaint in the same answer makes it
+// false, since the replacement would be refused as well.
+func Immutable(err error) bool {
+	status, _ := kube.StatusOf(err)
+	if status.Reason != metav1.StatusReasonInvalid || status.Details == nil || len(status.Details.Causes) == 0 {
+		return false
+	}
+	return !slices.ContainsFunc(status.Details.Causes, func(cause metav1.StatusCause) bool {
+		return strings.HasPrefix(cause.Field, "metadata.") || !immutableCause.MatchString(cause.Message)
+	})
+}

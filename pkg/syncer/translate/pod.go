@@ -1,0 +1,210 @@
+package translate
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// podPaths leads from each kind that runs pods to the object that holds their metadata and spec.
+var podPaths = map[schema.GroupResource][]string{
+	kube.Pods:                            {},
+	kube.Deployments:                     {"spec", "template"},
+	kube.ReplicaSets:                     {"spec", "template"},
+	kube.StatefulSets:                    {"spec", "template"},
+	kube.DaemonSets:                      {"spec", "template"},
+	kube.Jobs:                            {"spec", "template"},
+	kube.CronJobs:                        {"spec", "jobTemplate", "spec", "template"},
+	{Resource: "replicationcontrollers"}: {"spec", "template"},
+}
+
+// PodEnv is what a pod spec needs from outside its own object. It is stored in stamps.
+type PodEnv struct {
+	// TokenSecret names, upstream, the Secret with the account's token.
+	TokenSecret string `json:"token,omitempty"`
+	// Automount is the account's automountServiceAccountToken.
+	Automount bool `json:"automount,omitempty"`
+	// PullSecrets are the account's, by their upstream names.
+	PullSecrets []string `json:"pullSecrets,omitempty"`
+	// Nameserver is the workspace's resolver, or empty to leave DNS to the cluster.
+	Nameserver string `json:"dns,omitempty"`
+	// AccountCopied is true where the cluster has copies of ServiceAccounts to run as.
+	AccountCopied bool `json:"accountCopied,omitempty"`
+}
+
+// Needs is what a source's pods ask for.
+type Needs struct {
+	Account string
+	DNS     bool
+
+	automount *bool
+	projected bool
+}
+
+// Token reports whether the pods get a token, given their account's own setting.
+func (n Needs) Token(accountAutomount bool) bool { return n.projected || n.mounts(accountAutomount) }
+
+func (n Needs) mounts(accountAutomount bool) bool {
+	if n.automount != nil {
+		return *n.automount
+	}
+	return accountAutomount
+}
+
+// RunsPods reports whether a kind carries a pod spec.
+func RunsPods(resource schema.GroupResource) bool { return podPaths[resource] != nil }
+
+// FixedPods reports whether a kind's pod spec is immutable, so that its copy
+// must keep the PodEnv that it was created with.
+func FixedPods(resource schema.GroupResource) bool {
+	return resource == kube.Pods || resource == kube.Jobs
+}
+
+// PodNeeds reads the needs of a source whose kind RunsPods.
+func PodNeeds(resource schema.GroupResource, source *kube.Object) Needs {
+	return needsOf(child(child(source.Content("status"), podPaths[resource]...), "spec"))
+}
+
+func needsOf(spec kube.Map) Needs {
+	policy := corev1.DNSPolicy(cmp.Or(text(spec, "dnsPolicy"), string(corev1.DNSClusterFirst)))
+	needs := Needs{
+		Account: cmp.Or(text(spec, "serviceAccountName"), text(spec, "serviceAccount"), "default"),
+		DNS:     policy == corev1.DNSClusterFirstWithHostNet || policy == corev1.DNSClusterFirst && spec["hostNetwork"] != true,
+		projected: slices.ContainsFunc(projections(spec), func(source kube.Map) bool {
+			return source["serviceAccountToken"] != nil
+		}),
+	}
+	if automount, ok := spec["automountServiceAccountToken"].(bool); ok {
+		needs.automount = &automount
+	}
+	return needs
+}
+
+func adaptPods(in Input, object kube.Map) error {
+	if !RunsPods(in.Key.Resource) {
+		return nil
+	}
+	pod := child(object, podPaths[in.Key.Resource]...)
+	spec := child(pod, "spec")
+	if spec == nil {
+		return nil
+	}
+	needs := needsOf(spec)
+	addPullSecrets(spec, in.Env.PullSecrets)
+	renameReferences(spec)
+	pinNamespace(pod, in.Key.Namespace)
+	mapAffinityNamespaces(in, spec)
+	if needs.DNS && in.Env.Nameserver != "" {
+		useResolver(spec, in.Env.Nameserver, in.Key.Namespace)
+	}
+	return useWorkspaceAccount(in, spec, needs)
+}
+
+func containers(spec kube.Map) []kube.Map {
+	return slices.Concat(items(spec, "containers"), items(spec, "initContainers"), items(spec, "ephemeralContainers"))
+}
+
+// projections returns the sources of all projected volumes.
+func projections(spec kube.Map) []kube.Map {
+	var sources []kube.Map
+	for _, volume := range items(spec, "volumes") {
+		sources = append(sources, items(child(volume, "projected"), "sources")...)
+	}
+	return sources
+}
+
+// addPullSecrets follows Kubernetes: the account's apply only to a pod that names none.
+func addPullSecrets(spec kube.Map, names []string) {
+	if len(list(spec, "imagePullSecrets")) > 0 {
+		return
+	}
+	for _, name := range names {
+		if findItem(spec, "imagePullSecrets", "name", name) == nil {
+			appendItem(spec, "imagePullSecrets", kube.Map{"name": name})
+		}
+	}
+}
+
+func renameReferences(spec kube.Map) {
+	for _, secret := range items(spec, "imagePullSecrets") {
+		rename(secret, "name", kube.Secrets)
+	}
+	for _, volume := range items(spec, "volumes") {
+		rename(child(volume, "configMap"), "name", kube.ConfigMaps)
+		for kind := range volume {
+			rename(child(volume, kind), "secretName", kube.Secrets)
+			rename(child(volume, kind, "secretRef"), "name", kube.Secrets)
+			rename(child(volume, kind, "nodePublishSecretRef"), "name", kube.Secrets)
+		}
+	}
+	for _, source := range projections(spec) {
+		rename(child(source, "configMap"), "name", kube.ConfigMaps)
+		rename(child(source, "secret"), "name", kube.Secrets)
+	}
+	for _, container := range containers(spec) {
+		for _, env := range items(container, "env") {
+			rename(child(env, "valueFrom", "configMapKeyRef"), "name", kube.ConfigMaps)
+			rename(child(env, "valueFrom", "secretKeyRef"), "name", kube.Secrets)
+		}
+		for _, from := range items(container, "envFrom") {
+			rename(child(from, "configMapRef"), "name", kube.ConfigMaps)
+			rename(child(from, "secretRef"), "name", kube.Secrets)
+		}
+	}
+}
+
+// pinNamespace makes the downward API give the namespace that the tenant knows.
+func pinNamespace(pod kube.Map, namespace string) {
+	const fieldPath = "metadata.namespace"
+	spec := child(pod, "spec")
+	for _, container := range containers(spec) {
+		for _, env := range items(container, "env") {
+			if text(child(env, "valueFrom", "fieldRef"), "fieldPath") == fieldPath {
+				delete(env, "valueFrom")
+				env["value"] = namespace
+			}
+		}
+	}
+	// A volume cannot hold a literal, so it reads one from an annotation.
+	for _, holder := range append(items(spec, "volumes"), projections(spec)...) {
+		for _, file := range items(child(holder, "downwardAPI"), "items") {
+			if reference := child(file, "fieldRef"); text(reference, "fieldPath") == fieldPath {
+				reference["fieldPath"] = "metadata.annotations['" + workload.AnnotationNamespace + "']"
+				ensureChild(pod, "metadata", "annotations")[workload.AnnotationNamespace] = namespace
+			}
+		}
+	}
+}
+
+// mapAffinityNamespaces keeps pod affinity within the workspace.
+func mapAffinityNamespaces(in Input, spec kube.Map) {
+	walk(spec["affinity"], func(term kube.Map) {
+		if term["topologyKey"] == nil {
+			return
+		}
+		for i, value := range list(term, "namespaces") {
+			if name, ok := value.(string); ok {
+				list(term, "namespaces")[i] = in.Namespace(name)
+			}
+		}
+		if child(term, "namespaceSelector") != nil {
+			ensureChild(term, "namespaceSelector", "matchLabels")[workload.LabelTenant] = in.Settings.Target.TenantID(in.Key.Cluster)
+		}
+	})
+}
+
+// useResolver spells out what ClusterFirst means, with the tenant's own dnsConfig merged in.
+func useResolver(spec kube.Map, nameserver, namespace string) {
+	spec["dnsPolicy"] = string(corev1.DNSNone)
+	config := ensureChild(spec, "dnsConfig")
+	config["nameservers"] = append([]any{nameserver}, list(config, "nameservers")...)
+	config["searches"] = append([]any{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"}, list(config, "searches")...)
+	if findItem(config, "options", "name", "ndots") == nil {
+		appendItem(config, "options", kube.Map{"name": "ndots", "value": "5"})
+	}
+}

@@ -1,0 +1,179 @@
+package translate
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// Report is everything that a source should show of its copy.
+type Report struct {
+	Key    kube.Key
+	Source *kube.Object
+	// Copy is nil unless there is one that was stamped with this source's UID.
+	Copy *kube.Object
+	// Problem and Warning are nil until judged; the source then keeps what it shows.
+	Problem, Warning *health.Problem
+	Now              time.Time
+}
+
+// Status returns the status that the source should have.
+func (r Report) Status() kube.Map {
+	previous := kube.Field[kube.Map](r.Source, "status")
+	status := kube.Field[kube.Map](r.Source, "status")
+	// A finished source keeps its record even if a copy is somehow running again.
+	if r.Copy != nil && (!Finished(r.Key.Resource, r.Source) || Finished(r.Key.Resource, r.Copy)) {
+		status = kube.Field[kube.Map](r.Copy, "status")
+		r.translateNames(status)
+		r.translateGenerations(status, previous)
+	}
+	if status == nil {
+		status = kube.Map{}
+	}
+	dropNulls(status)
+	if hasConditions(r.Key.Resource) {
+		r.setCondition(status, previous, workload.ConditionSynced, r.Problem)
+		r.setCondition(status, previous, workload.ConditionHealthy, r.Warning)
+	}
+	return status
+}
+
+// hasConditions is false for the kinds known to have none. A custom resource may or may not.
+func hasConditions(resource schema.GroupResource) bool {
+	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Ingresses, kube.CronJobs}, resource)
+}
+
+// translateNames leaves other fields alone: a URL with the downstream name in it really has that name.
+func (r Report) translateNames(status kube.Map) {
+	if r.Copy.Namespace == "" {
+		return
+	}
+	walk(status, func(m kube.Map) {
+		for _, name := range []string{"message", "namespace"} {
+			if value, ok := m[name].(string); ok {
+				m[name] = strings.ReplaceAll(value, r.Copy.Namespace, r.Key.Namespace)
+			}
+		}
+	})
+}
+
+// translateGenerations says that the source's generation was observed only
+// once the copy's controller has seen the copy that was made from it.
+func (r Report) translateGenerations(status, previous kube.Map) {
+	const field = "observedGeneration"
+	applied := min(StampOf(r.Copy).Generation, r.Source.Generation)
+	translate := func(holder, before kube.Map) {
+		observed, ok := holder[field].(int64)
+		switch {
+		case !ok:
+		case observed >= r.Copy.Generation && applied > 0:
+			holder[field] = applied
+		case before[field] != nil:
+			holder[field] = before[field]
+		default:
+			delete(holder, field)
+		}
+	}
+	translate(status, previous)
+	for _, condition := range items(status, "conditions") {
+		translate(condition, findItem(previous, "conditions", "type", text(condition, "type")))
+	}
+}
+
+func (r Report) setCondition(status, previous kube.Map, conditionType string, problem *health.Problem) {
+	before := findItem(previous, "conditions", "type", conditionType)
+	if findItem(status, "conditions", "type", conditionType) != nil {
+		status["conditions"] = slices.DeleteFunc(list(status, "conditions"), func(item any) bool {
+			condition, _ := item.(kube.Map)
+			return text(condition, "type") == conditionType
+		})
+		if len(list(status, "conditions")) == 0 {
+			delete(status, "conditions")
+		}
+	}
+	if _, other := status["conditions"]; other && list(status, "conditions") == nil {
+		return // This kind uses the name for something else.
+	}
+	switch {
+	case problem == nil && before != nil:
+		appendItem(status, "conditions", before)
+	case problem != nil && *problem != health.Problem{}:
+		since := text(before, "lastTransitionTime")
+		if since == "" {
+			since = r.Now.UTC().Format(time.RFC3339)
+		}
+		appendItem(status, "conditions", kube.Map{
+			"type": conditionType, "status": "False", "reason": problem.Reason, "message": problem.Message, "lastTransitionTime": since,
+		})
+	}
+}
+
+// WriteBack returns the merge patch for what a source shows outside its
+// status, or nil when it shows it all already.
+func (r Report) WriteBack() kube.Map {
+	patch, annotations := kube.Map{}, kube.Map{}
+	want := func(key, value string) {
+		switch {
+		case r.Source.Annotations[key] == value:
+		case value == "":
+			annotations[key] = nil
+		default:
+			annotations[key] = value
+		}
+	}
+	if r.Problem != nil {
+		want(workload.AnnotationError, r.Problem.Message)
+	}
+	if r.Warning != nil {
+		want(workload.AnnotationWarning, r.Warning.Message)
+	}
+	if r.Copy != nil && r.Key.Resource == kube.Deployments && r.Copy.Annotations[revisionAnnotation] != "" {
+		want(revisionAnnotation, r.Copy.Annotations[revisionAnnotation])
+	}
+	if fields := allocatedFields[r.Key.Resource]; r.Copy != nil && fields != nil {
+		spec, record := allocate(fields, r.Source, r.Copy)
+		want(workload.AnnotationAllocated, record)
+		if change := MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
+			patch["spec"] = change
+		}
+	}
+	if len(annotations) == 0 && len(patch) == 0 {
+		return nil
+	}
+	metadata := kube.Map{"annotations": annotations}
+	if patch["spec"] != nil {
+		// The patch replaces whole lists, so it must not undo a tenant's edit.
+		metadata["resourceVersion"] = r.Source.ResourceVersion
+	}
+	patch["metadata"] = metadata
+	return patch
+}
+
+// MergePatch returns the JSON merge patch from one object to another. It works
+// on decoded values, so 64-bit numbers stay exact.
+func MergePatch(from, to kube.Map) kube.Map {
+	patch := kube.Map{}
+	for name, value := range from {
+		if _, stays := to[name]; !stays && value != nil {
+			patch[name] = nil
+		}
+	}
+	for name, value := range to {
+		before, after := child(from, name), child(to, name)
+		if before != nil && after != nil {
+			if change := MergePatch(before, after); len(change) > 0 {
+				patch[name] = change
+			}
+		} else if !reflect.DeepEqual(from[name], value) {
+			patch[name] = value
+		}
+	}
+	return patch
+}

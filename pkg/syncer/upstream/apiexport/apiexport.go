@@ -1,0 +1,158 @@
+// Package apiexport is the upstream of unmodified current kcp, where objects
+// reach us through the virtual workspace of the location's APIExport. Nothing
+// there guards our markers or tells a deletion from a withdrawn claim, so the
+// tenant's APIBinding is the consent and the evidence.
+package apiexport
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/target"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// claimed are the kinds that belong to the tenant, who only lets us see them.
+var claimed = []schema.GroupResource{kube.Namespaces, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}
+
+// Config describes the upstream.
+type Config struct {
+	// Client reaches the location workspace.
+	Client   kube.Client
+	Identity workload.Identity
+	Sources  *upstream.Sources
+	Target   *target.Monitor
+	Board    *health.Board
+	// CopyAccounts syncs ServiceAccounts down, instead of only reading them.
+	CopyAccounts bool
+}
+
+// Upstream implements upstream.Upstream.
+type Upstream struct {
+	config    Config
+	finalizer string
+	hold      string
+	changed   chan struct{}
+
+	mu       sync.RWMutex
+	bindings map[string]binding
+	// released holds the workspaces whose binding we saw being deleted, and since when.
+	released map[string]time.Time
+
+	census bindingCensus
+}
+
+// New returns the upstream. It must be the first subscriber of the Sources, so
+// that the others see its state up to date.
+func New(config Config) *Upstream {
+	u := &Upstream{
+		config: config, finalizer: config.Identity.Finalizer(), hold: workload.AnnotationHoldPrefix + config.Identity.Key(),
+		changed: make(chan struct{}, 1), bindings: map[string]binding{}, released: map[string]time.Time{},
+	}
+	config.Sources.Subscribe(u.sourceChanged)
+	config.Target.Subscribe(u.wake)
+	return u
+}
+
+func (u *Upstream) wake() {
+	select {
+	case u.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (u *Upstream) sourceChanged(event upstream.Event) {
+	sources, key := u.config.Sources, event.Key
+	switch {
+	case event.Old == event.New:
+	case key.Resource == kube.APIBindings:
+		if u.bindingChanged(event) {
+			sources.Touch(append(sources.List(kube.Namespaces, key.Cluster, ""), sources.All(key.Cluster, "")...))
+			u.wake()
+		}
+	case key.Resource == kube.Namespaces && u.placement(event.Old) != u.placement(event.New):
+		sources.Touch(slices.DeleteFunc(sources.All(key.Cluster, ""), func(s upstream.Source) bool { return homeOf(s.Key).Name != key.Name }))
+	}
+}
+
+// homeOf returns the namespace whose placement an object follows. Cluster-scoped
+// objects follow the one namespace that every workspace has.
+func homeOf(key kube.Key) kube.Key {
+	if key.Resource == kube.Namespaces {
+		return key
+	}
+	if key.Namespace == "" {
+		key.Namespace = metav1.NamespaceDefault
+	}
+	return key.NamespaceKey()
+}
+
+// placement says what a namespace's placement means for this target. One that
+// was wiped or forged is Idle: the placer will write it again.
+func (u *Upstream) placement(namespace *kube.Object) upstream.State {
+	if namespace == nil {
+		return upstream.Idle
+	}
+	id := u.config.Identity
+	placement, decided := workload.ParsePlacement(namespace.Annotations[id.PlacementAnnotation()])
+	switch {
+	case !decided:
+		return upstream.Idle
+	case placement.Target == nil || placement.Target.Name != id.Name:
+		return upstream.Removed
+	case *placement.Target == id.Grant(namespace.Cluster, namespace.UID):
+		return upstream.Active
+	}
+	return upstream.Idle
+}
+
+// State decides from the source, its binding and its namespace.
+func (u *Upstream) State(source upstream.Source) upstream.State {
+	namespace, _ := source.Shard.Get(homeOf(source.Key))
+	return u.state(source, namespace.Object)
+}
+
+func (u *Upstream) state(source upstream.Source, namespace *kube.Object) upstream.State {
+	state := u.wanted(source, namespace)
+	if (state == upstream.Deleting || state == upstream.Removed) && source.Annotations[u.hold] != "" {
+		return upstream.Idle
+	}
+	return state
+}
+
+func (u *Upstream) wanted(source upstream.Source, namespace *kube.Object) upstream.State {
+	binding, bound, released := u.binding(source.Key.Cluster)
+	switch {
+	case IsMirror(source.Object) && !source.HasFinalizer(u.finalizer):
+		return upstream.Idle
+	case source.DeletionTimestamp != nil || released:
+		return upstream.Deleting
+	case u.config.Target.Detach() != "":
+		return upstream.Removed
+	case !bound:
+		return upstream.Idle
+	case !binding.shows(source.Key.Resource) || !binding.shows(kube.Namespaces):
+		return upstream.Blind
+	}
+	return u.placement(namespace)
+}
+
+// IsMirror reports whether an upstream object only shows one in a cluster. It is never synced down.
+func IsMirror(object *kube.Object) bool {
+	return object.Labels[workload.LabelMirror] != "" && (object.Kind == "Pod" || object.Kind == "ReplicaSet")
+}
+
+// Finalizes is false for claimed kinds: a withdrawn claim would put the finalizer out of our reach.
+func (u *Upstream) Finalizes(resource schema.GroupResource) bool {
+	return !slices.Contains(claimed, resource)
+}
+
+// Writable is true: an export's owner may write its objects like any client.
+func (u *Upstream) Writable() bool { return true }

@@ -1,0 +1,95 @@
+package apiexport
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// ConfirmRemoval reads the namespace's placement, or the detach request, again.
+func (u *Upstream) ConfirmRemoval(ctx context.Context, source upstream.Source) (upstream.State, error) {
+	switch u.config.Target.Detach() {
+	case workload.DetachOrphan:
+		return upstream.Orphaned, nil
+	case workload.DetachRemove:
+		return upstream.Removed, nil
+	}
+	namespace, _, err := source.Shard.Read(ctx, homeOf(source.Key))
+	if err != nil {
+		return upstream.Idle, err
+	}
+	return u.state(source, namespace.Object), nil
+}
+
+// Investigate asks the binding, since the object's own 404 could also be a withdrawn claim.
+func (u *Upstream) Investigate(ctx context.Context, missing upstream.Missing) (upstream.Evidence, error) {
+	key, shard := missing.Key, u.config.Sources.ShardOf(missing)
+	before, bound, released := u.binding(key.Cluster)
+	switch {
+	case released || u.config.Target.Detach() == workload.DetachRemove:
+		return upstream.Deleted, nil
+	case shard == nil || !shard.Current(kube.APIBindings):
+		return upstream.Unknown, nil
+	case !bound:
+		return u.census.investigate(ctx, shard, key.Cluster)
+	case !shard.Current(key.Resource) || !before.showsAll(key.Resource):
+		return upstream.Unknown, nil
+	case time.Since(before.since) < claimSettle:
+		return upstream.Unknown, retry.Later(claimSettle - time.Since(before.since))
+	}
+
+	if _, found, err := shard.Read(ctx, key); err != nil {
+		return upstream.Unknown, err
+	} else if found {
+		shard.Relist(key.Resource)
+		return upstream.Present, nil
+	}
+	after, found, err := shard.Read(ctx, kube.Key{Resource: kube.APIBindings, Cluster: key.Cluster, Name: before.name})
+	switch {
+	case err != nil:
+		return upstream.Unknown, err
+	case !found || consentOf(after.Object) != before.consent:
+		return upstream.Unknown, upstream.ErrStale
+	case !u.Finalizes(key.Resource) && missing.Witnessed.After(before.since):
+		return upstream.Deleted, nil
+	}
+	// What nobody saw being deleted may as well have been lost with a restored backup.
+	return upstream.Vanished, nil
+}
+
+// censusAge is how long one list of a shard's bindings answers for all the copies that ask.
+const censusAge = 2 * time.Second
+
+// bindingCensus proves that a workspace is no longer bound. Asking the workspace
+// cannot: a deleted one answers 403, like one that we may not see.
+type bindingCensus struct {
+	mu    sync.Mutex
+	shard *upstream.Shard
+	taken time.Time
+	bound map[string]bool
+}
+
+func (c *bindingCensus) investigate(ctx context.Context, shard *upstream.Shard, cluster string) (upstream.Evidence, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.shard != shard || time.Since(c.taken) > censusAge {
+		bindings, err := shard.ReadAll(ctx, kube.APIBindings)
+		if err != nil {
+			return upstream.Unknown, err
+		}
+		c.shard, c.taken, c.bound = shard, time.Now(), map[string]bool{}
+		for _, binding := range bindings {
+			c.bound[binding.Cluster] = true
+		}
+	}
+	if c.bound[cluster] {
+		shard.Relist(kube.APIBindings)
+		return upstream.Unknown, upstream.ErrStale
+	}
+	return upstream.Vanished, nil
+}

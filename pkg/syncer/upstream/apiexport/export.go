@@ -1,0 +1,146 @@
+package apiexport
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+	"github.com/syncer/syncer/pkg/syncer/watch"
+)
+
+var (
+	exports        = schema.GroupResource{Group: "apis.kcp.io", Resource: "apiexports"}
+	endpointSlices = schema.GroupResource{Group: "apis.kcp.io", Resource: "apiexportendpointslices"}
+)
+
+// Run follows the export's schemas and endpoints.
+func (u *Upstream) Run(ctx context.Context) {
+	issues := u.config.Board.Group("export")
+	defer issues.Drop()
+	sources := u.config.Sources
+	defer sources.Follow(ctx, nil, nil)
+	mapper := resourcemapper.New(resourcemapper.Upstream, u.config.Client)
+	exportFeed, stopExport := u.watchByName(ctx, mapper, exports)
+	defer stopExport()
+	sliceFeed, stopSlice := u.watchByName(ctx, mapper, endpointSlices)
+	defer stopSlice()
+
+	issues.Replace(map[string]health.Issue{"state": {Condition: workload.ConditionSyncing, Pending: true, Unready: true, Message: "reading the APIExport"}})
+	detach := u.config.Target.Detach()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-u.changed:
+		}
+		if now := u.config.Target.Detach(); now != detach {
+			detach = now
+			sources.Touch(append(sources.List(kube.Namespaces, "", ""), sources.All("", "")...))
+		}
+		if exportFeed.Synced() {
+			cluster := u.config.Identity.Cluster
+			issues.Replace(u.follow(ctx, exportFeed.Get(cluster, "", workload.ExportName), sliceFeed.Get(cluster, "", workload.ExportName)))
+		}
+	}
+}
+
+func (u *Upstream) follow(ctx context.Context, export, slice *kube.Object) map[string]health.Issue {
+	issues := map[string]health.Issue{}
+	if export == nil {
+		u.config.Sources.Follow(ctx, nil, nil)
+		issues["state"] = health.Issue{
+			Condition: workload.ConditionSyncing, Reason: "ExportMissing", Unready: true,
+			Message: "APIExport " + workload.ExportName + " does not exist, so nothing syncs and nothing is deleted. " +
+				"Run `kubectl kcp workload sync " + u.config.Identity.Name + "` again to bring it back with its objects",
+		}
+		return issues
+	}
+	// Newer kcp lists no endpoint until somebody binds, so having none is no fault.
+	u.config.Sources.Follow(ctx, endpoints(export, slice), u.apis(export))
+	u.claimIssues(issues)
+	return issues
+}
+
+// watchByName needs no more than a role that names the one object.
+func (u *Upstream) watchByName(ctx context.Context, mapper *resourcemapper.Mapper, resource schema.GroupResource) (*watch.Feed, func()) {
+	cluster := u.config.Identity.Cluster
+	reporter := watch.Reporter{Board: u.config.Board, What: resource.String(), Server: u.config.Client.URL}
+	reporter.Starting()
+	feed := watch.NewFeed(watch.Config{
+		Client: u.config.Client, Cluster: cluster, Selector: kube.Selector{Fields: "metadata.name=" + workload.ExportName},
+		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {
+			if retrying {
+				mapper.Invalidate(cluster, resource.Group)
+			}
+			return mapper.Resolve(ctx, cluster, resource)
+		},
+		Changed: func(watch.Change) { u.wake() }, Listed: u.wake, Health: reporter.Report,
+	})
+	stop := feed.Start(ctx)
+	return feed, func() {
+		stop()
+		reporter.Stopped()
+	}
+}
+
+type endpoint struct {
+	URL string `json:"url"`
+}
+
+// endpoints prefers the slice. Only older kcp also lists them on the export.
+func endpoints(export, slice *kube.Object) []string {
+	type status struct {
+		Endpoints         []endpoint `json:"endpoints"`
+		VirtualWorkspaces []endpoint `json:"virtualWorkspaces"`
+	}
+	var listed []endpoint
+	if slice != nil {
+		listed = kube.Field[status](slice, "status").Endpoints
+	}
+	if len(listed) == 0 {
+		listed = kube.Field[status](export, "status").VirtualWorkspaces
+	}
+	var urls []string
+	for _, e := range listed {
+		urls = append(urls, e.URL)
+	}
+	return urls
+}
+
+func (u *Upstream) apis(export *kube.Object) []upstream.API {
+	apis := []upstream.API{
+		{Resource: kube.APIBindings},
+		{Resource: kube.Namespaces},
+		{Resource: kube.ServiceAccounts, Copied: u.config.CopyAccounts},
+		{Resource: kube.ConfigMaps, Copied: true},
+		{Resource: kube.Secrets, Copied: true},
+	}
+	spec := kube.Field[struct {
+		V1alpha1 []string `json:"latestResourceSchemas"`
+		V1alpha2 []struct {
+			Schema string `json:"schema"`
+		} `json:"resources"`
+	}](export, "spec")
+	schemas := slices.Clone(spec.V1alpha1)
+	for _, resource := range spec.V1alpha2 {
+		schemas = append(schemas, resource.Schema)
+	}
+	for _, name := range schemas {
+		// kcp requires PREFIX.PLURAL.GROUP, with "core" for the empty group.
+		if parts := strings.SplitN(name, ".", 3); len(parts) == 3 {
+			resource := schema.GroupResource{Group: parts[2], Resource: parts[1]}
+			if resource.Group == "core" {
+				resource.Group = ""
+			}
+			apis = append(apis, upstream.API{Resource: resource, Revision: name, Copied: true})
+		}
+	}
+	return apis
+}

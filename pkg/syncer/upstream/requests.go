@@ -1,0 +1,156 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+)
+
+// ErrStale means that a live read disagrees with the cache, which will catch up.
+var ErrStale error = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the cache is behind kcp"))
+
+// send makes one request. With record set, the answer goes into the cache.
+func (sh *Shard) send(ctx context.Context, operation string, key kube.Key, record bool,
+	request func(kube.Ref, resourcemapper.Mapping) (*kube.Object, error),
+) (Source, error) {
+	watched, _ := sh.Mapping(key.Resource)
+	answer := Source{Key: key, Shard: sh}
+	err := sh.router.Do(ctx, resourcemapper.Request{Operation: operation, Key: key, Version: watched.Resource.Version},
+		func(ref kube.Ref, mapping resourcemapper.Mapping) (err error) {
+			feed := sh.feed(key.Resource)
+			if feed == nil || !record {
+				answer.Object, err = request(ref, mapping)
+				return err
+			}
+			ticket := feed.Ticket()
+			if answer.Object, err = request(ref, mapping); err == nil && answer.Cluster == key.Cluster && mapping.Resource == watched.Resource {
+				feed.Record(ticket, answer.Object)
+			}
+			return err
+		})
+	return answer, err
+}
+
+// Read gets an object from kcp itself. found is false only when kcp says that
+// this very object does not exist.
+func (sh *Shard) Read(ctx context.Context, key kube.Key) (source Source, found bool, err error) {
+	source, err = sh.send(ctx, "read", key, false, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
+		return kube.Get[kube.Object](ctx, sh.router.Client, ref)
+	})
+	if retry.Gone(err, key.Name) {
+		return Source{}, false, nil
+	}
+	return source, err == nil, err
+}
+
+// ReadAll lists an API across all workspaces from kcp itself.
+func (sh *Shard) ReadAll(ctx context.Context, resource schema.GroupResource) (objects []*kube.Object, err error) {
+	_, err = sh.send(ctx, "list", kube.Key{Resource: resource, Cluster: kube.AllClusters}, false,
+		func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
+			page, err := kube.List(ctx, sh.router.Client, ref, kube.Selector{}, 0, "")
+			if err == nil {
+				objects = page.Items
+			}
+			return nil, err
+		})
+	return objects, err
+}
+
+// Create makes an upstream object.
+func (sh *Shard) Create(ctx context.Context, key kube.Key, object kube.Map) (Source, error) {
+	return sh.send(ctx, "create", key, true, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
+		return kube.Create[kube.Object](ctx, sh.router.Client, ref, object)
+	})
+}
+
+// Reread gets the source again from kcp. If it has gone or been replaced, the error is ErrStale.
+func (s Source) Reread(ctx context.Context) (Source, error) {
+	live, found, err := s.Shard.Read(ctx, s.Key)
+	if err == nil && (!found || live.UID != s.UID) {
+		return Source{}, ErrStale
+	}
+	return live, err
+}
+
+// Delete removes this very object.
+func (s Source) Delete(ctx context.Context) error {
+	_, err := s.Shard.send(ctx, "delete", s.Key, false, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
+		return nil, kube.Delete(ctx, s.Shard.router.Client, ref, s.UID)
+	})
+	return err
+}
+
+// pin adds the source's UID to a merge patch, so that it never reaches a namesake.
+func (s Source) pin(patch kube.Map) kube.Map {
+	metadata := kube.Map{"uid": s.UID}
+	if given, ok := patch["metadata"].(kube.Map); ok {
+		maps.Copy(metadata, given)
+	}
+	pinned := maps.Clone(patch)
+	pinned["metadata"] = metadata
+	return pinned
+}
+
+// Patch sends a merge patch. It is never an apply, which would bring a deleted source back.
+func (s Source) Patch(ctx context.Context, patch kube.Map) (Source, error) {
+	return s.patch(ctx, patch, true)
+}
+
+func (s Source) patch(ctx context.Context, patch kube.Map, record bool) (Source, error) {
+	return s.Shard.send(ctx, "update", s.Key, record, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
+		return kube.Patch[kube.Object](ctx, s.Shard.router.Client, ref, s.pin(patch))
+	})
+}
+
+// PatchStatus sends a merge patch of the status, wherever this workspace takes it.
+func (s Source) PatchStatus(ctx context.Context, status kube.Map) (Source, error) {
+	client := s.Shard.router.Client
+	return s.Shard.send(ctx, "update the status of", s.Key, true, func(ref kube.Ref, mapping resourcemapper.Mapping) (*kube.Object, error) {
+		statusRef := ref
+		if mapping.HasStatus {
+			statusRef.Subresource = "status"
+		}
+		answer, err := kube.Patch[kube.Object](ctx, client, statusRef, s.pin(kube.Map{"status": status}))
+		if !mapping.HasStatus || retry.Classify(err) != retry.NotFound {
+			return answer, err
+		}
+		// A missing subresource is answered in the same words as a missing object.
+		if _, err := kube.Get[kube.Object](ctx, client, ref); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%s/status: %w", s.Key.Resource, retry.ErrNotServed)
+	})
+}
+
+// finalizerPatch replaces the whole list, so it holds only for the version that was read.
+func (s Source) finalizerPatch(finalizers []string) kube.Map {
+	return kube.Map{"metadata": kube.Map{"resourceVersion": s.ResourceVersion, "finalizers": finalizers}}
+}
+
+// AddFinalizer returns the source with the finalizer on it.
+func (s Source) AddFinalizer(ctx context.Context, finalizer string) (Source, error) {
+	if s.HasFinalizer(finalizer) {
+		return s, nil
+	}
+	return s.patch(ctx, s.finalizerPatch(append(slices.Clone(s.Finalizers), finalizer)), true)
+}
+
+// RemoveFinalizer takes off that finalizer and no other.
+func (s Source) RemoveFinalizer(ctx context.Context, finalizer string) error {
+	if !s.HasFinalizer(finalizer) {
+		return nil
+	}
+	others := slices.DeleteFunc(slices.Clone(s.Finalizers), func(f string) bool { return f == finalizer })
+	// The answer is not recorded: it may be of an object that no longer exists or that we may no longer see.
+	_, err := s.patch(ctx, s.finalizerPatch(others), false)
+	return err
+}

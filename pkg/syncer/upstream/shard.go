@@ -1,0 +1,186 @@
+package upstream
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/watch"
+)
+
+// Shard is one virtual workspace endpoint, with its own watches and failures.
+type Shard struct {
+	sources *Sources
+	router  *resourcemapper.Router
+
+	mu    sync.RWMutex
+	feeds map[schema.GroupResource]*apiFeed
+}
+
+type apiFeed struct {
+	*watch.Feed
+	api      API
+	reporter watch.Reporter
+	stop     func()
+}
+
+func (sh *Shard) feed(resource schema.GroupResource) *apiFeed {
+	sh.mu.RLock()
+	defer sh.mu.RUnlock()
+	return sh.feeds[resource]
+}
+
+func (sh *Shard) follow(ctx context.Context, apis map[schema.GroupResource]API) {
+	feeds := map[schema.GroupResource]*apiFeed{}
+	var added, changed []*apiFeed
+	sh.mu.Lock()
+	before := sh.feeds
+	for resource, api := range apis {
+		feed := before[resource]
+		if feed == nil {
+			feed = sh.newFeed(api)
+			added = append(added, feed)
+		} else if feed.api != api {
+			feed.api = api
+			changed = append(changed, feed)
+		}
+		feeds[resource] = feed
+	}
+	sh.feeds = feeds
+	sh.mu.Unlock()
+
+	for resource, feed := range before {
+		if feeds[resource] == nil {
+			sh.retire(resource, feed)
+		}
+	}
+	for _, feed := range changed {
+		sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
+		feed.Relist()
+	}
+	for _, feed := range added {
+		sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
+		feed.reporter.Starting()
+		feed.stop = feed.Start(ctx)
+	}
+}
+
+// retire reports the feed's objects as gone from the cache, which proves nothing about them.
+func (sh *Shard) retire(resource schema.GroupResource, feed *apiFeed) {
+	feed.stop()
+	feed.reporter.Stopped()
+	for _, object := range feed.List("", "") {
+		sh.sources.emit(Event{Key: object.Key(resource), Change: watch.Change{Old: object, Listed: true}})
+	}
+}
+
+func (sh *Shard) newFeed(api API) *apiFeed {
+	resource := api.Resource
+	feed := &apiFeed{api: api, reporter: watch.Reporter{Board: sh.sources.board, What: resource.String(), Server: sh.router.Client.URL}}
+	feed.Feed = watch.NewFeed(watch.Config{
+		Client: sh.router.Client, Cluster: kube.AllClusters,
+		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {
+			if retrying && retry.Classify(feed.Err()) == retry.RouteMissing {
+				sh.router.Mapper.Invalidate(kube.AllClusters, resource.Group)
+			}
+			sh.mu.RLock()
+			version := feed.api.Version
+			sh.mu.RUnlock()
+			return sh.router.Mapper.Resolve(ctx, kube.AllClusters, resource, version)
+		},
+		Keep:    func(object *kube.Object) bool { return object.Cluster != "" },
+		Changed: func(change watch.Change) { sh.changed(resource, change) },
+		Health:  func(err error) { sh.health(resource, feed, err) },
+	})
+	return feed
+}
+
+func (sh *Shard) changed(resource schema.GroupResource, change watch.Change) {
+	key := change.Latest().Key(resource)
+	if namespaces := sh.feed(kube.Namespaces); resource == kube.Namespaces && namespaces != nil {
+		switch count := len(namespaces.List(key.Cluster, "")); {
+		case count == 0:
+			sh.router.Mapper.Forget(key.Cluster)
+		case change.Old == nil && !change.Listed:
+			sh.retryUnbound()
+		}
+	}
+	sh.sources.emit(Event{Key: key, Change: change})
+}
+
+// retryUnbound is called on a sign of a new tenant, who should not have to wait out a backoff.
+func (sh *Shard) retryUnbound() {
+	sh.mu.RLock()
+	defer sh.mu.RUnlock()
+	for _, feed := range sh.feeds {
+		if feed.Len() == 0 && retry.Classify(feed.Err()) == retry.RouteMissing {
+			feed.Retry()
+		}
+	}
+}
+
+func (sh *Shard) health(resource schema.GroupResource, feed *apiFeed, err error) {
+	switch {
+	case err == nil:
+		feed.reporter.Report(nil)
+		sh.router.Gates.Hurry(sh.router.Client.URL, resource)
+		sh.sources.emitAPI(resource)
+	case feed.unbound():
+		feed.reporter.Stopped()
+		sh.sources.emitAPI(resource)
+	default:
+		issue := feed.reporter.Issue(err)
+		if retry.Classify(err) == retry.Unauthorized && len(sh.sources.Shards()) > 1 {
+			issue.Message += ". If only this shard refuses it, the token is probably from a TokenRequest, " +
+				"which is good on its own shard alone: use a token Secret or a client certificate"
+		}
+		feed.reporter.Set(issue)
+	}
+}
+
+// unbound reports whether the feed fails only because no workspace on the shard
+// has bound its API. kcp then lists the kind in discovery and answers a list
+// with a 404 Status; a plain-text 404 is from a virtual workspace that lacks it.
+func (f *apiFeed) unbound() bool {
+	err := f.Err()
+	status, _ := kube.StatusOf(err)
+	plainText := status.Details != nil && len(status.Details.Causes) > 0 && status.Details.Causes[0].Type == metav1.CauseTypeUnexpectedServerResponse
+	return retry.Classify(err) == retry.RouteMissing && !errors.Is(err, retry.ErrNotServed) && !plainText && f.Len() == 0
+}
+
+// Current reports whether the shard's cache of an API is complete and kept up to date.
+func (sh *Shard) Current(resource schema.GroupResource) bool {
+	feed := sh.feed(resource)
+	return feed != nil && (feed.Synced() && feed.Err() == nil || feed.unbound())
+}
+
+// Mapping returns the API as it was last listed, if it has been.
+func (sh *Shard) Mapping(resource schema.GroupResource) (resourcemapper.Mapping, bool) {
+	if feed := sh.feed(resource); feed != nil {
+		return feed.Mapping()
+	}
+	return resourcemapper.Mapping{}, false
+}
+
+// Relist replaces a cache that a live read has contradicted.
+func (sh *Shard) Relist(resource schema.GroupResource) {
+	if feed := sh.feed(resource); feed != nil {
+		feed.Relist()
+	}
+}
+
+// Get returns a source from this shard's cache.
+func (sh *Shard) Get(key kube.Key) (Source, bool) {
+	feed := sh.feed(key.Resource)
+	if feed == nil {
+		return Source{}, false
+	}
+	object := feed.Get(key.Cluster, key.Namespace, key.Name)
+	return Source{Object: object, Key: key, Shard: sh}, object != nil
+}

@@ -1,0 +1,75 @@
+// Package upstream is the syncer's view of kcp. Sources holds the caches and
+// makes the requests; an Upstream, from package tmc or apiexport, says what
+// they mean on one generation of kcp.
+package upstream
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+)
+
+// Upstream is what differs between the generations of kcp.
+type Upstream interface {
+	// Run keeps the Sources following the right endpoints and APIs until ctx ends.
+	Run(ctx context.Context)
+	// State says, from the caches, what should become of a source's copy.
+	State(source Source) State
+	// ConfirmRemoval decides again, from live reads, about a source whose State
+	// is Removed. Unlike a deletion, a removal can be taken back.
+	ConfirmRemoval(ctx context.Context, source Source) (State, error)
+	// Investigate finds out, from live reads, why a source is in no cache.
+	Investigate(ctx context.Context, missing Missing) (Evidence, error)
+	// Finalizes reports whether we can be sure to get a finalizer off this kind again.
+	Finalizes(resource schema.GroupResource) bool
+	// Writable reports whether kcp takes more from us than status and our finalizer.
+	Writable() bool
+}
+
+// State is what should become of a source's copy.
+type State string
+
+// The states.
+const (
+	// Idle: leave things as they are.
+	Idle State = "idle"
+	// Blind: as Idle, because the tenant does not let us see what we need to.
+	Blind State = "blind"
+	// Active: the copy should exist and match.
+	Active State = "active"
+	// Deleting: the source is being deleted, so the copy goes.
+	Deleting State = "deleting"
+	// Removed: the source is no longer placed here, so the copy goes.
+	Removed State = "removed"
+	// Held: kcp removed the source because of a fault, and may well take that back.
+	Held State = "held"
+	// Orphaned: let go of the source and leave the copy running.
+	Orphaned State = "orphaned"
+)
+
+// Missing is a source that a copy or a downstream namespace was made for.
+type Missing struct {
+	Key kube.Key
+	// Shard is the one that last served its workspace, if that is on record.
+	Shard string
+	// Witnessed is when a watch saw it go. It is zero when it was just not there.
+	Witnessed time.Time
+}
+
+// Evidence is what live reads prove about a Missing source.
+type Evidence int
+
+// The kinds of evidence.
+const (
+	// Unknown: its API, workspace or shard cannot be seen, so nothing is proven.
+	Unknown Evidence = iota
+	// Present: it exists, and the cache is wrong.
+	Present
+	// Vanished: it does not exist, but nobody saw it being deleted.
+	Vanished
+	// Deleted: it was deleted in the ordinary way.
+	Deleted
+)
