@@ -84,6 +84,8 @@ func newAPIServer(creds *credentials, port, etcdURL string) *Server {
 		"--authorization-mode=RBAC", "--allow-privileged", "--service-cluster-ip-range=10.96.0.0/16",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-signing-key-file=" + creds.file("signing.key"),
 		"--enable-priority-and-fairness=false", "--profiling=false",
+		// With this gate on and conda-forge's etcd 3.4, every watch that names no resourceVersion fails.
+		"--feature-gates=WatchList=false",
 	})
 	s.ready = creds.admin(port).answers("/readyz")
 	return s

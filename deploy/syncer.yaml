@@ -1,0 +1,187 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kcp-syncer
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kcp-syncer
+  namespace: kcp-syncer
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: kcp-syncer-token
+  namespace: kcp-syncer
+  annotations:
+    kubernetes.io/service-account.name: kcp-syncer
+type: kubernetes.io/service-account-token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kcp-syncer
+rules:
+# Copies, and the namespaces that hold them. Each synced resource gets these verbs too.
+- apiGroups: [""]
+  resources: [configmaps, namespaces, secrets]
+  verbs: [get, list, watch, create, patch, delete]
+# Keeping tenants apart.
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [networkpolicies]
+  verbs: [get, list, watch, create, patch, delete]
+# Importing schemas.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+# Showing tenants their pods and warnings, and restarting a pod on request.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch, delete]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets]
+  verbs: [list, watch]
+# Leaving replicas to an autoscaler.
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list, watch]
+# Letting the resolvers reach the API server.
+- apiGroups: [""]
+  resources: [endpoints]
+  resourceNames: [kubernetes]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kcp-syncer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kcp-syncer
+subjects:
+- kind: ServiceAccount
+  name: kcp-syncer
+  namespace: kcp-syncer
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kcp-dns
+  namespace: kcp-syncer
+rules:
+# Electing a leader.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get, create, update]
+# Running a resolver for each workspace.
+- apiGroups: [""]
+  resources: [serviceaccounts, services]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [""]
+  resources: [endpoints]
+  verbs: [get, list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [roles, rolebindings]
+  verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kcp-dns
+  namespace: kcp-syncer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: kcp-dns
+subjects:
+- kind: ServiceAccount
+  name: kcp-syncer
+  namespace: kcp-syncer
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: kcp-syncer
+  namespace: kcp-syncer
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kcp-syncer
+  namespace: kcp-syncer
+spec:
+  replicas: 1
+  # A syncer is not ready while kcp is away, which must not hold up an upgrade.
+  strategy:
+    type: RollingUpdate
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 1
+  selector:
+    matchLabels:
+      app: kcp-syncer
+  template:
+    metadata:
+      labels:
+        app: kcp-syncer
+    spec:
+      serviceAccountName: kcp-syncer
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: kcp-syncer
+        image: kcp-syncer
+        imagePullPolicy: IfNotPresent
+        command: [/ko-app/syncer]
+        args: [--from-kubeconfig=/kcp/kubeconfig]
+        env:
+        - name: NAMESPACE
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.namespace
+        - name: POD_NAME
+          valueFrom:
+            fieldRef:
+              fieldPath: metadata.name
+        ports:
+        - name: http
+          containerPort: 8080
+        livenessProbe:
+          httpGet: {path: /healthz, port: 8080}
+          periodSeconds: 20
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: 8080}
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 50m, memory: 64Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop: [ALL]
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - name: kcp-config
+          mountPath: /kcp/
+          readOnly: true
+      volumes:
+      - name: kcp-config
+        secret:
+          secretName: kcp-syncer
+          optional: false

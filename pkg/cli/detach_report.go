@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// checkNothingLeft answers a plain detach of a target that does not exist.
+func (d *detachment) checkNothingLeft(ctx context.Context) error {
+	held, err := d.w.findHeld(ctx, d.id)
+	if err != nil {
+		return err
+	}
+	if len(held) > 0 {
+		return fmt.Errorf("sync target %s is gone, but its finalizer is still on %d objects; `%s detach %[1]s --force` releases them", d.id.Name, len(held), commandName)
+	}
+	d.w.printf("Nothing to detach: workspace %s has no sync target %q, and nothing waits for one.", d.w.path, d.id.Name)
+	if names := d.w.targetNames(ctx); len(names) > 0 {
+		d.w.notef("Its sync targets are %v.", names)
+	}
+	return nil
+}
+
+func (d *detachment) showPlan(ctx context.Context, steps []step) (err error) {
+	d.w.printf("Detaching %s would:", d.id.Name)
+	for i, step := range steps {
+		d.w.printf("  %d. %s", i+1, step.title)
+	}
+	if d.held, err = d.w.findHeld(ctx, d.id); err != nil {
+		return err
+	}
+	d.listHeld("These objects hold its finalizer now:")
+	d.w.printf("Nothing was changed.")
+	return nil
+}
+
+func (d *detachment) listHeld(heading string) {
+	if len(d.held) > 0 {
+		d.w.printf("%s", heading)
+	}
+	for _, object := range d.held {
+		d.w.printf("  %s", object)
+	}
+}
+
+func (d *detachment) report() {
+	d.w.printf("%s detached", d.id.Name)
+	d.listHeld("The copies of these objects may remain in the cluster:")
+	if d.target != nil {
+		id := d.id.SyncerID()
+		d.w.printf("To remove the syncer, run in the cluster:")
+		if namespace := cmp.Or(d.settings.Namespace, id); namespace == id {
+			d.w.printf("  kubectl delete namespace/%[1]s clusterrolebinding/%[1]s clusterrole/%[1]s", id)
+		} else {
+			// A namespace that the operator chose may hold other things.
+			d.w.printf("  kubectl delete -n %[1]s deployment/%[2]s secret/%[2]s serviceaccount/%[2]s role/%[3]s rolebinding/%[3]s clusterrolebinding/%[2]s clusterrole/%[2]s",
+				namespace, id, d.id.DNSRoleID())
+		}
+		if d.orphan {
+			d.w.printf("That also stops the DNS resolvers, which the remaining pods use until a later sync adopts them.")
+		}
+	}
+	if d.orphan || d.force {
+		d.w.printf("To see the namespaces that hold remaining copies, ConfigMaps and Secrets among them, run in the cluster:")
+		d.w.printf("  kubectl get namespaces -l %s=%s", workload.LabelTarget, d.id.Key())
+	}
+}

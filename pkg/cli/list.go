@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/yaml"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// silentAfter is how long a syncer may go without a heartbeat.
+const silentAfter = time.Minute
+
+var outputFormats = []string{"json", "yaml", "name"}
+
+type listOptions struct{ output, selector string }
+
+func newListCommand(c *connection) *cobra.Command {
+	o := &listOptions{}
+	cmd := &cobra.Command{
+		Use:     "list",
+		Aliases: []string{"ls"},
+		Short:   "List the clusters registered in this workspace, and their problems",
+		Example: `  kubectl kcp workload list
+  kubectl kcp workload list -l region=eu -o yaml`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if o.output = strings.ToLower(o.output); o.output != "" && !slices.Contains(outputFormats, o.output) {
+				return fmt.Errorf("--output: %q is not one of %s", o.output, strings.Join(outputFormats, ", "))
+			}
+			w, err := c.connect(cmd)
+			if err != nil {
+				return err
+			}
+			return o.run(cmd.Context(), w)
+		},
+	}
+	cmd.Flags().StringVarP(&o.output, "output", "o", "", "Print json, yaml or name in place of a table")
+	cmd.Flags().StringVarP(&o.selector, "selector", "l", "", "List only the targets that match a label selector")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(outputFormats, cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func (o *listOptions) run(ctx context.Context, w *workspace) error {
+	found, err := w.dynamic.Resource(workload.SyncTargets).List(ctx, metav1.ListOptions{LabelSelector: o.selector})
+	if apierrors.IsNotFound(err) {
+		// On current kcp the kind exists only once a cluster has been registered.
+		found, err = &unstructured.UnstructuredList{}, nil
+	}
+	if err != nil {
+		return fmt.Errorf("listing sync targets: %w", err)
+	}
+	if o.output == "json" || o.output == "yaml" {
+		return o.printDocument(w, found.Items)
+	}
+	targets := make([]*workload.SyncTarget, len(found.Items))
+	for i := range found.Items {
+		if targets[i], err = decode[workload.SyncTarget](&found.Items[i], nil); err != nil {
+			return err
+		}
+	}
+	switch {
+	case o.output == "name":
+		for _, target := range targets {
+			w.printf("%s", target.Name)
+		}
+	case len(targets) == 0:
+		w.notef("No sync targets found in %s. `%s sync` registers one.", w.path, commandName)
+	default:
+		return w.printTable(targets, time.Now())
+	}
+	return nil
+}
+
+func (o *listOptions) printDocument(w *workspace, items []unstructured.Unstructured) error {
+	for i := range items {
+		items[i].SetManagedFields(nil)
+	}
+	list := &unstructured.UnstructuredList{Items: items}
+	list.SetAPIVersion("v1")
+	list.SetKind("List")
+	data, err := json.MarshalIndent(list, "", "    ")
+	data = append(data, '\n')
+	if err == nil && o.output == "yaml" {
+		data, err = yaml.JSONToYAML(data)
+	}
+	if err == nil {
+		_, err = w.out.Write(data)
+	}
+	return err
+}
+
+func (c console) printTable(targets []*workload.SyncTarget, now time.Time) error {
+	table := tabwriter.NewWriter(c.out, 0, 0, 3, ' ', 0)
+	fmt.Fprintln(table, "NAME\tSTATUS\tHEARTBEAT\tAGE\tLABELS")
+	var problems []string
+	for _, target := range targets {
+		heartbeat := "never"
+		if last := target.Status.LastSyncerHeartbeatTime; last != nil {
+			heartbeat = duration.HumanDuration(now.Sub(last.Time)) + " ago"
+		}
+		age := duration.HumanDuration(now.Sub(target.CreationTimestamp.Time))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", target.Name, summarize(target, now), heartbeat, age, ownLabels(target))
+		for _, condition := range target.Status.Conditions {
+			if condition.Status == corev1.ConditionFalse {
+				problems = append(problems, target.Name+": "+describe(condition))
+			}
+		}
+	}
+	if err := table.Flush(); err != nil {
+		return err
+	}
+	if len(problems) > 0 {
+		c.printf("\n%s", strings.Join(problems, "\n"))
+	}
+	return nil
+}
+
+func summarize(target *workload.SyncTarget, now time.Time) string {
+	status := "NotReady"
+	// On current kcp a syncer writes Ready, so it stays true when the last of them dies.
+	if target.Condition(workload.ConditionReady).Status == corev1.ConditionTrue && isAlive(target, now) {
+		status = "Ready"
+	}
+	switch {
+	case target.Annotations[workload.AnnotationDetach] != "":
+		return status + ",Detaching"
+	case target.Spec.EvictAfter != nil:
+		return status + ",Draining"
+	case target.Spec.Unschedulable:
+		return status + ",Cordoned"
+	}
+	return status
+}
+
+func isAlive(target *workload.SyncTarget, now time.Time) bool {
+	last := target.Status.LastSyncerHeartbeatTime
+	return last != nil && now.Sub(last.Time) < silentAfter
+}
+
+func ownLabels(target *workload.SyncTarget) string {
+	own := maps.Clone(target.Labels)
+	maps.DeleteFunc(own, func(key, _ string) bool { return strings.HasPrefix(key, "internal.") })
+	return labels.FormatLabels(own)
+}
+
+// describe puts a condition that is not true on one line.
+func describe(c workload.Condition) string {
+	summary, _, _ := strings.Cut(cmp.Or(c.Message, c.Reason), "\n")
+	return fmt.Sprintf("%s is %s: %s", c.Type, c.Status, summary)
+}

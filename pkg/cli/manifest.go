@@ -1,0 +1,142 @@
+package cli
+
+import (
+	"bytes"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/yaml"
+
+	"github.com/syncer/syncer/deploy"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+const documentSeparator = "---\n"
+
+type manifestConfig struct {
+	target           workload.Identity
+	namespace, image string
+	replicas         int32
+	args             []string
+	// resources are those that the syncer may write in the cluster.
+	resources  []string
+	kubeconfig []byte
+}
+
+// manifest holds the objects of deploy/syncer.yaml. Values go into typed fields,
+// never into text, so no value can change the document's structure.
+type manifest struct {
+	namespace          corev1.Namespace
+	account            corev1.ServiceAccount
+	token              corev1.Secret
+	clusterRole        rbacv1.ClusterRole
+	clusterRoleBinding rbacv1.ClusterRoleBinding
+	role               rbacv1.Role
+	roleBinding        rbacv1.RoleBinding
+	kubeconfig         corev1.Secret
+	deployment         appsv1.Deployment
+}
+
+// objects lists the objects in the file's order.
+func (m *manifest) objects() []metav1.Object {
+	return []metav1.Object{
+		&m.namespace, &m.account, &m.token, &m.clusterRole, &m.clusterRoleBinding, &m.role, &m.roleBinding, &m.kubeconfig, &m.deployment,
+	}
+}
+
+func parseManifest(data []byte) (*manifest, error) {
+	m := &manifest{}
+	// A checkout may have given the embedded file Windows line endings.
+	documents := bytes.Split(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\n"+documentSeparator))
+	if len(documents) != len(m.objects()) {
+		return nil, fmt.Errorf("the manifest has %d objects, not %d", len(documents), len(m.objects()))
+	}
+	for i, object := range m.objects() {
+		if err := yaml.UnmarshalStrict(append(documents[i], '\n'), object); err != nil {
+			return nil, fmt.Errorf("object %d of the manifest: %w", i+1, err)
+		}
+	}
+	return m, nil
+}
+
+func renderManifest(config manifestConfig) ([]byte, error) {
+	m, err := parseManifest(deploy.Syncer)
+	if err != nil {
+		return nil, err
+	}
+	m.rename(config.target, config.namespace)
+	m.configurePod(config)
+	m.clusterRole.Rules = append(m.clusterRole.Rules, syncedRules(config.resources)...)
+	// With data, unlike stringData, applying the manifest again changes nothing.
+	m.kubeconfig.Data = map[string][]byte{"kubeconfig": config.kubeconfig}
+
+	var documents [][]byte
+	for _, object := range m.objects() {
+		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		if err != nil {
+			return nil, err
+		}
+		delete(content, "status")
+		document, err := yaml.Marshal(content)
+		if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return bytes.Join(documents, []byte(documentSeparator)), nil
+}
+
+// rename gives the objects the names that the stock plugin gives them.
+func (m *manifest) rename(target workload.Identity, namespace string) {
+	id := target.SyncerID()
+	for _, object := range m.objects() {
+		object.SetName(id)
+		if object.GetNamespace() != "" {
+			object.SetNamespace(namespace)
+		}
+	}
+	m.namespace.Name = namespace
+	m.token.Name, m.token.Annotations[corev1.ServiceAccountNameKey] = tokenSecretName(target), id
+	m.role.Name, m.roleBinding.Name = target.DNSRoleID(), target.DNSRoleID()
+	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: id, Namespace: namespace}}
+	m.clusterRoleBinding.RoleRef.Name, m.clusterRoleBinding.Subjects = id, subjects
+	m.roleBinding.RoleRef.Name, m.roleBinding.Subjects = m.role.Name, subjects
+}
+
+func (m *manifest) configurePod(config manifestConfig) {
+	id, spec := config.target.SyncerID(), &m.deployment.Spec
+	spec.Replicas = &config.replicas
+	spec.Selector.MatchLabels["app"], spec.Template.Labels["app"] = id, id
+	pod := &spec.Template.Spec
+	pod.ServiceAccountName, pod.Volumes[0].Secret.SecretName = id, id
+	container := &pod.Containers[0]
+	container.Image = config.image
+	container.Args = slices.Concat(container.Args, []string{
+		"--sync-target-name=" + config.target.Name,
+		"--sync-target-uid=" + string(config.target.UID),
+		"--from-cluster=" + config.target.Cluster,
+	}, config.args)
+}
+
+// syncedRules returns one rule for each API group.
+func syncedRules(resources []string) []rbacv1.PolicyRule {
+	byGroup := map[string][]string{}
+	for _, name := range resources {
+		resource := schema.ParseGroupResource(name)
+		byGroup[resource.Group] = append(byGroup[resource.Group], resource.Resource)
+	}
+	var rules []rbacv1.PolicyRule
+	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
+		rules = append(rules, rbacv1.PolicyRule{
+			APIGroups: []string{group}, Resources: byGroup[group], Verbs: []string{"get", "list", "watch", "create", "patch", "delete"},
+		})
+	}
+	return rules
+}
