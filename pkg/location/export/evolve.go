@@ -102,26 +102,30 @@ func (e *evolution) keepUnknown(path apischema.Path, old, next *apischema.Schema
 func isScalar(node *apischema.Schema) bool { return node.Type != "object" && node.Type != "array" }
 
 // chooseStorage picks the version that objects are stored at. kcp prunes every
-// object by that version's schema, so it should have the fields of all the others.
-func (a *api) chooseStorage() {
-	holdsAll := func(v *apiVersion) bool {
-		return !slices.ContainsFunc(a.versions, func(other apiVersion) bool { return !stores(v.schema, other.schema) })
+// object by that version's schema, so it should have the fields of all the
+// others. If none has, it stays as it is, and the result names those it cannot hold.
+func (a *api) chooseStorage() (cut []string) {
+	if a.version(a.storage) == nil {
+		a.storage = a.versions[0].name
 	}
-	if current := a.version(a.storage); current != nil && holdsAll(current) {
-		return
+	if cut = a.versionsCutBy(a.version(a.storage)); len(cut) == 0 {
+		return nil
 	}
 	for i := range a.versions {
-		if holdsAll(&a.versions[i]) {
+		if len(a.versionsCutBy(&a.versions[i])) == 0 {
 			a.storage = a.versions[i].name
-			return
+			return nil
 		}
 	}
-	a.storage = cmp.Or(a.storage, a.versions[0].name)
+	return cut
 }
 
-// stores reports whether a keeps all the data that b does.
-func stores(a, b *apischema.Schema) bool {
-	var e evolution
-	e.node(nil, b.DeepCopy(), a.DeepCopy())
-	return len(e.refused) == 0
+func (a *api) versionsCutBy(storage *apiVersion) (names []string) {
+	for _, other := range a.versions {
+		var e evolution
+		if e.node(nil, other.schema.DeepCopy(), storage.schema.DeepCopy()); len(e.refused) > 0 {
+			names = append(names, other.name)
+		}
+	}
+	return names
 }

@@ -47,9 +47,14 @@ func (o offer) plan() (*api, error) {
 	}
 	var refused []string
 	if o.exported != nil {
-		next, refused = evolve(o.exported, next)
+		if next, refused = evolve(o.exported, next); next == o.exported {
+			return next, refusal(refused)
+		}
 	}
-	next.chooseStorage()
+	if cut := next.chooseStorage(); len(cut) > 0 && len(refused) == 0 {
+		return next, failf(ReasonIncompatible, "objects are stored as %s, which lacks fields of %s: give one version the fields of all",
+			next.storage, strings.Join(cut, ", "))
+	}
 	return next, refusal(refused)
 }
 

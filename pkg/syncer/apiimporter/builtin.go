@@ -112,3 +112,18 @@ func allowConditions(root *apischema.Schema) {
 		}
 	}
 }
+
+// allowNulls accepts a null for an optional field, as Kubernetes does. kcp
+// would refuse one in a server-side apply, and Helm charts are full of them.
+func allowNulls(root *apischema.Schema) {
+	apischema.Walk(root, func(path apischema.Path, node *apischema.Schema) {
+		if len(path) == 0 {
+			return
+		}
+		for name, property := range node.Properties {
+			// A null must give way to the default, where there is one.
+			property.Nullable = property.Default == nil && !slices.Contains(node.Required, name)
+			node.Properties[name] = property
+		}
+	})
+}

@@ -51,6 +51,7 @@ func convertKind(doc *document, kind schema.GroupVersionKind, legacy bool) (*api
 	relaxRequired(&root)
 	if !legacy {
 		allowConditions(&root)
+		allowNulls(&root)
 	}
 	return &root, nil
 }
@@ -161,11 +162,7 @@ func (c *converter) nestedMetadata() apischema.Schema {
 				Allows: true, Schema: &apischema.Schema{Type: "string"},
 			}}
 		}
-		node.Properties = map[string]apischema.Schema{
-			"name": {Type: "string"}, "labels": text(), "annotations": text(),
-			// Clients send null here, and only a listed field has its null dropped.
-			"creationTimestamp": {Type: "string", Format: "date-time"},
-		}
+		node.Properties = map[string]apischema.Schema{"name": {Type: "string"}, "labels": text(), "annotations": text()}
 	}
 	return node
 }

@@ -2,6 +2,7 @@ package apiimporter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -36,8 +37,7 @@ type pass struct {
 	*Importer
 	discovery discovery
 	openAPI   openAPI
-	// target is read on kcp v0.11 only.
-	target *workload.SyncTarget
+	target    *workload.SyncTarget
 }
 
 // change is a resource whose imports must be compared with its drafts.
@@ -102,10 +102,12 @@ func (p *pass) readUpstream(ctx context.Context) (err error) {
 	if err := p.importCache.Err(); err != nil {
 		return fmt.Errorf("watch APIResourceImports: %w", err)
 	}
-	if p.config.Legacy {
-		if p.target, err = p.targets.Get(ctx, p.config.Target.Name); err != nil {
-			return fmt.Errorf("get the SyncTarget: %w", err)
-		}
+	if p.target, err = p.targets.Get(ctx, p.config.Target.Name); err != nil {
+		return fmt.Errorf("get the SyncTarget: %w", err)
+	}
+	// kcp collects the imports of a deleted target as fast as they are made.
+	if p.target.UID != p.config.Target.UID || p.target.DeletionTimestamp != nil {
+		return errors.New("the SyncTarget was deleted: run `kubectl kcp workload sync` again and apply its manifest")
 	}
 	return nil
 }
