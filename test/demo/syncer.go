@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/test/framework/launch"
+	"github.com/syncer/syncer/test/framework/process"
+	"github.com/syncer/syncer/test/framework/servers"
+)
+
+func (d *demo) register(ctx context.Context) error {
+	// No pod could reach a kcp on loopback, so the syncer runs here and its Deployment stays empty.
+	if err := d.location.show(ctx, "kcp", "workload", "sync", targetName, "--syncer-image", d.image, "--replicas=0", "-o", d.file("syncer.yaml")); err != nil {
+		return err
+	}
+	text, err := d.location.output(ctx, "get", "synctarget", targetName, "-o", "json")
+	if err != nil {
+		return err
+	}
+	var target workload.SyncTarget
+	if err := json.Unmarshal(text, &target); err != nil {
+		return fmt.Errorf("reading the SyncTarget: %w", err)
+	}
+	d.target = target.Identity()
+	if d.kubeconfig != "" {
+		d.undo = append(d.undo, d.cleanOwnCluster)
+	}
+	return d.cluster.show(ctx, "apply", "-f", d.file("syncer.yaml"))
+}
+
+func (d *demo) startSyncer(ctx context.Context) error {
+	data, err := os.ReadFile(d.file("syncer.yaml"))
+	if err != nil {
+		return err
+	}
+	manifest, err := launch.ParseManifest(data)
+	if err != nil {
+		return err
+	}
+	pod := launch.Pod{Name: "demo", UpstreamKubeconfig: d.file("syncer-kcp.kubeconfig"), DownstreamKubeconfig: d.file("syncer-cluster.kubeconfig")}
+	if err := servers.WriteKubeconfig(manifest.Kubeconfig, pod.UpstreamKubeconfig); err != nil {
+		return err
+	}
+	if err := d.writeAccountKubeconfig(ctx, manifest, pod.DownstreamKubeconfig); err != nil {
+		return err
+	}
+	ports, err := process.FreePorts(1)
+	if err != nil {
+		return err
+	}
+	d.syncer, err = process.Start(process.Config{
+		Path: servers.Path("bin", "syncer"), Args: append(manifest.Args(pod), "--listen-address=127.0.0.1:"+ports[0]),
+		Env: manifest.Env(pod), Log: d.file("syncer.log"),
+	})
+	if err != nil {
+		return err
+	}
+	d.undo = append(d.undo, func() { _ = d.syncer.Terminate(10 * time.Second) }) // It is gone either way.
+	fmt.Printf("Its log is %s, and its metrics are at http://127.0.0.1:%s/metrics\n", d.file("syncer.log"), ports[0])
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	return d.syncer.Await(ctx, func(ctx context.Context) error {
+		_, err := d.location.output(ctx, "wait", "synctarget/"+targetName, "--for=condition=Ready", "--timeout=3s")
+		return err
+	})
+}
+
+// writeAccountKubeconfig writes the cluster's kubeconfig with the syncer's ServiceAccount in place of the admin.
+func (d *demo) writeAccountKubeconfig(ctx context.Context, manifest *launch.Manifest, file string) error {
+	config, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: d.cluster.kubeconfig}).Load()
+	if err != nil {
+		return err
+	}
+	if err := clientcmdapi.MinifyConfig(config); err != nil {
+		return err
+	}
+	admin, err := clientcmd.NewDefaultClientConfig(*config, nil).ClientConfig()
+	if err != nil {
+		return err
+	}
+	client, err := kubernetes.NewForConfig(admin)
+	if err != nil {
+		return err
+	}
+	token, err := manifest.Token(ctx, client)
+	if err != nil {
+		return err
+	}
+	config.AuthInfos = map[string]*clientcmdapi.AuthInfo{"syncer": {Token: token}}
+	config.Contexts[config.CurrentContext].AuthInfo = "syncer"
+	return servers.WriteKubeconfig(config, file)
+}
