@@ -91,6 +91,7 @@ func newShard(name, program string, creds *credentials, ports []string) *Shard {
 	s := &Shard{Name: name, URL: loopbackURL(ports[0]), data: creds.file(name + "-data")}
 	args := []string{
 		"start", "--root-directory=" + s.data, "--shard-name=" + name, "--shard-base-url=" + s.URL,
+		"--shard-virtual-workspace-url=" + s.URL,
 		"--embedded-etcd-client-port=" + ports[1], "--embedded-etcd-peer-port=" + ports[2],
 		"--embedded-etcd-wal-size-bytes=5000000", "--v=0",
 	}
