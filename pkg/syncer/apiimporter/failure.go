@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"k8s.io/klog/v2"
 )
@@ -28,6 +29,7 @@ const (
 // Failure says why one resource has no current import.
 type Failure struct {
 	// Resource is plural.group, or the name as it was typed if that did not resolve.
+	// It is "apiresourceimports" when kcp is out of reach, which concerns them all.
 	Resource string
 	Reason   string
 	Message  string
@@ -54,19 +56,25 @@ func newFailure(resource string, err error) Failure {
 	return Failure{Resource: resource, Reason: reasonOf(err), Message: err.Error()}
 }
 
-// report logs a failure when it starts and when it ends. Messages are not
-// compared, since they can differ from one retry to the next.
+// report logs failures when they start, a line for each reason, and when they
+// have all ended. Messages are not compared: they can differ between retries.
 func (i *Importer) report(ctx context.Context, failures []Failure) {
-	logger := klog.FromContext(ctx)
+	fresh := map[string][]Failure{}
 	for _, f := range failures {
 		if !slices.ContainsFunc(i.logged, func(old Failure) bool { return old.Resource == f.Resource && old.Reason == f.Reason }) {
-			logger.Error(errors.New(f.Message), "Cannot import API", "resource", f.Resource, "reason", f.Reason)
+			fresh[f.Reason] = append(fresh[f.Reason], f)
 		}
 	}
-	for _, old := range i.logged {
-		if !slices.ContainsFunc(failures, func(f Failure) bool { return f.Resource == old.Resource }) {
-			logger.Info("API import recovered", "resource", old.Resource)
+	for reason, group := range fresh {
+		var resources, messages []string
+		for _, f := range group {
+			resources, messages = append(resources, f.Resource), append(messages, f.Message)
 		}
+		cause := errors.New(strings.Join(slices.Compact(messages), "; "))
+		klog.FromContext(ctx).Error(cause, "Cannot import APIs", "resources", resources, "reason", reason)
+	}
+	if len(i.logged) > 0 && len(failures) == 0 {
+		klog.FromContext(ctx).Info("All APIs are imported")
 	}
 	i.logged = slices.Clone(failures)
 	if i.config.Report != nil {

@@ -237,7 +237,7 @@ func TestDeletedTargetGetsNoImports(t *testing.T) {
 	f := newFixture(t, "deployments.apps")
 	f.kcp.Delete(targetsPath, "west")
 	f.start()
-	f.awaitFailures("deployments.apps PublishFailed")
+	f.awaitFailures("apiresourceimports PublishFailed")
 	if writes := f.kcp.Count(fakeapi.Request.IsWrite); writes != 0 {
 		t.Errorf("%d writes", writes)
 	}

@@ -49,19 +49,16 @@ type change struct {
 
 func (i *Importer) pass(ctx context.Context) []Failure {
 	p := &pass{Importer: i, discovery: discovery{cluster: i.cluster}, openAPI: openAPI{cluster: i.cluster}}
+	if err := p.readUpstream(ctx); err != nil {
+		return []Failure{newFailure(importsResource.Resource, err)}
+	}
 	resources, failures := p.resolve(ctx)
-	upstreamErr := p.readUpstream(ctx)
 	var changes []*change
 	for _, resource := range resources {
-		err := upstreamErr
-		if err == nil {
-			var c *change
-			if c, err = p.prepare(ctx, resource); c != nil {
-				changes = append(changes, c)
-			}
-		}
-		if err != nil {
+		if c, err := p.prepare(ctx, resource); err != nil {
 			failures = append(failures, newFailure(resource.groupResource().String(), err))
+		} else if c != nil {
+			changes = append(changes, c)
 		}
 	}
 	// Writes follow each other closely, because kcp v0.11 exports whatever
