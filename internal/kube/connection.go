@@ -32,9 +32,9 @@ type ConnectionConfig struct {
 	Observe func(method string, code int)
 }
 
-// Connection is a transport that follows its kubeconfig and the token,
+// connection is a transport that follows its kubeconfig and the token,
 // certificate and CA files that it names, so credentials rotate in place.
-type Connection struct {
+type connection struct {
 	config ConnectionConfig
 	// origin is the server as first loaded. Requests to it go to the current server.
 	origin *url.URL
@@ -52,32 +52,28 @@ type credentials struct {
 	digest    [sha256.Size]byte
 }
 
-// Connect loads the credentials. It sends nothing.
-func Connect(config ConnectionConfig) (*Connection, error) {
+// Connect returns a client for the kubeconfig's server. It sends nothing.
+func Connect(config ConnectionConfig) (Client, error) {
 	current, err := load(config)
 	if err != nil {
-		return nil, err
+		return Client{}, err
 	}
-	return &Connection{config: config, origin: current.server, current: current, checked: time.Now()}, nil
-}
-
-// Client returns a client for the kubeconfig's server.
-func (c *Connection) Client() Client {
-	return Client{Transport: c}.At(c.origin.String())
+	transport := &connection{config: config, origin: current.server, current: current, checked: time.Now()}
+	return Client{Transport: transport}.At(current.server.String()), nil
 }
 
 // RESTConfig returns a client-go configuration for a logical cluster, or for
 // the server itself when cluster is empty.
-func (c *Connection) RESTConfig(cluster string) *rest.Config {
-	host := c.Client().URL
+func (c Client) RESTConfig(cluster string) *rest.Config {
+	host := c.URL
 	if cluster != "" {
 		host += "/clusters/" + cluster
 	}
-	return &rest.Config{Host: host, Transport: c, WarningHandler: rest.NoWarnings{}, QPS: 50, Burst: 100}
+	return &rest.Config{Host: host, Transport: c.Transport, WarningHandler: rest.NoWarnings{}, QPS: 50, Burst: 100}
 }
 
 // RoundTrip sends a request with the current credentials.
-func (c *Connection) RoundTrip(req *http.Request) (*http.Response, error) {
+func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	current := c.credentials()
 	if req.URL.Host == c.origin.Host && current.server.Host != c.origin.Host {
 		req = req.Clone(req.Context())
@@ -115,7 +111,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *Connection) credentials() credentials {
+func (c *connection) credentials() credentials {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.checked) < reloadInterval {

@@ -182,3 +182,11 @@ func (o *Object) OlderThan(other *Object) bool {
 	theirs, err2 := strconv.ParseUint(other.ResourceVersion, 10, 64)
 	return err1 == nil && err2 == nil && mine < theirs
 }
+
+// CreatedBefore orders objects by age, and those of one second by name.
+func (o *Object) CreatedBefore(other *Object) bool {
+	if o.CreationTimestamp.Equal(&other.CreationTimestamp) {
+		return o.Name < other.Name
+	}
+	return o.CreationTimestamp.Before(&other.CreationTimestamp)
+}

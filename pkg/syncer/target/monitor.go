@@ -79,8 +79,10 @@ func Await(ctx context.Context, config Config) (*Monitor, error) {
 }
 
 // Starting keeps the syncer unready until the SyncTarget has been reached.
-func Starting(board *health.Board) {
+// stopped takes the SyncTarget off the board again.
+func Starting(board *health.Board) (stopped func()) {
 	board.Set(issueID, health.Issue{Pending: true, Unready: true, Message: "waiting for kcp"})
+	return func() { board.Drop(issueID) }
 }
 
 func revoked(err error) bool {

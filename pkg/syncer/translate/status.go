@@ -24,9 +24,13 @@ type Report struct {
 	Now              time.Time
 }
 
-// Status returns the status that the source should have.
-func (r Report) Status() kube.Map {
+// StatusPatch returns the merge patch that gives the source the status it should have.
+func (r Report) StatusPatch() kube.Map {
 	previous := kube.Field[kube.Map](r.Source, "status")
+	return mergePatch(previous, r.status(previous))
+}
+
+func (r Report) status(previous kube.Map) kube.Map {
 	status := kube.Field[kube.Map](r.Source, "status")
 	// A finished source keeps its record even if a copy is somehow running again.
 	if r.Copy != nil && (!Finished(r.Key.Resource, r.Source) || Finished(r.Key.Resource, r.Copy)) {
@@ -140,7 +144,7 @@ func (r Report) WriteBack() kube.Map {
 	if fields := allocatedFields[r.Key.Resource]; r.Copy != nil && fields != nil {
 		spec, record := allocate(fields, r.Source, r.Copy)
 		want(workload.AnnotationAllocated, record)
-		if change := MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
+		if change := mergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
 			patch["spec"] = change
 		}
 	}
@@ -156,9 +160,9 @@ func (r Report) WriteBack() kube.Map {
 	return patch
 }
 
-// MergePatch returns the JSON merge patch from one object to another. It works
+// mergePatch returns the JSON merge patch from one object to another. It works
 // on decoded values, so 64-bit numbers stay exact.
-func MergePatch(from, to kube.Map) kube.Map {
+func mergePatch(from, to kube.Map) kube.Map {
 	patch := kube.Map{}
 	for name, value := range from {
 		if _, stays := to[name]; !stays && value != nil {
@@ -168,7 +172,7 @@ func MergePatch(from, to kube.Map) kube.Map {
 	for name, value := range to {
 		before, after := child(from, name), child(to, name)
 		if before != nil && after != nil {
-			if change := MergePatch(before, after); len(change) > 0 {
+			if change := mergePatch(before, after); len(change) > 0 {
 				patch[name] = change
 			}
 		} else if !reflect.DeepEqual(from[name], value) {

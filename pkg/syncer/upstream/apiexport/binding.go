@@ -80,10 +80,14 @@ func (c consent) showsAll(resource schema.GroupResource) bool {
 	return i < 0 || c.whole[i]
 }
 
-// Shows reports whether a workspace is bound and lets us use a kind.
-func (u *Upstream) Shows(cluster string, resource schema.GroupResource) bool {
-	b, bound, released := u.binding(cluster)
-	return bound && !released && b.shows(resource)
+// Binding returns a workspace's APIBinding if it stands and accepts the claim on namespaces, or else nil.
+func (u *Upstream) Binding(cluster string) *kube.Object {
+	b, bound, _ := u.binding(cluster)
+	if !bound || !b.shows(kube.Namespaces) {
+		return nil
+	}
+	source, _ := u.config.Sources.Get(kube.Key{Resource: kube.APIBindings, Cluster: cluster, Name: b.name})
+	return source.Object
 }
 
 func (u *Upstream) binding(cluster string) (b binding, bound, released bool) {
@@ -102,7 +106,7 @@ func (u *Upstream) bindingChanged(event upstream.Event) bool {
 	// A workspace can bind one export twice. It is served while either stands.
 	var standing *kube.Object
 	for _, source := range u.config.Sources.List(kube.APIBindings, cluster, "") {
-		if source.DeletionTimestamp == nil && (standing == nil || older(source.Object, standing)) {
+		if source.DeletionTimestamp == nil && (standing == nil || source.CreatedBefore(standing)) {
 			standing = source.Object
 		}
 	}
@@ -121,13 +125,6 @@ func (u *Upstream) bindingChanged(event upstream.Event) bool {
 		return true
 	}
 	return false
-}
-
-func older(a, b *kube.Object) bool {
-	if a.CreationTimestamp.Equal(&b.CreationTimestamp) {
-		return a.Name < b.Name
-	}
-	return a.CreationTimestamp.Before(&b.CreationTimestamp)
 }
 
 // claimIssues names the workspaces that do not accept every claim.

@@ -1,0 +1,64 @@
+// Command syncer copies workloads from kcp workspaces to the cluster that it
+// runs in, and their status back.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/version"
+	"github.com/syncer/syncer/pkg/syncer"
+	"github.com/syncer/syncer/pkg/syncer/dns"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := newCommand().ExecuteContext(ctx)
+	stop()
+	klog.Flush()
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "syncer cannot run:\n  %s\nSee syncer --help.\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+		os.Exit(1)
+	}
+}
+
+func newCommand() *cobra.Command {
+	o := newOptions()
+	command := &cobra.Command{
+		Use:   "syncer",
+		Short: "Copy workloads from kcp workspaces to this cluster, and their status back",
+		Long: "Copy workloads from kcp workspaces to this cluster, and their status back.\n\n" +
+			"`kubectl kcp workload sync` writes a manifest with the right flags. The environment\n" +
+			"variable NAMESPACE names the syncer's own namespace, and POD_NAME this replica.",
+		Version: version.String(), SilenceUsage: true, SilenceErrors: true,
+		// Options parses the flags itself, to go on after a mistake and report them all.
+		DisableFlagParsing: true, Args: cobra.ArbitraryArgs,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
+		RunE: func(command *cobra.Command, args []string) error {
+			parseErr := parseAll(command.Flags(), args)
+			if help, _ := command.Flags().GetBool("help"); help {
+				return command.Help()
+			}
+			if show, _ := command.Flags().GetBool("version"); show {
+				fmt.Fprintln(command.OutOrStdout(), "syncer", command.Version)
+				return nil
+			}
+			config, err := o.complete()
+			if err = errors.Join(parseErr, err); err != nil {
+				return errors.Join(err, config.Validate())
+			}
+			return syncer.Run(command.Context(), config)
+		},
+	}
+	o.addFlags(command.Flags())
+	command.AddCommand(dns.NewCommand())
+	return command
+}

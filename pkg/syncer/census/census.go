@@ -1,0 +1,163 @@
+// Package census sums up the caches for the operator: how many objects are in
+// each state, which cannot be synced, and how far a detach has come.
+package census
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/metrics"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/target"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+const (
+	interval  = 2 * time.Second
+	maxListed = 20
+)
+
+// Config describes a Census.
+type Config struct {
+	Sources  *upstream.Sources
+	Upstream upstream.Upstream
+	Cluster  *downstream.Cluster
+	Target   *target.Monitor
+	Board    *health.Board
+	// Problems are about applying a source, and Refused about writing its status.
+	Problems, Refused *health.Objects
+}
+
+// Census counts.
+type Census struct {
+	config    Config
+	finalizer string
+	issues    *health.Group
+}
+
+// tally counts the sources that are, or were, placed here.
+type tally struct {
+	synced, failed, pending int
+	// leaving are the sources that wait for our finalizer, out of all that hold it.
+	leaving, finalized int
+}
+
+// New returns a census whose conditions are unknown until it has run.
+func New(config Config) *Census {
+	c := &Census{config: config, finalizer: config.Target.Current().Identity().Finalizer(), issues: config.Board.Group("census")}
+	c.issues.Replace(map[string]health.Issue{
+		"objects": {Condition: workload.ConditionObjectsSynced, Pending: true},
+		"detach":  {Condition: workload.ConditionDetached, Pending: true},
+	})
+	return c
+}
+
+// Run counts until ctx ends.
+func (c *Census) Run(ctx context.Context) {
+	defer c.issues.Drop()
+	defer metrics.Objects.Reset()
+	for started := time.Now(); retry.Sleep(ctx, interval); {
+		t := c.count()
+		for state, n := range map[string]int{"synced": t.synced, "failed": t.failed, "pending": t.pending, "leaving": t.leaving} {
+			metrics.Objects.WithLabelValues(state).Set(float64(n))
+		}
+		issues := map[string]health.Issue{}
+		starting := time.Since(started) < retry.MaxDelay && (t.pending > 0 || !c.settled())
+		if issue, ok := c.objectsIssue(starting); ok {
+			issues["objects"] = issue
+		}
+		if issue, ok := c.detachIssue(t); ok {
+			issues["detach"] = issue
+		}
+		c.issues.Replace(issues)
+	}
+}
+
+func (c *Census) settled() bool { return c.config.Sources.Settled() && c.config.Cluster.Settled() }
+
+func (c *Census) count() (t tally) {
+	for _, source := range c.config.Sources.All("", "") {
+		state, finalized := c.config.Upstream.State(source), source.HasFinalizer(c.finalizer)
+		if finalized {
+			t.finalized++
+		}
+		switch verdict := c.config.Problems.Get(source.Key); {
+		case state == upstream.Active && verdict == nil:
+			t.pending++
+		case state == upstream.Active && verdict.Reason == "":
+			t.synced++
+		case state == upstream.Active:
+			t.failed++
+		case finalized && (state == upstream.Deleting || state == upstream.Removed):
+			t.leaving++
+		}
+	}
+	return t
+}
+
+// objectsIssue is the only place where kinds without conditions show their errors on kcp v0.11.
+func (c *Census) objectsIssue(starting bool) (health.Issue, bool) {
+	var lines []string
+	for _, verdicts := range []*health.Objects{c.config.Problems, c.config.Refused} {
+		for key, problem := range verdicts.Problems() {
+			lines = append(lines, key.String()+": "+problem.Message)
+		}
+	}
+	if starting || len(lines) == 0 {
+		return health.Issue{Condition: workload.ConditionObjectsSynced, Pending: true}, starting
+	}
+	slices.Sort(lines)
+	summary := fmt.Sprintf("%d objects cannot be synced", len(lines))
+	return health.Issue{
+		Condition: workload.ConditionObjectsSynced, Reason: "ObjectsFailing", Routine: true,
+		Message: summary, Full: summary + ":\n" + strings.Join(lines[:min(len(lines), maxListed)], "\n"),
+	}, true
+}
+
+// detachIssue stands whenever the condition must not be true, so also before a detach begins.
+func (c *Census) detachIssue(t tally) (health.Issue, bool) {
+	issue := health.Issue{Condition: workload.ConditionDetached, Reason: "Detaching", Routine: true}
+	mode := c.config.Target.Detach()
+	copies := 0
+	if mode == workload.DetachRemove {
+		copies = c.removable()
+	}
+	switch {
+	case mode == "":
+		issue.Pending = true
+	case !c.settled():
+		issue.Message = "waiting until every watch works, to be sure that nothing is left"
+	case t.finalized > 0 || copies > 0:
+		issue.Message = fmt.Sprintf("%d finalizers to release, %d copies and namespaces to remove", t.finalized, copies)
+	default:
+		return issue, false
+	}
+	return issue, true
+}
+
+// removable counts the copies that are not kept on purpose, and the namespaces without such a copy.
+func (c *Census) removable() (count int) {
+	cluster := c.config.Cluster
+	kept := map[string]bool{}
+	for _, resource := range cluster.Resources() {
+		for _, copied := range cluster.Copies(resource, "") {
+			if copied.Flag(workload.AnnotationKeep) {
+				kept[copied.Namespace] = true
+			} else {
+				count++
+			}
+		}
+	}
+	for _, key := range cluster.NamespaceKeys() {
+		if namespace := cluster.NamespaceObject(key.Cluster, key.Name); namespace != nil && namespace.DeletionTimestamp == nil && !kept[namespace.Name] {
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,130 @@
+// Package syncer runs a workload syncer: it copies objects from kcp workspaces
+// down to one physical cluster, and their status back.
+//
+// Config, DefaultConfig and Run are its API. The packages below it are its parts.
+package syncer
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kcp-dev/logicalcluster/v3"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// Endpoint says how to reach one API server.
+type Endpoint struct {
+	// Kubeconfig is a file. It is read again whenever it, or a file that it names, changes.
+	Kubeconfig string
+	Context    string
+}
+
+// Config describes a syncer. Start from DefaultConfig. Messages name each field by its flag.
+type Config struct {
+	// Upstream is kcp. Downstream is the physical cluster; without a kubeconfig, the one that runs us.
+	Upstream, Downstream Endpoint
+	Target               workload.Identity
+	// Namespace is the syncer's own in the physical cluster.
+	Namespace string
+	// Replica names this process in leases. Two that run at once must differ.
+	Replica string
+
+	// Resources are imported into kcp, named as people type them.
+	Resources          []string
+	ImportPollInterval time.Duration
+
+	// QPS and Burst cap the requests to each side. A QPS of zero is no cap.
+	QPS   float32
+	Burst int
+	// Workers bounds the requests in flight, for each direction.
+	Workers int
+
+	// DNSImage runs the workspaces' resolvers. Without it pods use the cluster's DNS.
+	DNSImage string
+	// WorkloadServer is the URL at which pods reach kcp. It defaults to the syncer's own.
+	WorkloadServer   string
+	AllowExternalIPs bool
+
+	HeartbeatInterval time.Duration
+	// RemovalGrace is how long, after an outage, kcp v0.11 gets to take back its removals.
+	RemovalGrace time.Duration
+	// SweepGrace is how long a source must stay missing before its copy may go.
+	SweepGrace time.Duration
+	// NamespaceCleanDelay is how long an empty namespace outlives its source.
+	NamespaceCleanDelay time.Duration
+	// DeletionBudget and DeletionBudgetPercent limit the copies deleted in an hour because their sources vanished.
+	DeletionBudget, DeletionBudgetPercent int
+
+	LeaderElect   bool
+	LeaseDuration time.Duration
+
+	// ListenAddress serves /healthz, /readyz and /metrics. Empty serves nothing.
+	ListenAddress string
+	Profiling     bool
+}
+
+// DefaultConfig returns the settings that flags default to.
+func DefaultConfig() Config {
+	return Config{
+		ImportPollInterval: time.Minute, Burst: 20, Workers: 16,
+		HeartbeatInterval: 20 * time.Second, RemovalGrace: 2 * time.Minute, SweepGrace: time.Minute, NamespaceCleanDelay: 30 * time.Second,
+		DeletionBudget: 25, DeletionBudgetPercent: 50,
+		LeaderElect: true, LeaseDuration: 15 * time.Second, ListenAddress: ":8080",
+	}
+}
+
+// Validate returns every mistake in the configuration, one on each line.
+func (c Config) Validate() error {
+	var problems []error
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			problems = append(problems, fmt.Errorf(format, args...))
+		}
+	}
+	const fromManifest = "; `kubectl kcp workload sync` writes a manifest that sets it"
+	require(c.Upstream.Kubeconfig != "", "--from-kubeconfig is required"+fromManifest)
+	require(c.Target.Cluster != "", "--from-cluster is required"+fromManifest)
+	require(c.Target.Cluster == "" || logicalcluster.Name(c.Target.Cluster).IsValid(),
+		"--from-cluster %q must be a logical cluster name, not a path: see the SyncTarget's annotation %s", c.Target.Cluster, workload.AnnotationCluster)
+	require(c.Target.Name != "", "--sync-target-name is required"+fromManifest)
+	require(c.Target.Name == "" || len(validation.IsDNS1123Subdomain(c.Target.Name)) == 0, "--sync-target-name %q is not a valid object name", c.Target.Name)
+	require(c.Target.UID != "", "--sync-target-uid is required"+fromManifest)
+	require(len(validation.IsDNS1123Label(c.Namespace)) == 0, "the environment variable NAMESPACE must name the syncer's own namespace in the cluster")
+	require(c.Downstream.Kubeconfig != "" || c.Downstream.Context == "", "--to-context needs --to-kubeconfig")
+	require(c.QPS >= 0, "--qps must not be negative; 0 sets no cap")
+	require(c.QPS <= 0 || c.Burst > 0, "--burst must be at least 1 when --qps is set")
+	require(c.Workers > 0, "--workers must be at least 1")
+	require(c.ImportPollInterval > 0, "--api-import-poll-interval must be positive")
+	require(c.HeartbeatInterval > 0 && c.HeartbeatInterval < time.Minute, "--heartbeat-interval must be positive and under 1m, after which a target is not ready")
+	require(c.RemovalGrace >= 0, "--removal-grace must not be negative")
+	require(c.SweepGrace >= time.Second, "--sweep-grace must be at least 1s, the time to count what has vanished")
+	require(c.NamespaceCleanDelay >= 0, "--downstream-namespace-clean-delay must not be negative")
+	require(c.DeletionBudget >= 0, "--deletion-budget must not be negative")
+	require(c.DeletionBudgetPercent >= 0 && c.DeletionBudgetPercent <= 100, "--deletion-budget-percent must be from 0 to 100")
+	require(c.LeaseDuration >= 2*time.Second, "--lease-duration must be at least 2s")
+	_, _, err := net.SplitHostPort(c.ListenAddress)
+	require(c.ListenAddress == "" || err == nil, "--listen-address %q must be HOST:PORT or :PORT", c.ListenAddress)
+	server, err := url.Parse(c.WorkloadServer)
+	require(c.WorkloadServer == "" || err == nil && server.Scheme == "https" && server.Hostname() != "" && strings.Trim(server.Path, "/") == "",
+		"--workload-server must be https://HOST or https://HOST:PORT")
+	return errors.Join(problems...)
+}
+
+// resources splits lists such as "deployments, services".
+func (c Config) resources() []string {
+	return strings.FieldsFunc(strings.Join(c.Resources, ","), func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+}
+
+func (c Config) copiesAccounts() bool {
+	return slices.ContainsFunc(c.resources(), func(name string) bool {
+		name, _, _ = strings.Cut(strings.ToLower(name), ".")
+		return name == "serviceaccounts" || name == "serviceaccount" || name == "sa"
+	})
+}

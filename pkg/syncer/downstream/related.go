@@ -1,0 +1,132 @@
+package downstream
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/watch"
+)
+
+// Rule is a permission in the cluster.
+type Rule struct {
+	Resource schema.GroupResource
+	Verbs    []string
+	// Namespace is empty for all.
+	Namespace string
+}
+
+// Allowed asks the cluster whether we hold the rules that a feature needs. If
+// not, it logs the one line that says the feature is off, and why.
+func Allowed(ctx context.Context, client kube.Client, feature string, rules ...Rule) (bool, error) {
+	var missing []string
+	for _, rule := range rules {
+		var denied []string
+		for _, verb := range rule.Verbs {
+			allowed, err := review(ctx, client, rule, verb)
+			if err != nil {
+				return false, err
+			}
+			if !allowed {
+				denied = append(denied, verb)
+			}
+		}
+		if len(denied) > 0 {
+			missing = append(missing, fmt.Sprintf("%s on %s", strings.Join(denied, ", "), rule.Resource))
+		}
+	}
+	if len(missing) > 0 {
+		klog.FromContext(ctx).Info("Feature is off for lack of RBAC in the cluster", "feature", feature, "missing", strings.Join(missing, "; "))
+	}
+	return len(missing) == 0, nil
+}
+
+func review(ctx context.Context, client kube.Client, rule Rule, verb string) (bool, error) {
+	answer, err := kube.Create[authorizationv1.SelfSubjectAccessReview](ctx, client,
+		kube.Ref{Resource: authorizationv1.SchemeGroupVersion.WithResource("selfsubjectaccessreviews")},
+		authorizationv1.SelfSubjectAccessReview{
+			TypeMeta: metav1.TypeMeta{APIVersion: authorizationv1.SchemeGroupVersion.String(), Kind: "SelfSubjectAccessReview"},
+			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Verb: verb, Group: rule.Resource.Group, Resource: rule.Resource.Resource, Namespace: rule.Namespace,
+			}},
+		})
+	return err == nil && answer.Status.Allowed, err
+}
+
+// RelatedConfig describes a cache of objects in our namespaces that are not
+// copies, such as the pods of a copy. They carry no label of ours to select by.
+type RelatedConfig struct {
+	Resource schema.GroupResource
+	Selector kube.Selector
+	// Keep, if set, may trim an object, and says whether to cache it.
+	Keep func(*kube.Object) bool
+	// Changed gets the object's key in upstream terms.
+	Changed func(Event)
+	// Listed, if set, is called after each list.
+	Listed func()
+}
+
+// Related is a cache of related objects, by downstream namespace.
+type Related struct {
+	*watch.Feed
+	reporter watch.Reporter
+}
+
+// NewRelated must be called before Run.
+func (c *Cluster) NewRelated(config RelatedConfig) *Related {
+	related := &Related{reporter: c.reporter(config.Resource)}
+	related.reporter.What += " (all)"
+	changed := func(change watch.Change) {
+		if key, ok := c.Locate(change.Latest().Namespace); ok {
+			config.Changed(Event{Key: key.Sibling(config.Resource, change.Latest().Name), Change: change})
+		}
+	}
+	related.Feed = watch.NewFeed(watch.Config{
+		Client: c.config.Client, Selector: config.Selector, Changed: changed, Listed: config.Listed,
+		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {
+			return c.resolve(ctx, config.Resource, "", retrying)
+		},
+		Keep: func(object *kube.Object) bool {
+			return c.mayBeOurs(object.Namespace) && (config.Keep == nil || config.Keep(object))
+		},
+		Health: func(err error) {
+			if retry.Classify(err) == retry.RouteMissing {
+				issue := related.reporter.Issue(err)
+				issue.Unready = false // Syncing goes on without it.
+				related.reporter.Set(issue)
+				return
+			}
+			related.reporter.Report(err)
+		},
+	})
+	c.Subscribe(func(event Event) {
+		if event.Key.Resource == kube.Namespaces && event.Old == nil {
+			for _, object := range related.List("", event.New.Name) {
+				changed(watch.Change{New: object, Listed: true})
+			}
+		}
+	})
+	return related
+}
+
+// mayBeOurs goes by the name too, since an object can be seen before its namespace.
+func (c *Cluster) mayBeOurs(namespace string) bool {
+	_, known := c.namespaces.locate(namespace)
+	return known || strings.HasPrefix(namespace, workload.NamespacePrefix)
+}
+
+// Run keeps the cache current until ctx ends.
+func (r *Related) Run(ctx context.Context) {
+	r.reporter.Starting()
+	defer r.reporter.Stopped()
+	r.Feed.Run(ctx)
+}

@@ -1,0 +1,58 @@
+package syncer
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/syncer/syncer/internal/metrics"
+)
+
+// serve starts the health and metrics endpoints.
+func (p *process) serve() (stop func(), err error) {
+	if p.config.ListenAddress == "" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", p.config.ListenAddress)
+	if err != nil {
+		return nil, fmt.Errorf("--listen-address: %w; choose another, or none with --listen-address=", err)
+	}
+	mux := http.NewServeMux()
+	// Liveness ignores both servers: a restart mends no outage.
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", p.readyz)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics.Registry, promhttp.HandlerOpts{}))
+	if p.config.Profiling {
+		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
+		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
+	}
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = server.Serve(listener) // It ends when stop closes it.
+	}()
+	return func() {
+		_ = server.Close()
+		<-done
+	}, nil
+}
+
+func (p *process) readyz(w http.ResponseWriter, _ *http.Request) {
+	var failing []string
+	for _, issue := range p.board.Issues() {
+		if issue.Unready {
+			failing = append(failing, issue.Message)
+		}
+	}
+	if len(failing) > 0 {
+		http.Error(w, strings.Join(failing, "\n"), http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}

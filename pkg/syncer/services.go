@@ -1,0 +1,183 @@
+package syncer
+
+import (
+	"context"
+	"sync"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/location/export"
+	"github.com/syncer/syncer/pkg/location/placement"
+	"github.com/syncer/syncer/pkg/syncer/apiimporter"
+	"github.com/syncer/syncer/pkg/syncer/dns"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
+)
+
+// This file wires in the parts that stand beside the engine and have clients of their own.
+
+func (s *session) addImporter() error {
+	issues := s.board.Group("import of")
+	issues.Replace(map[string]health.Issue{"APIs": {Condition: workload.ConditionAPIsImported, Pending: true, Unready: true, Message: "importing APIs"}})
+	importer, err := apiimporter.New(apiimporter.Config{
+		Upstream: s.kcp.RESTConfig(s.config.Target.Cluster), Downstream: s.cluster.RESTConfig(""),
+		Target: s.config.Target, Legacy: s.legacy, Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
+		Report: func(failures []apiimporter.Failure) {
+			current := map[string]health.Issue{}
+			for _, f := range failures {
+				issue := health.Issue{Condition: workload.ConditionAPIsImported, Reason: f.Reason, Message: f.Resource + ": " + f.Message}
+				if f.Reason == apiimporter.ReasonDiscoveryFailed || f.Reason == apiimporter.ReasonPublishFailed {
+					issue.Topic, issue.Unready = "API import: "+f.Reason, f.Reason == apiimporter.ReasonDiscoveryFailed
+				}
+				current[f.Resource] = issue
+			}
+			issues.Replace(current)
+		},
+	})
+	if err != nil {
+		return err
+	}
+	followTarget := func() {
+		var resources []schema.GroupResource
+		for _, r := range s.monitor.Current().Status.SyncedResources {
+			resources = append(resources, r.GroupResource())
+		}
+		importer.SetExtraResources(resources)
+	}
+	s.monitor.Subscribe(followTarget)
+	followTarget()
+	s.add(func(ctx context.Context) {
+		defer issues.Drop()
+		// A detach removes the imports, and they must not come back.
+		s.unlessDetaching(ctx, importer.Run, issues.Drop)
+	})
+	return nil
+}
+
+// unlessDetaching runs part, but not during a detach. paused is called each time it is stopped for one.
+func (s *session) unlessDetaching(ctx context.Context, part func(context.Context), paused func()) {
+	changed := make(chan struct{}, 1)
+	s.monitor.Subscribe(func() {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	})
+	waitUntil := func(detaching bool) {
+		for ctx.Err() == nil && (s.monitor.Detach() != "") != detaching {
+			select {
+			case <-ctx.Done():
+			case <-changed:
+			}
+		}
+	}
+	for ctx.Err() == nil {
+		if s.monitor.Detach() == "" {
+			running, stop := context.WithCancel(ctx)
+			var wg sync.WaitGroup
+			wg.Go(func() { part(running) })
+			waitUntil(true)
+			stop()
+			wg.Wait()
+		}
+		paused()
+		waitUntil(false)
+	}
+}
+
+// addDNS returns the function that gives a workspace's nameserver.
+func (s *session) addDNS(moved func(cluster string)) (func(context.Context, string) (string, error), error) {
+	const id = "DNS"
+	resolvers, err := dns.NewProvisioner(dns.Config{
+		Downstream: s.cluster.RESTConfig(""), Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage, OnAddressChange: moved,
+		Report: func(err error) {
+			if err == nil {
+				s.board.Resolve(id)
+			} else {
+				s.board.Set(id, health.Issue{Condition: workload.ConditionSyncing, Reason: "ResolverFailing", Message: "cannot run the workspaces' DNS: " + err.Error()})
+			}
+		},
+	})
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex // Keeps an older set of names from overtaking a newer one.
+	s.copies.Subscribe(func(event downstream.Event) {
+		if event.Key.Resource != kube.Namespaces || event.Old != nil && event.New != nil {
+			return
+		}
+		mu.Lock()
+		defer mu.Unlock()
+		if names := s.copies.NamespacesOf(event.Key.Cluster); len(names) > 0 {
+			resolvers.SetNamespaces(event.Key.Cluster, names)
+		} else {
+			resolvers.Release(event.Key.Cluster)
+		}
+	})
+	// A resolver must not be given a part of its workspace's names.
+	listed := make(chan struct{})
+	markListed := sync.OnceFunc(func() { close(listed) })
+	s.copies.OnAPI(func(resource schema.GroupResource) {
+		if resource == kube.Namespaces {
+			markListed()
+		}
+	})
+	s.add(func(ctx context.Context) {
+		defer s.board.Drop(id)
+		select {
+		case <-ctx.Done():
+		case <-listed:
+			resolvers.Run(ctx)
+		}
+	})
+	return resolvers.Address, nil
+}
+
+// addLocation runs the location's controllers whenever this syncer holds the location's lease.
+func (s *session) addLocation(current *apiexport.Upstream) error {
+	const id = "the location's lease"
+	location := s.config.Target.Cluster
+	election, err := s.newLease(id, s.kcp, location, metav1.NamespaceDefault, "workload-location")
+	if err != nil {
+		return err
+	}
+	client := s.kcp
+	client.Transport = election.Fence(client.Transport)
+	issues := s.board.Group("export of")
+	unknown := map[string]health.Issue{"APIs": {Condition: workload.ConditionAPIsExported, Pending: true}}
+	issues.Replace(unknown)
+	publisher, err := export.New(export.Config{Workspace: client.RESTConfig(location), Report: func(failures []export.Failure) {
+		current := map[string]health.Issue{}
+		for _, f := range failures {
+			current[f.Resource] = health.Issue{
+				Condition: workload.ConditionAPIsExported, Reason: f.Reason, Message: f.Resource + ": " + f.Message,
+				Topic: "API export: " + f.Reason, Routine: f.Reason == export.ReasonWaiting,
+			}
+		}
+		issues.Replace(current)
+	}})
+	if err != nil {
+		return err
+	}
+	placer := placement.New(placement.Config{Client: client, Location: location, Sources: s.sources, Board: s.board, Binding: current.Binding})
+	s.add(func(ctx context.Context) {
+		defer s.board.Drop(id)
+		defer issues.Drop()
+		err := election.Run(ctx, func(ctx context.Context) {
+			defer issues.Replace(unknown)
+			var wg sync.WaitGroup
+			wg.Go(func() { publisher.Run(ctx) })
+			placer.Run(ctx)
+			wg.Wait()
+		})
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot run the location's controllers")
+		}
+	})
+	return nil
+}

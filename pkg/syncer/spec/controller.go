@@ -1,0 +1,195 @@
+// Package spec makes each copy match its source. It also owns the finalizer:
+// on the source before the copy exists, and off only once the copy is gone.
+package spec
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/singleflight"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/translate"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// These waits are polled, which costs no request.
+const (
+	holdRecheck    = 2 * time.Second
+	autoscalerWait = 500 * time.Millisecond
+)
+
+// Config describes the controller.
+type Config struct {
+	Sources  *upstream.Sources
+	Upstream upstream.Upstream
+	Cluster  *downstream.Cluster
+	Problems *health.Objects
+	Settings translate.Settings
+	Workers  int
+	// Nameserver returns a workspace's resolver. It is nil when DNS is off.
+	Nameserver func(ctx context.Context, cluster string) (string, error)
+	// WatchAutoscalers is false when RBAC does not allow it.
+	WatchAutoscalers bool
+}
+
+// Controller syncs sources down.
+type Controller struct {
+	config      Config
+	finalizer   string
+	queue       *retry.Queue
+	autoscalers *downstream.Related
+	// repairs slows a fight with a controller that keeps undoing one of our fields.
+	repairs retry.Pacer
+	tokens  singleflight.Group
+
+	mu      sync.Mutex
+	applied map[kube.Key]applied
+	waiting map[kube.Key]time.Time
+}
+
+// New returns the controller and subscribes it to both sides.
+func New(config Config) *Controller {
+	c := &Controller{
+		config: config, finalizer: config.Settings.Target.Finalizer(), queue: retry.NewQueue("spec"),
+		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 3},
+		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{},
+	}
+	config.Sources.Subscribe(c.sourceChanged)
+	config.Cluster.Subscribe(c.copyChanged)
+	config.Cluster.OnAPI(func(resource schema.GroupResource) {
+		if config.Sources.Copied(resource) {
+			c.enqueue(config.Sources.List(resource, "", ""), retry.Backlog)
+		}
+	})
+	config.Sources.OnAPI(func(resource schema.GroupResource) {
+		if resource == kube.ServiceAccounts || resource == kube.Secrets {
+			c.enqueuePods("", "", retry.Backlog)
+		}
+	})
+	if config.WatchAutoscalers {
+		c.autoscalers = c.newAutoscalers()
+	}
+	return c
+}
+
+// Run syncs until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	if c.autoscalers != nil {
+		wg.Go(func() { c.autoscalers.Run(ctx) })
+	}
+	c.queue.Run(ctx, c.config.Workers, c.reconcile)
+	wg.Wait()
+}
+
+// ResolverMoved writes a workspace's pod specs again.
+func (c *Controller) ResolverMoved(cluster string) { c.enqueuePods(cluster, "", retry.Backlog) }
+
+func (c *Controller) enqueue(sources []upstream.Source, priority retry.Priority) {
+	for _, source := range sources {
+		c.queue.Add(source.Key, priority)
+	}
+}
+
+func (c *Controller) enqueuePods(cluster, namespace string, priority retry.Priority) {
+	for _, resource := range c.config.Sources.CopiedResources() {
+		if translate.RunsPods(resource) {
+			c.enqueue(c.config.Sources.List(resource, cluster, namespace), priority)
+		}
+	}
+}
+
+func (c *Controller) sourceChanged(event upstream.Event) {
+	key := event.Key
+	if c.config.Sources.Copied(key.Resource) || event.New == nil {
+		c.queue.Add(key, event.Priority())
+	}
+	if key.Resource == kube.ServiceAccounts || key.Resource == kube.Secrets && tokenOwner(event.Latest()) != "" {
+		c.enqueuePods(key.Cluster, key.Namespace, event.Priority())
+	}
+}
+
+func (c *Controller) copyChanged(event downstream.Event) {
+	switch {
+	case event.Key.Resource != kube.Namespaces:
+		if !onlyStatusChanged(event.Key, event.Old, event.New) {
+			c.queue.Add(event.Key, event.Priority())
+		}
+	case event.New == nil:
+		c.enqueue(c.config.Sources.All(event.Key.Cluster, event.Key.Name), event.Priority())
+	}
+}
+
+// onlyStatusChanged spares a translation for the commonest event. Any edit to a
+// field of ours changes Applied, except in a custom resource's free-form parts.
+func onlyStatusChanged(key kube.Key, old, updated *kube.Object) bool {
+	return old != nil && updated != nil && old.UID == updated.UID && old.Applied == updated.Applied && old.APIVersion == updated.APIVersion &&
+		translate.StampOf(old).Hash == translate.StampOf(updated).Hash && updated.DeletionTimestamp == nil &&
+		(!translate.Custom(key.Resource) || old.Generation == updated.Generation)
+}
+
+func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
+	source, ok := c.config.Sources.Get(key)
+	if !ok || !c.config.Sources.Copied(key.Resource) {
+		c.forget(key)
+		return nil
+	}
+	err := c.sync(ctx, source)
+	if ctx.Err() != nil {
+		return err
+	}
+	return c.report(ctx, source, err)
+}
+
+func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
+	state, err := c.state(ctx, source)
+	if err != nil {
+		return upstreamError{err}
+	}
+	switch state {
+	case upstream.Active:
+		return c.syncDown(ctx, source)
+	case upstream.Deleting, upstream.Removed:
+		return c.remove(ctx, source)
+	case upstream.Orphaned:
+		return c.release(ctx, source)
+	case upstream.Held:
+		return retry.Later(holdRecheck)
+	case upstream.Blind:
+		if source.HasFinalizer(c.finalizer) {
+			return waitingFor{reason: "ClaimNotAccepted", message: "the workspace's APIBinding does not accept the claim on namespaces, " +
+				"so the copy is left as it is: run `kubectl kcp workload bind` again"}
+		}
+	}
+	return errNotOurs
+}
+
+// state has a removal confirmed by live reads, unless nothing of the source is here anyway.
+func (c *Controller) state(ctx context.Context, source upstream.Source) (upstream.State, error) {
+	state := c.config.Upstream.State(source)
+	if state != upstream.Removed {
+		return state, nil
+	}
+	if copied, _ := c.config.Cluster.Copy(source.Key); copied == nil && !source.HasFinalizer(c.finalizer) {
+		return upstream.Idle, nil
+	}
+	state, err := c.config.Upstream.ConfirmRemoval(ctx, source)
+	if err == nil && (state == upstream.Active || state == upstream.Idle) {
+		err = upstream.ErrStale
+	}
+	return state, err
+}
+
+func (c *Controller) forget(key kube.Key) {
+	c.config.Problems.Forget(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.applied, key)
+	delete(c.waiting, key)
+}

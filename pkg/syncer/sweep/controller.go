@@ -1,0 +1,211 @@
+// Package sweep deletes the copies and namespaces whose source is missing.
+//
+// Missing is only a suspicion. A copy goes at once if the upstream proves an
+// ordinary deletion. Otherwise it takes a live read that the source does not
+// exist, a grace period, a second such read, and room in the guard's budget.
+package sweep
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/metrics"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/target"
+	"github.com/syncer/syncer/pkg/syncer/translate"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+const (
+	workers = 4
+	// recheck is how often a key is looked at while the caches prove nothing. That costs no request.
+	recheck = 5 * time.Second
+	// replacedGrace is enough for a copy whose source has a namesake waiting for its place.
+	replacedGrace = 5 * time.Second
+)
+
+// Config describes the controller.
+type Config struct {
+	Sources  *upstream.Sources
+	Upstream upstream.Upstream
+	Cluster  *downstream.Cluster
+	Target   *target.Monitor
+	Board    *health.Board
+	// Client and Namespace are where the guard keeps its ledger.
+	Client    kube.Client
+	Namespace string
+	Budget    Budget
+	// Grace is how long a source must stay missing.
+	Grace time.Duration
+	// NamespaceDelay is how long a namespace stays after its source and last copy.
+	NamespaceDelay time.Duration
+}
+
+// Controller sweeps.
+type Controller struct {
+	config Config
+	queue  *retry.Queue
+	guard  *guard
+
+	mu sync.Mutex
+	// witnessed holds the sources that a watch saw go, for as long as they have a copy.
+	witnessed map[kube.Key]witness
+	emptied   map[kube.Key]time.Time
+}
+
+type witness struct {
+	uid types.UID
+	at  time.Time
+}
+
+// New returns the controller and subscribes it to both sides.
+func New(config Config) *Controller {
+	c := &Controller{config: config, queue: retry.NewQueue("sweep"), witnessed: map[kube.Key]witness{}, emptied: map[kube.Key]time.Time{}}
+	c.guard = newGuard(config, func(key kube.Key) { c.queue.Add(key, retry.Backlog) })
+	config.Sources.Subscribe(c.sourceChanged)
+	config.Sources.OnAPI(c.enqueueAll)
+	config.Cluster.OnAPI(c.enqueueAll)
+	config.Cluster.Subscribe(func(event downstream.Event) {
+		if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.New.Annotations[workload.AnnotationSource] != event.Old.Annotations[workload.AnnotationSource] ||
+			event.Old.Flag(workload.AnnotationKeep) != event.New.Flag(workload.AnnotationKeep) {
+			c.queue.Add(event.Key, event.Priority())
+		}
+	})
+	return c
+}
+
+// Run sweeps until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	wg.Go(func() { c.guard.run(ctx) })
+	c.queue.Run(ctx, workers, c.reconcile)
+	wg.Wait()
+}
+
+func (c *Controller) sourceChanged(event upstream.Event) {
+	if event.New == nil && !event.Listed {
+		c.mu.Lock()
+		c.witnessed[event.Key] = witness{uid: event.Old.UID, at: time.Now()}
+		c.mu.Unlock()
+	}
+	if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.Key.Resource == kube.Namespaces {
+		c.queue.Add(event.Key, event.Priority())
+	}
+}
+
+func (c *Controller) enqueueAll(resource schema.GroupResource) {
+	for key := range c.config.Cluster.Copies(resource, "") {
+		c.queue.Add(key, retry.Backlog)
+	}
+	if resource == kube.Namespaces {
+		for _, key := range c.config.Cluster.NamespaceKeys() {
+			c.queue.Add(key, retry.Backlog)
+		}
+	}
+}
+
+func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
+	if key.Resource == kube.Namespaces {
+		return c.sweepNamespace(ctx, key)
+	}
+	copied, _ := c.config.Cluster.Copy(key)
+	source, present := c.config.Sources.Get(key)
+	switch {
+	case copied == nil, copied.DeletionTimestamp != nil, copied.Flag(workload.AnnotationKeep),
+		present && (translate.MadeFrom(copied, source.Object) || translate.Inheritable(key.Resource, copied, source.Object)):
+		c.acquit(key)
+		return nil
+	case c.config.Target.Detach() == workload.DetachOrphan:
+		c.guard.clear(key)
+		return retry.Later(recheck)
+	}
+	grace, investigate := c.config.Grace, func() (upstream.Evidence, error) {
+		return c.config.Upstream.Investigate(ctx, c.missing(key, translate.StampOf(copied).UID))
+	}
+	if present {
+		grace, investigate = min(grace, replacedGrace), func() (upstream.Evidence, error) {
+			// If the namesake is real, then the copy's own source is no more.
+			_, err := source.Reread(ctx)
+			return upstream.Vanished, err
+		}
+	}
+	return c.sweepCopy(ctx, key, copied, grace, investigate)
+}
+
+func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.Object, grace time.Duration, investigate func() (upstream.Evidence, error)) error {
+	since, suspected := c.guard.suspectedSince(key, copied.UID)
+	if wait := grace - time.Since(since); suspected && wait > 0 {
+		return retry.Later(wait)
+	}
+	if suspected && c.guard.holds(key) {
+		return nil // The guard queues it again when that changes.
+	}
+	evidence, err := investigate()
+	switch {
+	case err != nil:
+		return err
+	case evidence == upstream.Deleted:
+		return c.delete(ctx, key, copied, "source")
+	case evidence == upstream.Present:
+		c.guard.clear(key)
+		return upstream.ErrStale
+	case evidence == upstream.Unknown:
+		c.guard.clear(key)
+		return retry.Later(recheck)
+	case !suspected:
+		c.guard.suspect(key, copied.UID)
+		return retry.Later(grace)
+	}
+	if err := c.guard.admit(ctx, key); errors.Is(err, errHeld) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	klog.FromContext(ctx).Info("Deleting a copy whose source has vanished", "object", key.String())
+	return c.delete(ctx, key, copied, "vanished")
+}
+
+func (c *Controller) delete(ctx context.Context, key kube.Key, copied *kube.Object, cause string) error {
+	if err := c.config.Cluster.Delete(ctx, key, copied); err != nil {
+		return err
+	}
+	metrics.Deleted.WithLabelValues(cause).Inc()
+	c.acquit(key)
+	return nil
+}
+
+// missing describes a source. uid, if known, keeps a namesake's deletion from counting as its own.
+func (c *Controller) missing(key kube.Key, uid types.UID) upstream.Missing {
+	missing := upstream.Missing{Key: key}
+	c.mu.Lock()
+	if w, ok := c.witnessed[key]; ok && (uid == "" || w.uid == uid) {
+		missing.Witnessed = w.at
+	}
+	c.mu.Unlock()
+	for _, name := range c.config.Cluster.NamespacesOf(key.Cluster) {
+		located, _ := c.config.Cluster.Locate(name)
+		if namespace := c.config.Cluster.NamespaceObject(key.Cluster, located.Namespace); namespace != nil && namespace.Annotations[workload.AnnotationEndpoint] != "" {
+			missing.Shard = namespace.Annotations[workload.AnnotationEndpoint]
+			break
+		}
+	}
+	return missing
+}
+
+func (c *Controller) acquit(key kube.Key) {
+	c.guard.clear(key)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.witnessed, key)
+	delete(c.emptied, key)
+}
