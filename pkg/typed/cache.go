@@ -81,8 +81,9 @@ func (c *Cache[T]) Err() error {
 	return c.err
 }
 
-// Run lists and watches until ctx ends.
+// Run lists and watches until ctx ends. It may be called again afterwards.
 func (c *Cache[T]) Run(ctx context.Context) {
+	defer c.setErr(ErrNotListed)
 	silent := klog.Logger{}
 	ctx = klog.NewContext(ctx, silent)
 	reflector := cache.NewReflectorWithOptions(listerWatcher{c.listWatch()}, &unstructured.Unstructured{}, store[T]{c},

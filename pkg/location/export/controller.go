@@ -39,6 +39,7 @@ type Config struct {
 	// Workspace's Host ends in /clusters/<the location's logical cluster>.
 	Workspace *rest.Config
 	// Report, if set, gets every current failure after each pass, also when there are none.
+	// Failures are not logged here.
 	Report func([]Failure)
 }
 
@@ -48,13 +49,15 @@ type Controller struct {
 	client    dynamic.Interface
 	metadata  dynamic.Interface
 	discovery rest.Interface
-	logged    []Failure
 }
 
 // New returns a Controller. It sends no request.
 func New(config Config) (*Controller, error) {
 	if config.Workspace == nil {
 		return nil, errors.New("the export controller needs a workspace")
+	}
+	if config.Report == nil {
+		config.Report = func([]Failure) {}
 	}
 	c := &Controller{config: config}
 	var clientErr, metadataErr, discoveryErr error
@@ -91,7 +94,7 @@ func (c *Controller) Run(ctx context.Context) {
 		if err != nil {
 			failures = append(failures, newFailure(wholeExport, err))
 		}
-		c.report(ctx, failures)
+		c.config.Report(failures)
 		if slices.ContainsFunc(failures, func(f Failure) bool { return f.Reason == ReasonPublishFailed }) {
 			retry = time.After(backoff.Step())
 		} else {
@@ -106,7 +109,7 @@ func (c *Controller) awaitExports(ctx context.Context) (schema.GroupVersionResou
 		if err == nil || ctx.Err() != nil {
 			return exports, err == nil
 		}
-		c.report(ctx, []Failure{newFailure(wholeExport, err)})
+		c.config.Report([]Failure{newFailure(wholeExport, err)})
 		sleep(ctx, backoff.Step())
 	}
 }

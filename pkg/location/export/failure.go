@@ -1,12 +1,8 @@
 package export
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
-
-	"k8s.io/klog/v2"
 )
 
 // Reasons of a Failure.
@@ -48,18 +44,4 @@ func reasonOf(err error) string {
 
 func newFailure(resource string, err error) Failure {
 	return Failure{Resource: resource, Reason: reasonOf(err), Message: err.Error()}
-}
-
-// report logs a failure when it starts. Waiting is part of every rollout of a new API, so it is not logged.
-func (c *Controller) report(ctx context.Context, failures []Failure) {
-	for _, f := range failures {
-		known := slices.ContainsFunc(c.logged, func(old Failure) bool { return old.Resource == f.Resource && old.Reason == f.Reason })
-		if !known && f.Reason != ReasonWaiting {
-			klog.FromContext(ctx).Error(errors.New(f.Message), "Cannot export API", "resource", f.Resource, "reason", f.Reason)
-		}
-	}
-	c.logged = slices.Clone(failures)
-	if c.config.Report != nil {
-		c.config.Report(failures)
-	}
 }

@@ -1,13 +1,8 @@
 package apiimporter
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
-
-	"k8s.io/klog/v2"
 )
 
 // Reasons of a Failure.
@@ -54,30 +49,4 @@ func reasonOf(err error) string {
 
 func newFailure(resource string, err error) Failure {
 	return Failure{Resource: resource, Reason: reasonOf(err), Message: err.Error()}
-}
-
-// report logs failures when they start, a line for each reason, and when they
-// have all ended. Messages are not compared: they can differ between retries.
-func (i *Importer) report(ctx context.Context, failures []Failure) {
-	fresh := map[string][]Failure{}
-	for _, f := range failures {
-		if !slices.ContainsFunc(i.logged, func(old Failure) bool { return old.Resource == f.Resource && old.Reason == f.Reason }) {
-			fresh[f.Reason] = append(fresh[f.Reason], f)
-		}
-	}
-	for reason, group := range fresh {
-		var resources, messages []string
-		for _, f := range group {
-			resources, messages = append(resources, f.Resource), append(messages, f.Message)
-		}
-		cause := errors.New(strings.Join(slices.Compact(messages), "; "))
-		klog.FromContext(ctx).Error(cause, "Cannot import APIs", "resources", resources, "reason", reason)
-	}
-	if len(i.logged) > 0 && len(failures) == 0 {
-		klog.FromContext(ctx).Info("All APIs are imported")
-	}
-	i.logged = slices.Clone(failures)
-	if i.config.Report != nil {
-		i.config.Report(failures)
-	}
 }

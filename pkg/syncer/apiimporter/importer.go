@@ -43,6 +43,7 @@ type Config struct {
 	// PollInterval is how often built-in APIs are checked for changes. The default is a minute.
 	PollInterval time.Duration
 	// Report, if set, gets every current failure after each pass, also when there are none.
+	// Failures are not logged here.
 	Report func([]Failure)
 }
 
@@ -59,9 +60,8 @@ type Importer struct {
 	crdCache    *typed.Cache[metav1.PartialObjectMetadata]
 	importCache *typed.Cache[metav1.PartialObjectMetadata]
 
-	// Only the goroutine that runs the passes uses these.
+	// Only the goroutine that runs the passes uses this.
 	published map[schema.GroupResource]publication
-	logged    []Failure
 
 	mu    sync.Mutex
 	extra []request
@@ -74,6 +74,9 @@ func New(config Config) (*Importer, error) {
 	}
 	if config.PollInterval <= 0 {
 		config.PollInterval = defaultPollInterval
+	}
+	if config.Report == nil {
+		config.Report = func([]Failure) {}
 	}
 	i := &Importer{
 		config:    config,
@@ -152,6 +155,8 @@ func (i *Importer) requests() []request {
 
 // Run imports until ctx ends, and returns once its goroutines have. The imports stay.
 func (i *Importer) Run(ctx context.Context) {
+	// An earlier Run leaves a signal behind, but the first pass must wait for the list of imports.
+	i.drainWake()
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	watches.Go(func() { i.crdCache.Run(ctx) })
@@ -172,7 +177,7 @@ func (i *Importer) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		i.report(ctx, failures)
+		i.config.Report(failures)
 		if delay = i.config.PollInterval; len(failures) > 0 {
 			delay = min(delay, backoff.Step())
 		} else {
@@ -186,6 +191,10 @@ func (i *Importer) settle(ctx context.Context) {
 	case <-ctx.Done():
 	case <-time.After(settleDelay):
 	}
+	i.drainWake()
+}
+
+func (i *Importer) drainWake() {
 	select {
 	case <-i.wake:
 	default:

@@ -174,7 +174,7 @@ func (o *options) followNamespaces(ctx context.Context, client dynamic.Interface
 		},
 		OnHealth: func() {
 			err := configMaps.Err()
-			if err != nil && !failing {
+			if err != nil && !failing && ctx.Err() == nil {
 				klog.FromContext(ctx).Error(err, "Cannot watch the workspace's namespaces", "configMap", klog.KRef(o.namespace, o.configMap))
 			}
 			failing = err != nil

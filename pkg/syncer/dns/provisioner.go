@@ -36,6 +36,7 @@ type Config struct {
 	// Image holds the syncer's binary at /ko-app/syncer.
 	Image string
 	// Report, if set, is told when the health changes. The error is nil when all is well.
+	// Failures are not logged here.
 	Report func(error)
 	// OnAddressChange, if set, is called when a workspace's Service came back
 	// with another address, so that its pod specs must be written again.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/pkg/typed"
 )
@@ -21,14 +20,14 @@ func (p *Provisioner) processNextWorkItem(ctx context.Context) bool {
 	}
 	defer p.queue.Done(name)
 	if name == everyResolver {
-		p.watchesChanged(ctx)
+		p.watchesChanged()
 		return true
 	}
 	err := p.reconcile(ctx, name)
 	if ctx.Err() != nil {
 		return false
 	}
-	p.health.set(ctx, name, err)
+	p.health.set(name, err)
 	if err != nil {
 		p.queue.AddRateLimited(name)
 	} else {
@@ -38,14 +37,14 @@ func (p *Provisioner) processNextWorkItem(ctx context.Context) bool {
 }
 
 // watchesChanged reports the first watch that fails, and takes up the work that was waiting for one.
-func (p *Provisioner) watchesChanged(ctx context.Context) {
+func (p *Provisioner) watchesChanged() {
 	var failure error
 	for _, part := range p.parts {
 		if err := part.watchErr(); failure == nil && !errors.Is(err, typed.ErrNotListed) {
 			failure = err
 		}
 	}
-	p.health.set(ctx, everyResolver, failure)
+	p.health.set(everyResolver, failure)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name := range p.workspaces {
@@ -134,7 +133,7 @@ func (p *Provisioner) forget(name string, w *workspace) {
 	p.queue.AddAfter(name, attemptLifetime)
 }
 
-// health sums up the failures of all resolvers, and logs when they start and end.
+// health sums up the failures of all resolvers.
 type health struct {
 	report func(error)
 
@@ -144,10 +143,9 @@ type health struct {
 	reported *string
 }
 
-func (h *health) set(ctx context.Context, name string, err error) {
+func (h *health) set(name string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	wasFailing := len(h.failures) > 0
 	if delete(h.failures, name); err != nil {
 		h.failures[name] = err
 	}
@@ -156,11 +154,6 @@ func (h *health) set(ctx context.Context, name string, err error) {
 	if len(h.failures) > 0 {
 		first = h.failures[slices.Min(slices.Collect(maps.Keys(h.failures)))]
 		message = first.Error()
-	}
-	if first != nil && !wasFailing {
-		klog.FromContext(ctx).Error(first, "Cannot keep the workspaces' DNS resolvers")
-	} else if first == nil && wasFailing {
-		klog.FromContext(ctx).Info("DNS resolvers recovered")
 	}
 	if h.report != nil && (h.reported == nil || *h.reported != message) {
 		h.reported = &message

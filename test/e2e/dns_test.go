@@ -1,0 +1,205 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/test/framework"
+	"github.com/syncer/syncer/test/framework/process"
+	"github.com/syncer/syncer/test/framework/proxy"
+	"github.com/syncer/syncer/test/framework/servers"
+)
+
+// dnsStartClusterServer stands in for CoreDNS: it answers with the cluster IPs of the cluster's real Services.
+func dnsStartClusterServer(t *testing.T, cluster *framework.Cluster) string {
+	socket, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
+	framework.Must(t, err)
+	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
+		name := query.Question[0].Name
+		serviceName, namespace, _ := strings.Cut(strings.TrimSuffix(name, ".svc.cluster.local."), ".")
+		reply := new(dns.Msg).SetRcode(query, dns.RcodeNameError)
+		if service, err := cluster.Kube.CoreV1().Services(namespace).Get(t.Context(), serviceName, metav1.GetOptions{}); err == nil {
+			header := dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET}
+			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{&dns.A{Hdr: header, A: net.ParseIP(service.Spec.ClusterIP)}}
+		}
+		_ = w.WriteMsg(reply)
+	})}
+	go func() { _ = server.ActivateAndServe() }()
+	t.Cleanup(func() { _ = socket.Close() })
+	return socket.LocalAddr().String()
+}
+
+func dnsAwaitDeployment(t *testing.T, target *framework.Target, tenant *framework.Workspace) (deployment *appsv1.Deployment) {
+	t.Helper()
+	framework.Eventually(t, "the resolver is deployed", func() (err error) {
+		deployment, err = target.Cluster.Kube.AppsV1().Deployments(target.Namespace()).Get(t.Context(), target.DNSID(tenant.Cluster), metav1.GetOptions{})
+		return err
+	})
+	return deployment
+}
+
+// dnsStartResolver runs a resolver with its pod's arguments and ServiceAccount, and returns its address.
+func dnsStartResolver(t *testing.T, env *framework.Env, deployment *appsv1.Deployment) string {
+	pod := deployment.Spec.Template.Spec
+	token, err := env.Cluster.Kube.CoreV1().ServiceAccounts(deployment.Namespace).CreateToken(
+		t.Context(), pod.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	framework.Must(t, err)
+	client := env.NewClient(servers.Access{URL: env.Cluster.Access.URL, CA: env.Cluster.Access.CA, Token: token.Status.Token})
+	ports, err := process.FreePorts(1)
+	framework.Must(t, err)
+	address := "127.0.0.1:" + ports[0]
+	resolver, err := process.Start(process.Config{
+		Path: servers.Path("bin", "syncer"),
+		Args: append(pod.Containers[0].Args,
+			"--kubeconfig="+client.Kubeconfig, "--listen-address="+address, "--upstream="+dnsStartClusterServer(t, env.Cluster)),
+		Env: []string{"NAMESPACE=" + deployment.Namespace},
+		Log: filepath.Join(env.Dir, deployment.Name+".log"),
+	})
+	framework.Must(t, err)
+	t.Cleanup(func() {
+		if err := resolver.Terminate(10 * time.Second); err != nil {
+			t.Errorf("stopping the resolver: %v", err)
+		}
+	})
+	return address
+}
+
+// dnsAwaitAnswer wants an address or NXDOMAIN for SERVICE.NAMESPACE, over both protocols.
+func dnsAwaitAnswer(t *testing.T, resolver, name, want string) {
+	t.Helper()
+	for _, network := range []string{"udp", "tcp"} {
+		framework.Eventually(t, fmt.Sprintf("%s is %s over %s", name, want, network), func() error {
+			reply, _, err := (&dns.Client{Net: network}).Exchange(new(dns.Msg).SetQuestion(name+".svc.cluster.local.", dns.TypeA), resolver)
+			if err != nil {
+				return err
+			}
+			got := dns.RcodeToString[reply.Rcode]
+			if len(reply.Answer) > 0 {
+				got = dns.Field(reply.Answer[0], 1)
+			}
+			if got != want {
+				return fmt.Errorf("got %s", got)
+			}
+			return nil
+		})
+	}
+}
+
+func dnsAwaitClusterIP(t *testing.T, cluster *framework.Cluster, namespace, name string) string {
+	t.Helper()
+	var service *corev1.Service
+	framework.Eventually(t, "the Service "+name+" exists", func() (err error) {
+		service, err = cluster.Kube.CoreV1().Services(namespace).Get(t.Context(), name, metav1.GetOptions{})
+		return err
+	})
+	return service.Spec.ClusterIP
+}
+
+// dnsAddService makes a Service db in a new namespace, and returns its copy's address.
+func dnsAddService(t *testing.T, target *framework.Target, tenant *framework.Workspace, namespace string) string {
+	t.Helper()
+	tenant.Kubectl("create", "namespace", namespace)
+	tenant.Kubectl("create", "service", "clusterip", "db", "--tcp=5432", "--namespace="+namespace)
+	return dnsAwaitClusterIP(t, target.Cluster, target.DownstreamNamespace(tenant, namespace), "db")
+}
+
+func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
+	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+		target := env.Register(framework.TargetOptions{})
+		target.StartSyncer(framework.SyncerOptions{})
+		alice, bob := env.NewTenant(), env.NewTenant()
+		aliceDB, bobDB := dnsAddService(t, target, alice, "shop"), dnsAddService(t, target, bob, "shop")
+
+		alice.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
+		resolver := dnsStartResolver(t, env, dnsAwaitDeployment(t, target, alice))
+		apiAwaitField(t, env.Cluster.Client, target.DownstreamNamespace(alice, "shop"), "deployment/web",
+			"{..dnsConfig.nameservers[0]} {..dnsConfig.searches[0]}",
+			dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), target.DNSID(alice.Cluster))+" shop.svc.cluster.local")
+		dnsAwaitAnswer(t, resolver, "db.shop", aliceDB)
+		dnsAwaitAnswer(t, resolver, "db."+target.DownstreamNamespace(bob, "shop"), "NXDOMAIN")
+		dnsAwaitAnswer(t, resolver, "kubernetes.default", "NXDOMAIN")
+		dnsAwaitAnswer(t, resolver, "db.later", dnsAddService(t, target, alice, "later"))
+
+		if objects := env.Cluster.Kubectl("get", "services,deployments", "-n", target.Namespace()); strings.Contains(objects, target.DNSID(bob.Cluster)) {
+			t.Errorf("a workspace without pods has a resolver:\n%s", objects)
+		}
+		bob.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
+		dnsAwaitAnswer(t, dnsStartResolver(t, env, dnsAwaitDeployment(t, target, bob)), "db.shop", bobDB)
+	})
+}
+
+func TestResolverIsRestrictedRepairedAndReleased(t *testing.T) {
+	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+		target := env.Register(framework.TargetOptions{StockPlugin: env.IsV011()})
+		env.Cluster.Kubectl("label", "--overwrite", "namespace", target.Namespace(), "pod-security.kubernetes.io/enforce=restricted")
+		target.StartSyncer(framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s"}})
+		tenant := env.NewTenant()
+		tenant.Kubectl("create", "deployment", "web", "--image=example.com/web")
+		name := dnsAwaitDeployment(t, target, tenant).Name
+		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "deployment/"+name, "{.status.readyReplicas}", "1")
+		address := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), name)
+
+		const kinds = "service,configmap,serviceaccount,role,rolebinding,deployment"
+		env.Cluster.Kubectl("delete", kinds, name, "--namespace="+target.Namespace(), "--wait=false")
+		framework.Eventually(t, "every object is back", func() error {
+			_, err := env.Cluster.TryKubectl("get", kinds, name, "--namespace="+target.Namespace())
+			return err
+		})
+		if again := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), name); again != address {
+			t.Errorf("the resolver moved from %s to %s", address, again)
+		}
+
+		env.Root().Kubectl("delete", "workspace", strings.TrimPrefix(tenant.Path, "root:"), "--wait=false")
+		framework.Eventually(t, "the resolver is gone", func() error {
+			if left := env.Cluster.Kubectl("get", kinds, name, "--namespace="+target.Namespace(), "--ignore-not-found", "--output=name"); left != "" {
+				return fmt.Errorf("left: %s", left)
+			}
+			return nil
+		})
+	})
+}
+
+func TestStockResolverIsAdoptedWithItsAddress(t *testing.T) {
+	framework.OnV011(t, func(t *testing.T, env *framework.Env) {
+		target := env.Register(framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}})
+		syncer := target.StartSyncer(framework.SyncerOptions{Stock: true})
+		framework.Eventually(t, "the stock syncer's imports are exported", func() error {
+			if resources := target.Get().Status.SyncedResources; len(resources) != 2 {
+				return fmt.Errorf("the target has %+v", resources)
+			}
+			return nil
+		})
+		tenant := env.NewWorkspace()
+		tenant.StockPlugin("bind", "compute", env.Location.Path, "--apiexports="+env.Location.Path+":kubernetes", "--timeout="+framework.Patience.String())
+		db := dnsAddService(t, target, tenant, "shop")
+		tenant.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
+		stock := dnsAwaitDeployment(t, target, tenant)
+		address := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), stock.Name)
+
+		syncer.Kill()
+		adopted := time.Now()
+		syncer.Options = framework.SyncerOptions{Flags: []string{"--dns-image=example.com/syncer:ours"}}
+		syncer.Start()
+		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "deployment/"+stock.Name, "{.metadata.uid} {..image}", string(stock.UID)+" example.com/syncer:ours")
+		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "service/"+stock.Name, "{.spec.clusterIP}", address)
+		dnsAwaitAnswer(t, dnsStartResolver(t, env, dnsAwaitDeployment(t, target, tenant)), "db.shop", db)
+
+		target.AwaitCondition(workload.ConditionAPIsImported, corev1.ConditionTrue, "")
+		if writes := syncer.Upstream.Requests(proxy.Match{Since: adopted, Resource: "apiresourceimports", Writes: true}); len(writes) > 0 {
+			t.Errorf("the stock imports were rewritten: %v", writes)
+		}
+	})
+}
