@@ -118,7 +118,7 @@ var statusless = []schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.Serv
 func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 	key := source.Key
 	report := translate.Report{
-		Key: key, Source: source.Object, Now: time.Now(),
+		Key: key, Source: source.Object, Now: time.Now(), Legacy: !c.config.Upstream.Writable(),
 		Problem: c.config.Problems.Get(key), Warning: c.config.Warnings.Get(key),
 	}
 	if c.config.Upstream.Finalizes(key.Resource) && !source.HasFinalizer(c.config.Finalizer) {

@@ -22,6 +22,8 @@ type Report struct {
 	// Problem and Warning are nil until judged; the source then keeps what it shows.
 	Problem, Warning *health.Problem
 	Now              time.Time
+	// Legacy is true on kcp v0.11, whose own export has the schemas of Kubernetes 1.24.
+	Legacy bool
 }
 
 // StatusPatch returns the merge patch that gives the source the status it should have.
@@ -37,6 +39,7 @@ func (r Report) status(previous kube.Map) kube.Map {
 		status = kube.Field[kube.Map](r.Copy, "status")
 		r.translateNames(status)
 		r.translateGenerations(status, previous)
+		r.dropUnknown(status)
 	}
 	if status == nil {
 		status = kube.Map{}
@@ -47,6 +50,20 @@ func (r Report) status(previous kube.Map) kube.Map {
 		r.setCondition(status, previous, workload.ConditionHealthy, r.Warning)
 	}
 	return status
+}
+
+// dropUnknown leaves out the fields that kcp v0.11 would prune. We may not read
+// its schemas, and would otherwise try to write them again after each restart.
+func (r Report) dropUnknown(status kube.Map) {
+	switch {
+	case !r.Legacy:
+	case r.Key.Resource == kube.Deployments:
+		delete(status, "terminatingReplicas")
+	case r.Key.Resource == kube.Services:
+		for _, ingress := range items(child(status, "loadBalancer"), "ingress") {
+			delete(ingress, "ipMode")
+		}
+	}
 }
 
 // hasConditions is false for the kinds known to have none. A custom resource may or may not.

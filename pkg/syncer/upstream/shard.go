@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -28,7 +29,12 @@ type apiFeed struct {
 	api      API
 	reporter watch.Reporter
 	stop     func()
+	// expected is when kcp last had a good reason not to serve the API. Only the feed's goroutine uses it.
+	expected time.Time
 }
+
+// routeLag is how long kcp gets to serve an API that is new or newly bound, before that counts as a fault.
+const routeLag = 15 * time.Second
 
 func (sh *Shard) feed(resource schema.GroupResource) *apiFeed {
 	sh.mu.RLock()
@@ -82,7 +88,7 @@ func (sh *Shard) retire(resource schema.GroupResource, feed *apiFeed) {
 
 func (sh *Shard) newFeed(api API) *apiFeed {
 	resource := api.Resource
-	feed := &apiFeed{api: api, reporter: watch.Reporter{Board: sh.sources.board, What: resource.String(), Server: sh.router.Client.URL}}
+	feed := &apiFeed{api: api, expected: time.Now(), reporter: watch.Reporter{Board: sh.sources.board, What: resource.String(), Server: sh.router.Client.URL}}
 	feed.Feed = watch.NewFeed(watch.Config{
 		Client: sh.router.Client, Cluster: kube.AllClusters,
 		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {
@@ -103,13 +109,11 @@ func (sh *Shard) newFeed(api API) *apiFeed {
 
 func (sh *Shard) changed(resource schema.GroupResource, change watch.Change) {
 	key := change.Latest().Key(resource)
-	if namespaces := sh.feed(kube.Namespaces); resource == kube.Namespaces && namespaces != nil {
-		switch count := len(namespaces.List(key.Cluster, "")); {
-		case count == 0:
-			sh.router.Mapper.Forget(key.Cluster)
-		case change.Old == nil && !change.Listed:
-			sh.retryUnbound()
-		}
+	if !change.Listed && change.New != nil && (resource == kube.APIBindings || resource == kube.Namespaces && change.Old == nil) {
+		sh.retryUnbound()
+	}
+	if feed := sh.feed(resource); resource == kube.Namespaces && feed != nil && len(feed.List(key.Cluster, "")) == 0 {
+		sh.router.Mapper.Forget(key.Cluster)
 	}
 	sh.sources.emit(Event{Key: key, Change: change})
 }
@@ -131,9 +135,12 @@ func (sh *Shard) health(resource schema.GroupResource, feed *apiFeed, err error)
 		feed.reporter.Report(nil)
 		sh.router.Gates.Hurry(sh.router.Client.URL, resource)
 		sh.sources.emitAPI(resource)
-	case feed.unbound():
+	case sh.unbound(feed):
+		feed.expected = time.Now()
 		feed.reporter.Stopped()
 		sh.sources.emitAPI(resource)
+	case retry.Classify(err) == retry.RouteMissing && feed.Len() == 0 && time.Since(feed.expected) < routeLag:
+		feed.reporter.Starting()
 	default:
 		issue := feed.reporter.Issue(err)
 		if retry.Classify(err) == retry.Unauthorized && len(sh.sources.Shards()) > 1 {
@@ -144,20 +151,24 @@ func (sh *Shard) health(resource schema.GroupResource, feed *apiFeed, err error)
 	}
 }
 
-// unbound reports whether the feed fails only because no workspace on the shard
-// has bound its API. kcp then lists the kind in discovery and answers a list
-// with a 404 Status; a plain-text 404 is from a virtual workspace that lacks it.
-func (f *apiFeed) unbound() bool {
-	err := f.Err()
-	status, _ := kube.StatusOf(err)
-	plainText := status.Details != nil && len(status.Details.Causes) > 0 && status.Details.Causes[0].Type == metav1.CauseTypeUnexpectedServerResponse
-	return retry.Classify(err) == retry.RouteMissing && !errors.Is(err, retry.ErrNotServed) && !plainText && f.Len() == 0
+// unbound reports whether a feed fails only because no workspace on the shard
+// has bound its API. kcp then has the kind in discovery, but no route for a list.
+func (sh *Shard) unbound(feed *apiFeed) bool {
+	err := feed.Err()
+	if retry.Classify(err) != retry.RouteMissing || errors.Is(err, retry.ErrNotServed) || feed.Len() > 0 {
+		return false
+	}
+	if bindings := sh.feed(kube.APIBindings); bindings != nil {
+		return bindings.Synced() && bindings.Err() == nil && bindings.Len() == 0
+	}
+	// kcp v0.11 shows no bindings. It relays a Status in this case, and plain text when it is at fault.
+	return !apierrors.IsUnexpectedServerError(err)
 }
 
 // Current reports whether the shard's cache of an API is complete and kept up to date.
 func (sh *Shard) Current(resource schema.GroupResource) bool {
 	feed := sh.feed(resource)
-	return feed != nil && (feed.Synced() && feed.Err() == nil || feed.unbound())
+	return feed != nil && (feed.Synced() && feed.Err() == nil || sh.unbound(feed))
 }
 
 // Mapping returns the API as it was last listed, if it has been.
