@@ -16,6 +16,7 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
 	"github.com/syncer/syncer/pkg/syncer/dns"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
 )
 
@@ -113,7 +114,9 @@ func (s *session) addDNS(moved func(cluster string)) (func(context.Context, stri
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if names := s.copies.NamespacesOf(event.Key.Cluster); len(names) > 0 {
+		// A namespace that somebody deleted in the cluster is about to be made again.
+		source, found := s.sources.Get(event.Key)
+		if names := s.copies.NamespacesOf(event.Key.Cluster); len(names) > 0 || found && s.upstream.State(source) == upstream.Active {
 			resolvers.SetNamespaces(event.Key.Cluster, names)
 		} else {
 			resolvers.Release(event.Key.Cluster)

@@ -118,7 +118,7 @@ func dnsAddService(t *testing.T, target *framework.Target, tenant *framework.Wor
 
 func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{})
+		target := env.Register(framework.TargetOptions{Lean: true})
 		target.StartSyncer(framework.SyncerOptions{})
 		alice, bob := env.NewTenant(), env.NewTenant()
 		aliceDB, bobDB := dnsAddService(t, target, alice, "shop"), dnsAddService(t, target, bob, "shop")
@@ -143,7 +143,7 @@ func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
 
 func TestResolverIsRestrictedRepairedAndReleased(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{StockPlugin: env.IsV011()})
+		target := env.Register(framework.TargetOptions{StockPlugin: env.IsV011(), Lean: !env.IsV011()})
 		env.Cluster.Kubectl("label", "--overwrite", "namespace", target.Namespace(), "pod-security.kubernetes.io/enforce=restricted")
 		target.StartSyncer(framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s"}})
 		tenant := env.NewTenant()

@@ -62,7 +62,7 @@ func (s *apiScene) install(versions ...apiVersion) {
 
 func (s *apiScene) startSyncer() {
 	s.t.Helper()
-	s.target = s.env.Register(framework.TargetOptions{Resources: []string{s.widgets()}})
+	s.target = s.env.Register(framework.TargetOptions{Lean: true, Resources: []string{s.widgets()}})
 	s.syncer = s.target.StartSyncer(framework.SyncerOptions{})
 }
 
@@ -159,7 +159,7 @@ func TestImportedSchemasKeepEveryKindOfValue(t *testing.T) {
 
 func TestRecursiveTypeIsImportedAsFreeForm(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{})
+		target := env.Register(framework.TargetOptions{Lean: true})
 		syncer := target.NewSyncer(framework.SyncerOptions{})
 		const field, cycle = `"progressDeadlineSeconds":{`, `"again":{"$ref":"#/components/schemas/io.k8s.api.apps.v1.DeploymentSpec"},`
 		syncer.Downstream.Add(proxy.Rule{Match: proxy.Match{OpenAPI: true}, Action: proxy.Rewrite(func(_ proxy.Request, body []byte) []byte {

@@ -280,7 +280,7 @@ func TestPluginBindKeepsTheSelectorAndRenewsClaims(t *testing.T) {
 
 func TestPluginBindReturnsOnceTheAPIsWork(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		env.Register(framework.TargetOptions{Resources: []string{"jobs"}}).StartSyncer(framework.SyncerOptions{})
+		env.Register(framework.TargetOptions{Lean: true, Resources: []string{"jobs"}}).StartSyncer(framework.SyncerOptions{})
 		tenant := env.NewTenant()
 		tenant.Kubectl("create", "deployment", "web", "--image=nginx")
 		tenant.Kubectl("create", "job", "once", "--image=busybox")
@@ -304,7 +304,7 @@ type detachScene struct {
 const otherFinalizer = "example.com/other"
 
 func newDetachScene(t *testing.T, env *framework.Env) *detachScene {
-	s := &detachScene{t: t, target: env.Register(framework.TargetOptions{Resources: []string{"jobs"}})}
+	s := &detachScene{t: t, target: env.Register(framework.TargetOptions{Lean: true, Resources: []string{"jobs"}})}
 	s.syncer = s.target.StartSyncer(framework.SyncerOptions{})
 	s.tenant = env.NewTenant()
 	s.tenant.Kubectl("create", "deployment", "web", "--image=nginx")
@@ -360,7 +360,7 @@ func TestPluginDetachOrphansForALaterSync(t *testing.T) {
 		s.requireReleased()
 		s.syncer.Stop()
 
-		s.target = env.Register(framework.TargetOptions{Resources: []string{"jobs"}})
+		s.target = env.Register(framework.TargetOptions{Lean: true, Resources: []string{"jobs"}})
 		s.target.StartSyncer(framework.SyncerOptions{})
 		s.tenant.Kubectl("scale", "deployment/web", "--replicas=2")
 		s.tenant.Kubectl("wait", "deployment/web", "--for=jsonpath={.status.readyReplicas}=2", "--timeout=3m")

@@ -47,10 +47,11 @@ type scene struct {
 }
 
 type sceneOptions struct {
-	// resources are synced besides the defaults.
-	resources []string
-	target    framework.TargetOptions
-	syncer    framework.SyncerOptions
+	// resources are synced besides Deployments and Services or, with allDefaults, besides the plugin's defaults.
+	resources   []string
+	allDefaults bool
+	target      framework.TargetOptions
+	syncer      framework.SyncerOptions
 }
 
 func newScene(t *testing.T, env *framework.Env, options sceneOptions) *scene {
@@ -65,6 +66,7 @@ func newScene(t *testing.T, env *framework.Env, options sceneOptions) *scene {
 func prepareScene(t *testing.T, env *framework.Env, options sceneOptions) *scene {
 	t.Helper()
 	options.target.Resources = append(options.target.Resources, options.resources...)
+	options.target.Lean = !options.allDefaults && !options.target.StockPlugin
 	s := &scene{t: t, env: env, target: env.Register(options.target)}
 	s.syncer = s.target.NewSyncer(options.syncer)
 	return s

@@ -65,8 +65,10 @@ func (e *Env) startKCP(generation servers.Generation, needs []Need) {
 	case slices.Contains(needs, PrivateKCP):
 		e.KCP, err = servers.StartKCP(e.t.Context(), generation, dir)
 	default:
-		e.KCP, err = run.servers.KCP(generation)
+		var giveBack func()
+		e.KCP, giveBack, err = run.servers.BorrowKCP(generation)
 		Must(e.t, err)
+		e.t.Cleanup(giveBack)
 		return
 	}
 	Must(e.t, err)

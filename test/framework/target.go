@@ -21,6 +21,9 @@ type TargetOptions struct {
 	// Name defaults to "west".
 	Name      string
 	Resources []string
+	// Lean replaces the default resources by Deployments and Services. Each API
+	// costs kcp seconds of CPU, and memory that it never gives back.
+	Lean bool
 	// APIExports, on kcp v0.11, replaces the default root:compute:kubernetes.
 	// Empty but not nil, it leaves only the location's own export.
 	APIExports []string
@@ -36,6 +39,9 @@ type TargetOptions struct {
 
 func (o TargetOptions) args(file string) []string {
 	args := []string{"sync", o.Name, "--syncer-image=example.com/syncer:test", "--output-file=" + file}
+	if o.Lean {
+		args = append(args, "--replace-resources", "--resources=deployments.apps,services")
+	}
 	if len(o.Resources) > 0 {
 		args = append(args, "--resources="+strings.Join(o.Resources, ","))
 	}

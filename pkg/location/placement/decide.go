@@ -57,13 +57,22 @@ func decide(r request, targets []candidate, now time.Time) workload.Placement {
 	}
 	matching := slices.DeleteFunc(slices.Clone(targets), func(c candidate) bool { return !selector.Matches(labels.Set(c.Labels)) })
 	if on >= 0 && selector.Matches(labels.Set(targets[on].Labels)) && !targets[on].draining(now) {
-		return r.current
+		return workload.Placement{Target: r.current.Target}
 	}
 	open := slices.DeleteFunc(slices.Clone(matching), func(c candidate) bool { return !c.schedulable(now) })
 	if len(open) == 0 {
-		return workload.Placement{Reason: whyNone(r.selector, len(targets), len(matching))}
+		none := workload.Placement{Reason: whyNone(r.selector, len(targets), len(matching))}
+		// Its target is leaving or has left, maybe with the copies still running. Should it
+		// register again, it must not find an order to remove them.
+		if on < 0 || targets[on].Annotations[workload.AnnotationDetach] != "" {
+			none.Target = r.current.Target
+		}
+		return none
 	}
 	best := slices.MinFunc(open, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.load, b.load), strings.Compare(a.Name, b.Name)) })
+	if again := slices.IndexFunc(open, func(c candidate) bool { return r.current.Target != nil && c.Name == r.current.Target.Name }); again >= 0 {
+		best = open[again]
+	}
 	grant := best.Identity().Grant(r.cluster, r.uid)
 	return workload.Placement{Target: &grant}
 }

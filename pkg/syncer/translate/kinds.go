@@ -27,6 +27,11 @@ func adaptKind(in Input, object kube.Map) error {
 		allocatedOf(in.Source).removeFrom(spec)
 	case kube.Claims:
 		allocatedOf(in.Source).removeFrom(spec)
+	case kube.Deployments:
+		// kcp fills this default in, but does not take it out again when the type changes.
+		if strategy := child(spec, "strategy"); text(strategy, "type") == "Recreate" {
+			delete(strategy, "rollingUpdate")
+		}
 	case kube.Jobs:
 		adaptJob(in.Source, object)
 	case kube.Ingresses:

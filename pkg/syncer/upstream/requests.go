@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -150,7 +151,12 @@ func (s Source) RemoveFinalizer(ctx context.Context, finalizer string) error {
 		return nil
 	}
 	others := slices.DeleteFunc(slices.Clone(s.Finalizers), func(f string) bool { return f == finalizer })
+	patch := s.finalizerPatch(others)
+	if s.DeletionTimestamp == nil && s.DeletionGracePeriodSeconds != nil {
+		// Only kcp v0.11 hides a deletion, and it lets go of an object only if our request admits to one.
+		patch["metadata"].(kube.Map)["deletionTimestamp"] = metav1.Now()
+	}
 	// The answer is not recorded: it may be of an object that no longer exists or that we may no longer see.
-	_, err := s.patch(ctx, s.finalizerPatch(others), false)
+	_, err := s.patch(ctx, patch, false)
 	return err
 }

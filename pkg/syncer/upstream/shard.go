@@ -34,7 +34,7 @@ type apiFeed struct {
 }
 
 // routeLag is how long kcp gets to serve an API that is new or newly bound, before that counts as a fault.
-const routeLag = 15 * time.Second
+const routeLag = 30 * time.Second
 
 func (sh *Shard) feed(resource schema.GroupResource) *apiFeed {
 	sh.mu.RLock()
@@ -68,7 +68,7 @@ func (sh *Shard) follow(ctx context.Context, apis map[schema.GroupResource]API) 
 	}
 	for _, feed := range changed {
 		sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
-		feed.Relist()
+		feed.Retry()
 	}
 	for _, feed := range added {
 		sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
@@ -109,7 +109,7 @@ func (sh *Shard) newFeed(api API) *apiFeed {
 
 func (sh *Shard) changed(resource schema.GroupResource, change watch.Change) {
 	key := change.Latest().Key(resource)
-	if !change.Listed && change.New != nil && (resource == kube.APIBindings || resource == kube.Namespaces && change.Old == nil) {
+	if !change.Listed && change.New != nil && change.Old == nil && (resource == kube.APIBindings || resource == kube.Namespaces) {
 		sh.retryUnbound()
 	}
 	if feed := sh.feed(resource); resource == kube.Namespaces && feed != nil && len(feed.List(key.Cluster, "")) == 0 {
@@ -159,7 +159,10 @@ func (sh *Shard) unbound(feed *apiFeed) bool {
 		return false
 	}
 	if bindings := sh.feed(kube.APIBindings); bindings != nil {
-		return bindings.Synced() && bindings.Err() == nil && bindings.Len() == 0
+		sh.mu.RLock()
+		unbound := feed.api.Unbound
+		sh.mu.RUnlock()
+		return bindings.Synced() && bindings.Err() == nil && (unbound || bindings.Len() == 0)
 	}
 	// kcp v0.11 shows no bindings. It relays a Status in this case, and plain text when it is at fault.
 	return !apierrors.IsUnexpectedServerError(err)

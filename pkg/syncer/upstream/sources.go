@@ -23,6 +23,8 @@ type API struct {
 	Version string
 	// Revision restarts the watch when it changes, because the API's shape has.
 	Revision string
+	// Unbound is true when no workspace is known to have bound the API yet.
+	Unbound bool
 	// Copied is false for a kind that is only consulted, such as namespaces.
 	Copied bool
 }

@@ -33,7 +33,7 @@ func (s *Server) launch() (err error) {
 	if !s.process.Running() {
 		// Servers spend much of their time collecting garbage; memory is cheaper.
 		config := s.config
-		config.Env = append([]string{"GOGC=200"}, config.Env...)
+		config.Env = append([]string{"GOGC=100"}, config.Env...)
 		s.process, err = process.Start(config)
 	}
 	return err

@@ -17,6 +17,9 @@ type Set struct {
 
 	mu      sync.Mutex
 	closers []func()
+	// renew is nil for servers that belong to another process.
+	renew  func(Generation) *shift
+	shifts map[Generation]*shift
 }
 
 // state is what another process needs to use a Set.
@@ -32,6 +35,13 @@ func NewSet(ctx context.Context, dir string) *Set {
 		s.kcp[generation] = lazily(s, func() (*KCP, error) {
 			return StartKCP(ctx, generation, filepath.Join(dir, "kcp-"+string(generation)))
 		})
+	}
+	s.shifts = map[Generation]*shift{}
+	started := 0
+	s.renew = func(generation Generation) *shift {
+		started++
+		dir := filepath.Join(dir, fmt.Sprintf("kcp-%s-%d", generation, started))
+		return &shift{kcp: lazily(s, func() (*KCP, error) { return StartKCP(ctx, generation, dir) })}
 	}
 	s.cluster = lazily(s, func() (*Cluster, error) { return StartCluster(ctx, filepath.Join(dir, "cluster")) })
 	return s

@@ -75,8 +75,8 @@ func (u *Upstream) sourceChanged(event upstream.Event) {
 	case key.Resource == kube.APIBindings:
 		if u.bindingChanged(event) {
 			sources.Touch(append(sources.List(kube.Namespaces, key.Cluster, ""), sources.All(key.Cluster, "")...))
-			u.wake()
 		}
+		u.wake()
 	case key.Resource == kube.Namespaces && u.placement(event.Old) != u.placement(event.New):
 		sources.Touch(slices.DeleteFunc(sources.All(key.Cluster, ""), func(s upstream.Source) bool { return homeOf(s.Key).Name != key.Name }))
 	}

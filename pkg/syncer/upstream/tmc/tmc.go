@@ -35,6 +35,7 @@ type Config struct {
 // Upstream implements upstream.Upstream.
 type Upstream struct {
 	config  Config
+	hold    string
 	changed chan struct{}
 
 	mu sync.Mutex
@@ -64,6 +65,7 @@ func Detect(ctx context.Context, client kube.Client, t *workload.SyncTarget) (bo
 func New(config Config) *Upstream {
 	u := &Upstream{config: config, changed: make(chan struct{}, 1)}
 	current := config.Target.Current()
+	u.hold = workload.AnnotationHoldPrefix + current.Identity().Key()
 	u.unaccepted = unaccepted(current)
 	if (u.unaccepted != "") != (current.Condition(workload.ConditionAPIsCompatible).Status == "False") {
 		u.verdictsAt = time.Now() // It changed while we were away.
@@ -107,23 +109,28 @@ func (u *Upstream) Run(ctx context.Context) {
 			urls = append(urls, vw.SyncerURL)
 		}
 		u.config.Sources.Follow(ctx, urls, u.apis(t))
-		issues.Replace(targetIssues(t, u.settling()))
+		issues.Replace(targetIssues(t, u.settling(t)))
 		select {
 		case <-ctx.Done():
 			return
 		case <-u.changed:
-		case <-time.After(verdictSettle):
+		case <-time.After(time.Second):
 		}
 	}
 }
 
-// verdictSettle is how long kcp gets to judge new imports. Until they exist it calls every API incompatible.
-const verdictSettle = 5 * time.Second
+// How long kcp gets to judge changed imports, and a new target's first ones.
+// Until those exist it calls every API incompatible.
+const (
+	verdictSettle      = 3 * time.Second
+	firstVerdictSettle = 30 * time.Second
+)
 
-func (u *Upstream) settling() bool {
+func (u *Upstream) settling(t *workload.SyncTarget) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return time.Since(u.verdictsAt) < verdictSettle
+	first := t.Condition(workload.ConditionAPIsCompatible).Status == ""
+	return time.Since(u.verdictsAt) < verdictSettle || first && time.Since(u.verdictsAt) < firstVerdictSettle
 }
 
 func targetIssues(t *workload.SyncTarget, settling bool) map[string]health.Issue {
@@ -145,6 +152,9 @@ func targetIssues(t *workload.SyncTarget, settling bool) map[string]health.Issue
 					"kcp places no workspace that binds it here; what runs is kept until this is fixed or the target is drained", r.GroupResource(), r.State),
 			}
 		}
+	}
+	if len(t.Status.SyncedResources) == 0 {
+		issues["resources"] = health.Issue{Condition: workload.ConditionAPIsCompatible, Pending: true}
 	}
 	return issues
 }
@@ -175,6 +185,10 @@ func (u *Upstream) apis(t *workload.SyncTarget) []upstream.API {
 // comes with a grace period.
 func (u *Upstream) State(source upstream.Source) upstream.State {
 	switch {
+	case source.DeletionTimestamp == nil && source.DeletionGracePeriodSeconds != nil && source.Namespace == "" &&
+		source.Key.Resource != kube.Namespaces && source.Annotations[u.hold] == "":
+		// kcp marks no cluster-scoped kind but volumes for removal, so the grace period is all we see.
+		return upstream.Deleting
 	case source.DeletionTimestamp == nil && u.config.Target.Detach() != "":
 		return upstream.Idle
 	case source.DeletionTimestamp == nil:
