@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -130,10 +131,19 @@ func Apply(ctx context.Context, c Client, ref Ref, object Map) (*Object, error) 
 // Delete removes the object with that UID and no namesake. Its dependents
 // follow in the background; by default a Job would leave its pods running.
 func Delete(ctx context.Context, c Client, ref Ref, uid types.UID) error {
+	return remove(ctx, c, ref, metav1.Preconditions{UID: &uid})
+}
+
+// DeleteUnchanged is Delete, and fails with a conflict if the object has changed since it was read.
+func DeleteUnchanged(ctx context.Context, c Client, ref Ref, object *Object) error {
+	return remove(ctx, c, ref, metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion})
+}
+
+func remove(ctx context.Context, c Client, ref Ref, preconditions metav1.Preconditions) error {
 	policy := metav1.DeletePropagationBackground
 	body, err := json.Marshal(metav1.DeleteOptions{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
-		Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &policy,
+		Preconditions: &preconditions, PropagationPolicy: &policy,
 	})
 	if err != nil {
 		return err
@@ -252,6 +262,12 @@ func responseError(method string, resp *http.Response) error {
 		return apierrors.NewGenericServerResponse(resp.StatusCode, method, schema.GroupResource{}, "", text, int(retryAfter), true)
 	}
 	status.Code = int32(resp.StatusCode)
+	if status.Details != nil {
+		// kcp relays this cause from the server behind it. Here it means that the answer itself was no Status.
+		status.Details.Causes = slices.DeleteFunc(status.Details.Causes, func(c metav1.StatusCause) bool {
+			return c.Type == metav1.CauseTypeUnexpectedServerResponse
+		})
+	}
 	if retryAfter > 0 {
 		if status.Details == nil {
 			status.Details = &metav1.StatusDetails{}
