@@ -18,6 +18,8 @@ const (
 	// probeSpacing separates the probes of one API across workspaces. A probe is
 	// at most a discovery and a request, which keeps an outage under one a second.
 	probeSpacing = 2500 * time.Millisecond
+	// workingMemory is how long a success in one workspace shows that others fail for reasons of their own.
+	workingMemory = time.Minute
 	// failingObjects is how many objects must fail in a row with a server error
 	// before the fault counts as the API's and not as theirs.
 	failingObjects = 3
@@ -49,6 +51,12 @@ func (s Scope) String() string {
 
 // api is the same for the scopes of one API in all workspaces.
 func (s Scope) api() Scope { return Scope{Server: s.Server, Resource: s.Resource} }
+
+// everywhere is the same for one operation on one API in all workspaces.
+func (s Scope) everywhere() Scope {
+	s.Cluster = ""
+	return s
+}
 
 // Parked is the error of a request whose scope is failing. A Queue keeps its
 // key until the scope works again.
@@ -90,12 +98,14 @@ type Gates struct {
 	mu        sync.Mutex
 	gates     map[Scope]*gate
 	nextProbe map[Scope]time.Time
+	// worked holds when each operation last succeeded in any workspace.
+	worked map[Scope]time.Time
 }
 
 // NewGates returns open gates. report is told when a scope closes, and with a
 // nil error when it opens. It must not call back.
 func NewGates(side string, report func(Scope, error)) *Gates {
-	return &Gates{side: side, report: report, gates: map[Scope]*gate{}, nextProbe: map[Scope]time.Time{}}
+	return &Gates{side: side, report: report, gates: map[Scope]*gate{}, nextProbe: map[Scope]time.Time{}, worked: map[Scope]time.Time{}}
 }
 
 // Do runs request, which is about the named object, unless its scope or server is failing.
@@ -125,6 +135,7 @@ func (g *Gates) Do(ctx context.Context, scope Scope, object string, request func
 		return g.close(scope, err, probes[scope] != nil)
 	}
 	if class != Failing {
+		g.noteWorking(scope)
 		g.succeed(scope, probes[scope] != nil)
 	}
 	return err
@@ -184,7 +195,9 @@ func (g *Gates) close(scope Scope, cause error, probe bool) error {
 }
 
 // probeTime exempts a first failure from the spacing, so that a blip in one
-// workspace does not queue behind the lasting faults of others.
+// workspace does not queue behind the lasting faults of others. While the
+// operation works nowhere it is one outage, and each probe stands for all
+// workspaces. Otherwise each needs its own, at least every MaxDelay.
 func (g *Gates) probeTime(scope Scope, delay time.Duration, failures int) time.Time {
 	now := time.Now()
 	due := now.Add(delay)
@@ -192,10 +205,22 @@ func (g *Gates) probeTime(scope Scope, delay time.Duration, failures int) time.T
 		return due
 	}
 	if next := g.nextProbe[scope.api()]; next.After(due) {
-		due = now.Add(min(next.Sub(now), MaxDelay))
+		due = next
+	}
+	if now.Sub(g.worked[scope.everywhere()]) < workingMemory {
+		due = now.Add(min(due.Sub(now), MaxDelay))
 	}
 	g.nextProbe[scope.api()] = due.Add(probeSpacing)
 	return due
+}
+
+// noteWorking brings forward the probes that were spread out for one outage.
+func (g *Gates) noteWorking(scope Scope) {
+	now := time.Now()
+	if now.Sub(g.worked[scope.everywhere()]) >= workingMemory && g.nextProbe[scope.api()].Sub(now) > MaxDelay {
+		g.hurry(func(other Scope) bool { return other.api() == scope.api() })
+	}
+	g.worked[scope.everywhere()] = now
 }
 
 // succeed lets only a probe open a closed gate: an older request proves nothing.

@@ -48,6 +48,13 @@ func (q *Queue) Add(key kube.Key, priority Priority) {
 	q.keys.Add(key)
 }
 
+// Waiting reports whether a key is backing off after a failure.
+func (q *Queue) Waiting(key kube.Key) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.failures[key] > 0
+}
+
 // Run reconciles keys until ctx ends, and returns when all workers have.
 func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Context, kube.Key) error) {
 	var wg sync.WaitGroup

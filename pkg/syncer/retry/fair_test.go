@@ -1,0 +1,78 @@
+package retry
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/syncer/syncer/internal/kube"
+)
+
+func fill(q *Queue, cluster string, count int, priority Priority) {
+	for i := range count {
+		q.Add(kube.Key{Cluster: cluster, Name: fmt.Sprint(i)}, priority)
+	}
+}
+
+func drain(q *Queue) (keys []kube.Key) {
+	for q.keys.Len() > 0 {
+		key, _ := q.keys.Get()
+		q.keys.Done(key)
+		keys = append(keys, key)
+	}
+	return keys
+}
+
+func position(keys []kube.Key, cluster string) int {
+	return slices.IndexFunc(keys, func(key kube.Key) bool { return key.Cluster == cluster })
+}
+
+func TestWorkspacesTakeTurns(t *testing.T) {
+	q := NewQueue("test")
+	fill(q, "busy", 1000, Fresh)
+	fill(q, "quiet", 1, Fresh)
+	if at := position(drain(q), "quiet"); at != 1 {
+		t.Errorf("the quiet workspace came at %d", at)
+	}
+}
+
+func TestFreshEditOvertakesItsOwnBacklog(t *testing.T) {
+	q := NewQueue("test")
+	fill(q, "busy", 1000, Backlog)
+	edited := kube.Key{Cluster: "busy", Name: "999"}
+	q.Add(edited, Fresh)
+	if keys := drain(q); keys[0] != edited || len(keys) != 1000 {
+		t.Errorf("of %d keys the first is %v", len(keys), keys[0])
+	}
+}
+
+func TestFreshWorkCannotStarveTheBacklog(t *testing.T) {
+	q := NewQueue("test")
+	fill(q, "old", 1, Backlog)
+	fill(q, "busy", 1000, Fresh)
+	if at := position(drain(q), "old"); at >= backlogShare {
+		t.Errorf("the backlog came at %d", at)
+	}
+}
+
+func TestEveryAddedKeyComesOutOnce(t *testing.T) {
+	random, q, waiting := rand.New(rand.NewPCG(1, 2)), NewQueue("test"), map[kube.Key]bool{}
+	for range 20_000 {
+		if random.IntN(2) == 0 {
+			key := kube.Key{Cluster: fmt.Sprint(random.IntN(4)), Name: fmt.Sprint(random.IntN(8))}
+			q.Add(key, Priority(random.IntN(2)))
+			waiting[key] = true
+		} else if len(waiting) > 0 {
+			key, _ := q.keys.Get()
+			q.keys.Done(key)
+			if !waiting[key] {
+				t.Fatalf("%v came out again", key)
+			}
+			delete(waiting, key)
+		}
+		if q.keys.Len() != len(waiting) {
+			t.Fatalf("%d keys are queued, want %d", q.keys.Len(), len(waiting))
+		}
+	}
+}
