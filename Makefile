@@ -1,6 +1,6 @@
 GO ?= go
 TOOLS := bin/tools
-SERVER_TOOLS := $(addsuffix /.done,$(addprefix $(TOOLS)/,kube kwok kcp-v0.11.0 kcp-v0.26.0))
+SERVER_TOOLS := $(addsuffix /.done,$(addprefix $(TOOLS)/,kube kube-old kwok kcp-v0.11.0 kcp-v0.26.0))
 LINTER := $(TOOLS)/golangci-lint
 
 # End-to-end tests mostly wait, so many more than one per core can run at once.
@@ -46,6 +46,9 @@ servers: tools ## Keep test servers running; tests use them with TEST_SERVERS=.t
 
 $(TOOLS)/kube/.done: hack/kube-tools.sh
 	hack/kube-tools.sh
+
+$(TOOLS)/kube-old/.done: hack/kube-tools.sh
+	hack/kube-tools.sh old
 
 $(TOOLS)/%/.done: hack/tools/%/go.mod hack/tools/%/go.sum hack/build-tool.sh
 	hack/build-tool.sh $*

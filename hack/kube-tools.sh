@@ -3,6 +3,9 @@
 # come from the directory KUBE_BIN if that is set, else from conda-forge if a
 # conda client is installed, else from the projects' own releases.
 #
+# With the argument "old" it puts an older Kubernetes into bin/tools/kube-old,
+# for tests of clusters that differ. KUBE_OLD_BIN then stands for KUBE_BIN.
+#
 # KUBE_SOURCE=download skips conda. KUBE_URL, ETCD_URL and HELM_URL name mirrors.
 set -euo pipefail
 
@@ -15,6 +18,9 @@ programs=("${kube_programs[@]}" etcd helm)
 root=$(cd "$(dirname "$0")/.." && pwd)
 tools=${TOOLS_DIR:-$root/bin/tools}
 out=$tools/kube
+if [ "${1:-}" = old ]; then
+	kube_version=1.31.4 out=$tools/kube-old KUBE_BIN=${KUBE_OLD_BIN:-}
+fi
 
 fail() {
 	echo "kube-tools: $*" >&2
@@ -36,7 +42,7 @@ link_from() {
 }
 
 from_conda() {
-	local env=$tools/kube-env verb=create
+	local env=$out-env verb=create
 	[ -d "$env/conda-meta" ] && verb=install
 	echo "Installing Kubernetes $kube_version and Helm $helm_version from conda-forge."
 	"$1" "$verb" -y -q -p "$env" --override-channels -c conda-forge \

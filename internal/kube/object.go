@@ -43,6 +43,18 @@ func (k Key) NamespaceKey() Key {
 	return Key{Resource: Namespaces, Cluster: k.Cluster, Name: k.Namespace}
 }
 
+// Home returns the key of the namespace whose placement k follows. Cluster-scoped
+// objects follow the one namespace that every workspace has.
+func (k Key) Home() Key {
+	if k.Resource == Namespaces {
+		return k
+	}
+	if k.Namespace == "" {
+		k.Namespace = metav1.NamespaceDefault
+	}
+	return k.NamespaceKey()
+}
+
 // Map is the decoded JSON object of a kind that is known only at run time.
 type Map = map[string]any
 
@@ -55,6 +67,8 @@ type Object struct {
 	Cluster string
 	// Applied is the set of fields that the syncer's field manager holds, as FieldsV1 JSON.
 	Applied string
+	// Abridged is true when only the metadata was kept.
+	Abridged bool
 
 	applied unique.Handle[string] // Keeps Applied shared between objects of one shape.
 	fields  []field

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -83,7 +84,7 @@ func (o *listOptions) run(ctx context.Context, w *workspace) error {
 	case len(targets) == 0:
 		w.notef("No sync targets found in %s. `%s sync` registers one.", w.path, commandName)
 	default:
-		return w.printTable(targets, time.Now())
+		return w.printTable(targets, w.countNamespaces(ctx, targets), time.Now())
 	}
 	return nil
 }
@@ -106,9 +107,9 @@ func (o *listOptions) printDocument(w *workspace, items []unstructured.Unstructu
 	return err
 }
 
-func (c console) printTable(targets []*workload.SyncTarget, now time.Time) error {
+func (c console) printTable(targets []*workload.SyncTarget, namespaces map[string]string, now time.Time) error {
 	table := tabwriter.NewWriter(c.out, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "NAME\tSTATUS\tHEARTBEAT\tAGE\tLABELS")
+	fmt.Fprintln(table, "NAME\tSTATUS\tHEARTBEAT\tNAMESPACES\tFAILING APIS\tAGE\tLABELS")
 	var problems []string
 	for _, target := range targets {
 		heartbeat := "never"
@@ -116,7 +117,8 @@ func (c console) printTable(targets []*workload.SyncTarget, now time.Time) error
 			heartbeat = duration.HumanDuration(now.Sub(last.Time)) + " ago"
 		}
 		age := duration.HumanDuration(now.Sub(target.CreationTimestamp.Time))
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", target.Name, summarize(target, now), heartbeat, age, ownLabels(target))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
+			target.Name, summarize(target, now), heartbeat, cmp.Or(namespaces[target.Name], "<unknown>"), failingAPIs(target), age, ownLabels(target))
 		for _, condition := range target.Status.Conditions {
 			if condition.Status == corev1.ConditionFalse {
 				problems = append(problems, target.Name+": "+describe(condition))
@@ -130,6 +132,40 @@ func (c console) printTable(targets []*workload.SyncTarget, now time.Time) error
 		c.printf("\n%s", strings.Join(problems, "\n"))
 	}
 	return nil
+}
+
+// countNamespaces does without the counts if it must, since the rest of the table needs fewer rights.
+func (w *workspace) countNamespaces(ctx context.Context, targets []*workload.SyncTarget) map[string]string {
+	placed, err := w.placedNamespaces(ctx, targets)
+	if err != nil {
+		w.warnf("cannot count namespaces: %v", err)
+		return nil
+	}
+	counts := map[string]string{}
+	for _, target := range targets {
+		on, arriving := 0, 0
+		for _, namespace := range placed {
+			if namespace.isOn(target.Name) {
+				on++
+			} else if namespace.Names(target.Name) {
+				arriving++
+			}
+		}
+		if counts[target.Name] = strconv.Itoa(on); arriving > 0 {
+			counts[target.Name] += fmt.Sprintf(" (+%d)", arriving)
+		}
+	}
+	return counts
+}
+
+func failingAPIs(target *workload.SyncTarget) string {
+	var names []string
+	for _, resource := range target.Status.SyncedResources {
+		if resource.State != workload.ResourceAccepted {
+			names = append(names, resource.GroupResource().String())
+		}
+	}
+	return cmp.Or(strings.Join(sortedSet(names), ","), "<none>")
 }
 
 func summarize(target *workload.SyncTarget, now time.Time) string {

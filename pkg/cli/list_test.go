@@ -25,7 +25,7 @@ func TestProblemsAreListedWithoutControlCharacters(t *testing.T) {
 	target := &workload.SyncTarget{ObjectMeta: metav1.ObjectMeta{Name: "west"}}
 	target.Status.Conditions = []workload.Condition{{Type: "Syncing", Status: "False", Message: "bad\x1b[2J name\nmore"}}
 	var out strings.Builder
-	if err := (console{out: &out}).printTable([]*workload.SyncTarget{target}, time.Now()); err != nil {
+	if err := (console{out: &out}).printTable([]*workload.SyncTarget{target}, nil, time.Now()); err != nil {
 		t.Fatal(err)
 	}
 	if !strings.HasSuffix(out.String(), "\nwest: Syncing is False: bad [2J name\n") {

@@ -32,7 +32,7 @@ func uncordon(ctx context.Context, w *workspace, name string) error {
 		w.printf("%s already uncordoned", name)
 		return nil
 	}
-	if _, err := w.patchTarget(ctx, target, nil, fields{"unschedulable": false, "evictAfter": nil}); err != nil {
+	if _, err := w.patchTarget(ctx, target, fields{workload.AnnotationMovable: nil}, fields{"unschedulable": false, "evictAfter": nil}); err != nil {
 		return err
 	}
 	w.printf("%s uncordoned", name)

@@ -14,6 +14,8 @@ import (
 	"github.com/syncer/syncer/pkg/location/export"
 	"github.com/syncer/syncer/pkg/location/placement"
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
+	"github.com/syncer/syncer/pkg/syncer/arrival"
+	"github.com/syncer/syncer/pkg/syncer/coverage"
 	"github.com/syncer/syncer/pkg/syncer/dns"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -50,8 +52,14 @@ func (s *session) addImporter() error {
 		}
 		importer.SetExtraResources(resources)
 	}
-	s.monitor.Subscribe(followTarget)
-	followTarget()
+	if s.legacy {
+		s.monitor.Subscribe(followTarget)
+		followTarget()
+	} else {
+		s.add(coverage.New(coverage.Config{
+			Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Offer: importer.Offer,
+		}).Run)
+	}
 	s.add(func(ctx context.Context) {
 		defer issues.Drop()
 		// A detach removes the imports, and they must not come back.
@@ -167,7 +175,8 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 	if err != nil {
 		return err
 	}
-	placer := placement.New(placement.Config{Client: client, Location: location, Sources: s.sources, Board: s.board, Binding: current.Binding})
+	placer := placement.New(placement.Config{Client: client, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding})
+	s.add(arrival.New(arrival.Config{Sources: s.sources, Upstream: current, Cluster: s.copies, Problems: &s.problems, Identity: s.config.Target}).Run)
 	s.add(func(ctx context.Context) {
 		defer s.board.Drop(id)
 		defer issues.Drop()

@@ -14,6 +14,7 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/census"
+	"github.com/syncer/syncer/pkg/syncer/coverage"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/spec"
 	"github.com/syncer/syncer/pkg/syncer/status"
@@ -81,7 +82,7 @@ func (s *session) build() error {
 	config := s.config
 	s.parts = nil
 	s.sources = upstream.NewSources(s.capped(s.kcp), s.board)
-	s.copies = downstream.New(downstream.Config{Client: s.capped(s.cluster), Identity: config.Target, Board: s.board})
+	s.copies = downstream.New(downstream.Config{Client: s.capped(s.cluster), Identity: config.Target, Board: s.board, NeverServed: s.neverServed})
 	if err := s.addUpstream(); err != nil {
 		return err
 	}
@@ -110,6 +111,11 @@ func (s *session) build() error {
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Problems: &s.problems, Refused: &s.refused,
 	}).Run)
 	return nil
+}
+
+// neverServed is false on kcp v0.11, which shows us only the kinds that the target takes.
+func (s *session) neverServed(resource schema.GroupResource) bool {
+	return !s.legacy && s.upstream.Finalizes(resource) && coverage.NeverServed(s.monitor.Current(), resource)
 }
 
 func (s *session) addUpstream() error {

@@ -42,7 +42,7 @@ func TestUnrelatedBrokenGroupInOneOfTwoClusters(t *testing.T) {
 		var scenes []*scene
 		for name, cluster := range map[string]*framework.Cluster{"broken": broken, "healthy": env.Cluster} {
 			s := prepareScene(t, env, sceneOptions{target: framework.TargetOptions{Name: name, Cluster: cluster, Labels: []string{"name=" + name}}})
-			s.bindFlags = []string{"--selector=name=" + name}
+			s.bindFlags = selectTarget(t, env, name)
 			s.syncer.Start()
 			scenes = append(scenes, s)
 		}

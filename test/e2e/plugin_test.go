@@ -262,7 +262,9 @@ func TestPluginBindKeepsTheSelectorAndRenewsClaims(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		env.Register(framework.TargetOptions{})
 		tenant := env.NewWorkspace()
-		binding := func(jsonPath string) string { return tenant.Kubectl("get", "apibinding", "kubernetes", "-o", "jsonpath="+jsonPath) }
+		binding := func(jsonPath string) string {
+			return tenant.Kubectl("get", "apibinding", "kubernetes", "-o", "jsonpath="+jsonPath)
+		}
 		const selector = `{.metadata.annotations.workload\.kcp\.io/selector}`
 		tenant.Bind("--timeout=0", "--selector=region = eu")
 		tenant.Kubectl("patch", "apibinding", "kubernetes", "--type=json", "-p", `[{"op":"replace","path":"/spec/permissionClaims/1/state","value":"Rejected"}]`)

@@ -225,7 +225,7 @@ func TestDrainRemovesCopiesAndReleasesSources(t *testing.T) {
 		up.create(deployments, deploymentYAML("web", 1))
 		up.await(deployments, "web", "{.status.readyReplicas}", "1")
 
-		env.Location.Plugin("drain", s.target.Name)
+		env.Location.Plugin("drain", s.target.Name, "--handover-timeout=0s", "--wait")
 		up.await(deployments, "web", "{.metadata.finalizers[*]}{.metadata.deletionTimestamp}", "")
 		framework.Must(t, down.lacks(deployments, "web")())
 		s.down("").awaitGone(namespaces, down.namespace)

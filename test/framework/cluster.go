@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"context"
 	"path/filepath"
 
 	"github.com/syncer/syncer/test/framework/servers"
@@ -22,7 +23,18 @@ type Cluster struct {
 // NewPrivateCluster starts another control plane, for this test alone.
 func (e *Env) NewPrivateCluster() *Cluster {
 	e.t.Helper()
-	server, err := servers.StartCluster(e.t.Context(), filepath.Join(e.Dir, e.Unique("cluster")))
+	return e.startCluster(servers.StartCluster)
+}
+
+// NewOldCluster is NewPrivateCluster with an older Kubernetes.
+func (e *Env) NewOldCluster() *Cluster {
+	e.t.Helper()
+	return e.startCluster(servers.StartOldCluster)
+}
+
+func (e *Env) startCluster(start func(context.Context, string) (*servers.Cluster, error)) *Cluster {
+	e.t.Helper()
+	server, err := start(e.t.Context(), filepath.Join(e.Dir, e.Unique("cluster")))
 	Must(e.t, err)
 	e.t.Cleanup(server.Close)
 	return &Cluster{Client: e.NewClient(server.Admin), Server: server, private: true}

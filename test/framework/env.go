@@ -76,6 +76,15 @@ func (e *Env) startKCP(generation servers.Generation, needs []Need) {
 	e.t.Cleanup(e.KCP.Close)
 }
 
+// WithNewLocation returns a view of the same servers with another location workspace.
+func (e *Env) WithNewLocation() *Env {
+	e.t.Helper()
+	other := &Env{KCP: e.KCP, Cluster: e.Cluster, Dir: e.Dir, t: e.t, privateKCP: e.privateKCP}
+	e.t.Cleanup(other.cleanUp)
+	other.Location = other.NewWorkspace()
+	return other
+}
+
 // IsV011 reports whether kcp is of the generation that places workloads itself.
 func (e *Env) IsV011() bool { return e.KCP.Generation == servers.V011 }
 

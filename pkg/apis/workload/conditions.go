@@ -17,7 +17,7 @@ const (
 	ConditionAuthorized = "SyncerAuthorized"
 	// ConditionAPIsImported is false while a requested resource has no current import.
 	ConditionAPIsImported = "APIsImported"
-	// ConditionAPIsCompatible is false while kcp does not accept an imported resource.
+	// ConditionAPIsCompatible is false while the target does not serve an exported API.
 	ConditionAPIsCompatible = "APIsCompatible"
 	// ConditionAPIsExported is false while an import cannot be published to tenants.
 	ConditionAPIsExported = "APIsExported"

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -15,9 +16,43 @@ import (
 type Placement struct {
 	// Target runs the namespace and reports its status. It is nil when there is none.
 	Target *Grant `json:"target,omitempty"`
-	// Reason says why there is no target.
+	// Next is starting copies, and takes over once they are ready.
+	Next *Grant `json:"next,omitempty"`
+	// Reason says why the namespace has no target, is moving, or cannot move.
 	Reason string `json:"reason,omitempty"`
+	// Arrival is the one part that Next writes, and not the placer.
+	Arrival Arrival `json:"arrival,omitzero"`
 }
+
+// Arrival says how far the next target has come.
+type Arrival struct {
+	Ready bool `json:"ready,omitempty"`
+	// Awaiting names something that is not ready.
+	Awaiting string `json:"awaiting,omitempty"`
+}
+
+// Names reports whether a target runs the namespace or is about to.
+func (p Placement) Names(target string) bool {
+	return p.Target != nil && p.Target.Name == target || p.Next != nil && p.Next.Name == target
+}
+
+// Annotations that steer placement on current kcp.
+const (
+	// AnnotationExclude, when "true" on a namespace, keeps it off every cluster.
+	AnnotationExclude = "workload.kcp.io/exclude"
+	// AnnotationMovable, when "true" on a namespace or on its SyncTarget, lets it move although it holds volumes.
+	AnnotationMovable = "workload.kcp.io/movable"
+	// AnnotationFailoverAfter, on a SyncTarget, is how long it may be not ready before its namespaces move, or "never".
+	AnnotationFailoverAfter = "workload.kcp.io/failover-after"
+	// AnnotationHandoverTimeout, on a SyncTarget, is how long a leaving namespace waits to be ready elsewhere.
+	AnnotationHandoverTimeout = "workload.kcp.io/handover-timeout"
+)
+
+// The defaults of AnnotationFailoverAfter and AnnotationHandoverTimeout.
+const (
+	DefaultFailoverAfter   = 5 * time.Minute
+	DefaultHandoverTimeout = 5 * time.Minute
+)
 
 // Grant gives one namespace to one target.
 type Grant struct {

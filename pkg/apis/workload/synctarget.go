@@ -51,12 +51,13 @@ const (
 	ResourceIncompatible = "Incompatible"
 )
 
-// SyncedResource is kcp v0.11's verdict on one exported API.
+// SyncedResource says whether a target serves one exported API. kcp v0.11
+// decides that itself; on current kcp the target's syncer does.
 type SyncedResource struct {
 	Group        string   `json:"group,omitempty"`
 	Resource     string   `json:"resource"`
-	Versions     []string `json:"versions"`
-	IdentityHash string   `json:"identityHash"`
+	Versions     []string `json:"versions,omitempty"`
+	IdentityHash string   `json:"identityHash,omitempty"`
 	State        string   `json:"state,omitempty"`
 }
 
@@ -74,6 +75,16 @@ type VirtualWorkspace struct {
 // Identity returns the target's identity.
 func (t *SyncTarget) Identity() Identity {
 	return Identity{Cluster: t.Annotations[AnnotationCluster], Name: t.Name, UID: t.UID}
+}
+
+// ResourceState returns the state of an exported API, or "" if it has none yet.
+func (t *SyncTarget) ResourceState(resource schema.GroupResource) string {
+	for _, r := range t.Status.SyncedResources {
+		if r.GroupResource() == resource {
+			return r.State
+		}
+	}
+	return ""
 }
 
 // Condition returns the condition of that type, or the zero Condition.

@@ -4,85 +4,198 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// systemNamespaces hold kcp's own objects, and are never placed.
-var systemNamespaces = []string{"kube-system", "kube-public", "kube-node-lease", "kcp-system"}
+// recheck is how often a namespace is looked at while a clock runs or a cache is behind. That costs no request.
+const recheck = time.Second
 
-// candidate is a target as the placer sees it.
-type candidate struct {
-	*workload.SyncTarget
-	key   string
-	ready bool
-	// load is the number of namespaces on it.
-	load int
-}
-
-func (c candidate) draining(now time.Time) bool {
-	return c.Spec.EvictAfter != nil && !c.Spec.EvictAfter.After(now)
-}
-
-func (c candidate) schedulable(now time.Time) bool {
-	return c.ready && !c.Spec.Unschedulable && !c.draining(now) && c.Annotations[workload.AnnotationDetach] == "" && c.DeletionTimestamp == nil
-}
-
-// request is one namespace to place.
+// request is one namespace to place, with all that the decision depends on.
 type request struct {
 	cluster string
 	uid     types.UID
 	// selector is the tenant's label selector over targets.
-	selector string
-	// current is the stored placement, which the tenant may have edited.
+	selector          string
+	excluded, movable bool
+	// current is the last placement. Unless we made it ourselves, the tenant may have edited it.
 	current workload.Placement
+	// waited is how long the namespace has been leaving for current.Next or, without one, for nowhere.
+	waited time.Duration
+	// contents is called only when it matters, since it walks the namespace.
+	contents func() contents
+
+	targets fleet
+	// load counts the namespaces on, or on their way to, each target.
+	load map[string]int
 }
+
+// contents is what a namespace holds.
+type contents struct {
+	kinds []schema.GroupResource
+	// stateful is true for volume claims and StatefulSets, whose data stays behind in a move.
+	stateful bool
+	// holder is the key of a target that has its finalizer on one of the objects.
+	holder string
+	// whole is false while a cache is failing, and so may be hiding something.
+	whole bool
+}
+
+type decision struct {
+	workload.Placement
+	// waiting asks to decide again after recheck, and keeps the request's clock running.
+	waiting bool
+}
+
+func placed(p workload.Placement) decision { return decision{Placement: p} }
 
 // decide returns a namespace's placement. It stays where it is for as long as it may.
-func decide(r request, targets []candidate, now time.Time) workload.Placement {
-	on := slices.IndexFunc(targets, func(c candidate) bool {
-		return r.current.Target != nil && *r.current.Target == c.Identity().Grant(r.cluster, r.uid)
-	})
+func (r request) decide() decision {
+	if r.excluded {
+		return placed(workload.Placement{Reason: "its annotation " + workload.AnnotationExclude + " keeps it off every cluster"})
+	}
 	selector, err := labels.Parse(r.selector)
 	if err != nil {
-		if on >= 0 {
-			return r.current // A typing mistake must not take a workload down.
-		}
-		return workload.Placement{Reason: fmt.Sprintf("annotation %s is not a label selector: %v", workload.AnnotationSelector, err)}
+		// A typing mistake must not take a workload down.
+		return r.stay(fmt.Sprintf("annotation %s is not a label selector: %.200s", workload.AnnotationSelector, err))
 	}
-	matching := slices.DeleteFunc(slices.Clone(targets), func(c candidate) bool { return !selector.Matches(labels.Set(c.Labels)) })
-	if on >= 0 && selector.Matches(labels.Set(targets[on].Labels)) && !targets[on].draining(now) {
-		return workload.Placement{Target: r.current.Target}
+	on := r.granted(r.current.Target)
+	if on == nil {
+		return r.arrive(selector)
 	}
-	open := slices.DeleteFunc(slices.Clone(matching), func(c candidate) bool { return !c.schedulable(now) })
-	if len(open) == 0 {
-		none := workload.Placement{Reason: whyNone(r.selector, len(targets), len(matching))}
-		// Its target is leaving or has left, maybe with the copies still running. Should it
-		// register again, it must not find an order to remove them.
-		if on < 0 || targets[on].Annotations[workload.AnnotationDetach] != "" {
-			none.Target = r.current.Target
-		}
-		return none
+	cause := r.cause(on, selector)
+	switch {
+	case cause != "":
+		return r.leave(on, selector, cause)
+	case on.overdue:
+		return r.stay(on.Name + " is silent, but so are most clusters of the location, so nothing moves")
 	}
-	best := slices.MinFunc(open, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.load, b.load), strings.Compare(a.Name, b.Name)) })
-	if again := slices.IndexFunc(open, func(c candidate) bool { return r.current.Target != nil && c.Name == r.current.Target.Name }); again >= 0 {
-		best = open[again]
-	}
-	grant := best.Identity().Grant(r.cluster, r.uid)
-	return workload.Placement{Target: &grant}
+	return r.stay("")
 }
 
-func whyNone(selector string, targets, matching int) string {
-	switch {
-	case targets == 0:
-		return "the location has no cluster"
-	case matching == 0:
-		return fmt.Sprintf("no cluster of the location matches the selector %q", selector)
+// stay also keeps a target that is no longer registered, maybe with the copies
+// still running. Should it register again, it must not find an order to remove them.
+func (r request) stay(reason string) decision {
+	return placed(workload.Placement{Target: r.current.Target, Reason: reason})
+}
+
+func (r request) grant(c *candidate) *workload.Grant { return new(c.id.Grant(r.cluster, r.uid)) }
+
+// granted returns the target for which a grant is genuine, or nil.
+func (r request) granted(grant *workload.Grant) *candidate {
+	if grant == nil {
+		return nil
 	}
-	return "every cluster that it may go to is cordoned, draining or not ready"
+	if c := r.targets.named(grant.Name); c != nil && *r.grant(c) == *grant {
+		return c
+	}
+	return nil
+}
+
+// arrive places a namespace that has no target. A name without a genuine grant,
+// or a finalizer, tells where it ran before. That earns it no more than a preference.
+func (r request) arrive(selector labels.Selector) decision {
+	holds := r.contents()
+	if holder := r.targets.withKey(holds.holder); holder != nil && r.current == (workload.Placement{}) {
+		r.current.Target = &workload.Grant{Name: holder.Name}
+	}
+	before := r.current.Target
+	open, whyNone := r.open(selector)
+	switch {
+	case before != nil && open.named(before.Name) != nil:
+		return placed(workload.Placement{Target: r.grant(open.named(before.Name))})
+	case before != nil && !holds.whole:
+		return decision{Placement: r.current, waiting: true}
+	case before != nil && holds.stateful && !r.movable:
+		return r.stay(fmt.Sprintf("its cluster %.63q cannot take it back", before.Name) + keepsData)
+	case len(open) == 0:
+		return r.stay(whyNone)
+	}
+	return placed(workload.Placement{Target: r.grant(r.emptiest(open))})
+}
+
+const keepsData = ", but it holds volume claims or StatefulSets, whose data would not move with it. To move it anyway, annotate it " +
+	workload.AnnotationMovable + "=true"
+
+// cause says why a namespace should leave its target, or is empty.
+func (r request) cause(on *candidate, selector labels.Selector) string {
+	switch {
+	case on.detach() != "":
+		return on.Name + " is being detached"
+	case on.draining:
+		return on.Name + " is draining"
+	case on.lost:
+		return on.Name + " is lost"
+	case !selector.Matches(labels.Set(on.Labels)):
+		return on.Name + " does not match the selector"
+	case slices.ContainsFunc(on.Status.SyncedResources, func(api workload.SyncedResource) bool { return incompatible(api.State) }):
+		if kind := on.lacking(r.contents().kinds, incompatible); kind != "" {
+			return on.Name + " does not serve " + kind
+		}
+	}
+	return ""
+}
+
+// leave starts the namespace on another target, and hands it over once it is ready there.
+func (r request) leave(on *candidate, selector labels.Selector, cause string) decision {
+	// A detach deletes the copies whatever we decide.
+	if holds, doomed := r.contents(), on.detach() == workload.DetachRemove; !doomed && !holds.whole {
+		return decision{Placement: r.current, waiting: true}
+	} else if !doomed && holds.stateful && !r.movable && !on.movable {
+		return r.stay(cause + keepsData)
+	}
+	open, whyNone := r.open(selector)
+	if len(open) == 0 {
+		return r.stranded(on, cause+", but "+whyNone)
+	}
+	next, arrival, waited := r.emptiest(open), workload.Arrival{}, time.Duration(0)
+	if chosen := r.granted(r.current.Next); chosen != nil && open.named(chosen.Name) != nil {
+		next, arrival, waited = chosen, r.current.Arrival, r.waited
+	}
+	nothingToWaitFor := on.detach() != "" || on.lost || on.draining && !on.ready
+	if nothingToWaitFor || arrival.Ready || waited >= on.handover {
+		return placed(workload.Placement{Target: r.grant(next)})
+	}
+	return decision{waiting: true, Placement: workload.Placement{
+		Target: r.current.Target, Next: r.grant(next), Arrival: arrival, Reason: "it is moving to " + next.Name + ", because " + cause,
+	}}
+}
+
+// stranded is for a namespace with nowhere to go. Only an operator's drain takes it down, and only after its timeout.
+func (r request) stranded(on *candidate, reason string) decision {
+	d := r.stay(reason)
+	d.waiting = on.draining && on.detach() == ""
+	if d.waiting && (on.handover == 0 || r.current.Next == nil && r.waited >= on.handover) {
+		return placed(workload.Placement{Reason: reason})
+	}
+	return d
+}
+
+// open returns the targets that can take the namespace or, if there is none, why.
+func (r request) open(selector labels.Selector) (open fleet, whyNone string) {
+	if len(r.targets) == 0 {
+		return nil, "the location has no cluster"
+	}
+	matching := r.targets.where(func(c *candidate) bool { return selector.Matches(labels.Set(c.Labels)) })
+	if len(matching) == 0 {
+		return nil, fmt.Sprintf("no cluster of the location matches the selector %.200q", r.selector)
+	}
+	schedulable := matching.where((*candidate).schedulable)
+	if len(schedulable) == 0 {
+		return nil, "every cluster that it may go to is cordoned, draining or not ready"
+	}
+	kinds := r.contents().kinds
+	if open = schedulable.where(func(c *candidate) bool { return c.lacking(kinds, unaccepted) == "" }); len(open) == 0 {
+		return nil, "no cluster that it may go to serves all its kinds: " + schedulable[0].Name + " lacks " + schedulable[0].lacking(kinds, unaccepted)
+	}
+	return open, ""
+}
+
+func (r request) emptiest(open fleet) *candidate {
+	return slices.MinFunc(open, func(a, b *candidate) int { return cmp.Compare(r.load[a.Name], r.load[b.Name]) })
 }

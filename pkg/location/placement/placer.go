@@ -1,11 +1,13 @@
 // Package placement puts each tenant namespace on one target of a location, on
 // current kcp, where the server does not. One syncer runs it, under a lease.
+// Decisions are stored on the namespaces, so any other can carry on.
 package placement
 
 import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/syncer/syncer/internal/health"
@@ -15,7 +17,14 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
-const workers = 4
+const (
+	workers = 4
+	// warmUp bounds the wait for every cache at the start, so that one failing shard holds up no other.
+	warmUp = 10 * time.Second
+)
+
+// systemNamespaces hold kcp's own objects, and are never placed.
+var systemNamespaces = []string{"kube-system", "kube-public", "kube-node-lease", "kcp-system"}
 
 // Config describes a Placer.
 type Config struct {
@@ -24,6 +33,7 @@ type Config struct {
 	// Location is the logical cluster that holds the SyncTargets.
 	Location string
 	Sources  *upstream.Sources
+	Upstream upstream.Upstream
 	Board    *health.Board
 	// Binding returns the workspace's APIBinding if it lets us place its namespaces.
 	Binding func(cluster string) *kube.Object
@@ -31,132 +41,106 @@ type Config struct {
 
 // Placer places namespaces.
 type Placer struct {
-	config     Config
-	annotation string
+	config Config
+	// running is nil unless this syncer holds the lease.
+	running atomic.Pointer[term]
+}
 
-	mu    sync.Mutex
-	queue *retry.Queue // Nil unless running.
-	// decided holds the last placement of each namespace that we saw granted or
-	// wrote. It counts the load, and restores a placement that a tenant wiped.
-	decided map[kube.Key]workload.Placement
-	load    map[string]int
+// term is the state of one Run.
+type term struct {
+	Config
+	annotation string
+	queue      *retry.Queue
+	targets    *targets
+	ledger     *ledger
 }
 
 // New returns a placer and subscribes it to the sources.
 func New(config Config) *Placer {
-	p := &Placer{config: config, annotation: workload.AnnotationPlacementPrefix + config.Location}
+	p := &Placer{config: config}
 	config.Sources.Subscribe(func(event upstream.Event) {
-		switch event.Key.Resource {
-		case kube.Namespaces:
-			p.enqueue(event.Priority(), event.Key)
-		case kube.APIBindings:
-			p.enqueueAll(event.Key.Cluster)
+		if t := p.running.Load(); t != nil {
+			t.sourceChanged(event)
 		}
 	})
 	return p
 }
 
-func (p *Placer) enqueue(priority retry.Priority, keys ...kube.Key) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, key := range keys {
-		if p.queue != nil {
-			p.queue.Add(key, priority)
-		}
-	}
-}
-
-func (p *Placer) enqueueAll(cluster string) {
-	for _, namespace := range p.config.Sources.List(kube.Namespaces, cluster, "") {
-		p.enqueue(retry.Backlog, namespace.Key)
-	}
-}
-
 // Run places until ctx ends. It can be called again, and carries on from what is stored.
 func (p *Placer) Run(ctx context.Context) {
-	queue := retry.NewQueue("placement")
-	p.mu.Lock()
-	p.queue, p.decided, p.load = queue, map[kube.Key]workload.Placement{}, map[string]int{}
-	p.mu.Unlock()
-	targets := newTargets(p.config, func() { p.enqueueAll("") })
+	t := &term{Config: p.config, annotation: workload.AnnotationPlacementPrefix + p.config.Location, queue: retry.NewQueue("placement"), ledger: newLedger()}
+	t.targets = newTargets(p.config, func() { t.enqueueAll("") })
+	p.running.Store(t)
+	defer p.running.Store(nil)
 	var wg sync.WaitGroup
-	wg.Go(func() { targets.run(ctx) })
-	queue.Run(ctx, workers, func(ctx context.Context, key kube.Key) error { return p.reconcile(ctx, key, targets) })
-	wg.Wait()
-	p.mu.Lock()
-	p.queue = nil
-	p.mu.Unlock()
+	defer wg.Wait()
+	wg.Go(func() { t.targets.run(ctx) })
+	t.countStored(ctx)
+	wg.Go(func() { t.findHeld(ctx) })
+	t.queue.Run(ctx, workers, t.reconcile)
 }
 
-func (p *Placer) reconcile(ctx context.Context, key kube.Key, targets *targets) error {
-	namespace, exists := p.config.Sources.Get(key)
-	binding := p.config.Binding(key.Cluster)
-	if !exists || binding == nil || namespace.DeletionTimestamp != nil || slices.Contains(systemNamespaces, key.Name) {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.record(key, workload.Placement{})
-		return nil
+// countStored learns every target's load before the first new namespace is placed.
+func (t *term) countStored(ctx context.Context) {
+	for start := time.Now(); !t.Sources.Settled() && time.Since(start) < warmUp && retry.Sleep(ctx, warmUp/100); {
 	}
-	candidates, current := targets.candidates()
+	for _, namespace := range t.Sources.List(kube.Namespaces, "", "") {
+		t.ledger.count(namespace.Key, t.stored(namespace))
+	}
+}
+
+func (t *term) sourceChanged(event upstream.Event) {
+	switch key := event.Key; {
+	case key.Resource == kube.Namespaces:
+		t.queue.Add(key, event.Priority())
+	case key.Resource == kube.APIBindings:
+		t.enqueueAll(key.Cluster)
+	case (event.Old == nil || event.New == nil) && t.Upstream.Finalizes(key.Resource):
+		t.queue.Add(key.Home(), retry.Backlog)
+	}
+}
+
+func (t *term) enqueueAll(cluster string) {
+	for _, namespace := range t.Sources.List(kube.Namespaces, cluster, "") {
+		t.queue.Add(namespace.Key, retry.Backlog)
+	}
+}
+
+func (t *term) stored(namespace upstream.Source) workload.Placement {
+	placement, _ := workload.ParsePlacement(namespace.Annotations[t.annotation])
+	return placement
+}
+
+func (t *term) reconcile(ctx context.Context, key kube.Key) error {
+	targets, current := t.targets.fleet()
 	if !current {
 		return nil // Every namespace is queued again when they are.
+	}
+	if key.Resource != kube.Namespaces {
+		return t.release(ctx, key, targets)
+	}
+	namespace, exists := t.Sources.Get(key)
+	binding := t.Binding(key.Cluster)
+	if !exists || binding == nil || namespace.DeletionTimestamp != nil || slices.Contains(systemNamespaces, key.Name) {
+		t.ledger.forget(key)
+		return nil
 	}
 	selector, overridden := namespace.Annotations[workload.AnnotationSelector]
 	if !overridden {
 		selector = binding.Annotations[workload.AnnotationSelector]
 	}
-	stored, _ := workload.ParsePlacement(namespace.Annotations[p.annotation])
-	placement := p.place(key, request{cluster: key.Cluster, uid: namespace.UID, selector: selector, current: stored}, candidates)
-	patch := p.patch(namespace.Object, placement, candidates)
-	if patch == nil {
-		return nil
-	}
-	_, err := namespace.Patch(ctx, patch)
-	return err
-}
-
-func (p *Placer) place(key kube.Key, r request, candidates []candidate) workload.Placement {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if last := p.decided[key]; last.Target != nil {
-		r.current = last
-	}
-	for i := range candidates {
-		candidates[i].load = p.load[candidates[i].Name]
-	}
-	placement := decide(r, candidates, time.Now())
-	p.record(key, placement)
-	return placement
-}
-
-// record must be called with the lock held.
-func (p *Placer) record(key kube.Key, placement workload.Placement) {
-	if last := p.decided[key]; last.Target != nil {
-		p.load[last.Target.Name]--
-	}
-	delete(p.decided, key)
-	if placement.Target != nil {
-		p.decided[key] = placement
-		p.load[placement.Target.Name]++
-	}
-}
-
-// patch stores a placement, or is nil if it is stored. The state labels only
-// show it, as on kcp v0.11; no syncer believes them.
-func (p *Placer) patch(namespace *kube.Object, placement workload.Placement, candidates []candidate) kube.Map {
-	labels := kube.Map{}
-	for _, c := range candidates {
-		label := workload.LabelStatePrefix + c.key
-		if placed := placement.Target != nil && placement.Target.Name == c.Name; placed && namespace.Labels[label] != workload.StateSync {
-			labels[label] = workload.StateSync
-		} else if _, labelled := namespace.Labels[label]; !placed && labelled {
-			labels[label] = nil
+	d := t.ledger.decide(key, time.Now(), request{
+		cluster: key.Cluster, uid: namespace.UID, selector: selector, current: t.stored(namespace), targets: targets,
+		excluded: namespace.Flag(workload.AnnotationExclude), movable: namespace.Flag(workload.AnnotationMovable),
+		contents: sync.OnceValue(func() contents { return t.contents(namespace) }),
+	})
+	if patch := t.patch(namespace, d.Placement, targets); patch != nil {
+		if _, err := namespace.Patch(ctx, patch); err != nil {
+			return err
 		}
 	}
-	if len(labels) == 0 && namespace.Annotations[p.annotation] == placement.String() {
-		return nil
+	if d.waiting {
+		return retry.Later(recheck)
 	}
-	return kube.Map{"metadata": kube.Map{
-		"resourceVersion": namespace.ResourceVersion, "labels": labels, "annotations": kube.Map{p.annotation: placement.String()},
-	}}
+	return nil
 }

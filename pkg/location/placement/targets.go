@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
@@ -20,9 +21,9 @@ import (
 )
 
 const (
-	// silence is how long a target may go without a heartbeat and still be ready.
-	silence = time.Minute
-	tick    = time.Second
+	tick = 500 * time.Millisecond
+	// markPause is how long a failed write of a Ready condition stops all others.
+	markPause = 10 * time.Second
 )
 
 // targets follows a location's SyncTargets and keeps their Ready condition.
@@ -31,114 +32,104 @@ type targets struct {
 	changed  func()
 	feed     *watch.Feed
 	reporter watch.Reporter
-	wake     chan struct{}
+	issues   *health.Group
 
-	// heard holds when we, by our own clock, last saw each heartbeat change.
-	// The time in it is never compared with ours, so skewed clocks do not matter.
-	heard   map[string]heartbeat
-	summary string
-	retryAt time.Time
+	// Only run's goroutine uses these.
+	heard       map[string]heartbeat
+	decoded     map[*kube.Object]*workload.SyncTarget
+	fingerprint string
+	retryAt     time.Time
 
 	mu      sync.Mutex
-	all     []candidate
+	all     fleet
 	current bool
-}
-
-type heartbeat struct {
-	value time.Time
-	at    time.Time
+	// broken is set by any failure of the watch, however short.
+	broken bool
 }
 
 func newTargets(config Config, changed func()) *targets {
-	t := &targets{config: config, changed: changed, wake: make(chan struct{}, 1)}
+	t := &targets{config: config, changed: changed, issues: config.Board.Group("placement on")}
 	t.reporter = watch.Reporter{Board: config.Board, What: workload.SyncTargets.Resource, Server: config.Client.URL}
-	wake := func() {
-		select {
-		case t.wake <- struct{}{}:
-		default:
-		}
-	}
 	t.feed = watch.NewFeed(watch.Config{
-		Client: config.Client, Cluster: config.Location, Changed: func(watch.Change) { wake() },
+		Client: config.Client, Cluster: config.Location, Changed: func(watch.Change) {},
 		Resolve: watch.Fixed(resourcemapper.Mapping{Resource: workload.SyncTargets, Kind: "SyncTarget"}),
 		Health: func(err error) {
 			t.reporter.Report(err)
-			wake()
+			t.mu.Lock()
+			defer t.mu.Unlock()
+			t.broken = t.broken || err != nil
 		},
 	})
 	return t
 }
 
 func (t *targets) run(ctx context.Context) {
+	defer t.issues.Drop()
 	defer t.reporter.Stopped()
 	defer t.feed.Start(ctx)()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		case <-t.wake:
-		}
-		for _, c := range t.refresh(time.Now()) {
+	for retry.Sleep(ctx, tick) {
+		all := t.refresh(time.Now())
+		t.report(all)
+		for _, c := range all {
 			t.markReady(ctx, c)
 		}
 	}
 }
 
-func (t *targets) refresh(now time.Time) []candidate {
-	current := t.feed.Synced() && t.feed.Err() == nil
-	heard := map[string]heartbeat{}
-	var all []candidate
+func (t *targets) refresh(now time.Time) (all fleet) {
+	t.mu.Lock()
+	current := t.feed.Synced() && t.feed.Err() == nil && !t.broken
+	t.broken = false
+	t.mu.Unlock()
+	heard, decoded := map[string]heartbeat{}, map[*kube.Object]*workload.SyncTarget{}
 	if current { // Otherwise silence proves nothing, and every clock starts again.
 		for _, object := range t.feed.List("", "") {
-			c := candidate{SyncTarget: target.Decode(object)}
-			c.key = c.Identity().Key()
-			heard[c.Name], c.ready = judge(c.SyncTarget, t.heard[c.Name], now)
-			all = append(all, c)
+			if decoded[object] = t.decoded[object]; decoded[object] == nil {
+				decoded[object] = target.Decode(object)
+			}
+			all = append(all, newCandidate(decoded[object], now))
 		}
 	}
-	slices.SortFunc(all, func(a, b candidate) int { return strings.Compare(a.Name, b.Name) })
-	t.heard = heard
+	slices.SortFunc(all, func(a, b *candidate) int { return strings.Compare(a.Name, b.Name) })
+	all.judge(t.heard, now)
+	var fingerprint strings.Builder
+	fmt.Fprint(&fingerprint, current)
+	for _, c := range all {
+		heard[c.Name] = c.heard
+		fingerprint.WriteString(c.fingerprint())
+	}
+	t.heard, t.decoded = heard, decoded
+
 	t.mu.Lock()
 	t.all, t.current = all, current
 	t.mu.Unlock()
-
-	summary := fmt.Sprint(current)
-	for _, c := range all {
-		summary += fmt.Sprint(c.UID, c.Labels, c.schedulable(now), c.draining(now))
-	}
-	if summary != t.summary {
-		t.summary = summary
+	if fingerprint.String() != t.fingerprint {
+		t.fingerprint = fingerprint.String()
 		t.changed()
 	}
 	return all
 }
 
-// judge gives a target that we see for the first time the benefit of the doubt, unless it is on record as not ready.
-func judge(t *workload.SyncTarget, last heartbeat, now time.Time) (heard heartbeat, ready bool) {
-	if t.Status.LastSyncerHeartbeatTime == nil {
-		return heartbeat{}, false
+func (t *targets) report(all fleet) {
+	issues := map[string]health.Issue{}
+	for _, c := range all {
+		switch {
+		case c.lost:
+			issues[c.Name] = health.Issue{Reason: "TargetLost", Routine: true, Message: c.Name + " is lost, so its namespaces move: " + silentSince(c.SyncTarget)}
+		case c.overdue:
+			issues["most targets"] = health.Issue{
+				Condition: workload.ConditionSyncing, Reason: "MostTargetsSilent",
+				Message: "most targets of the location went silent together, so none fails over: drain those that are really gone",
+			}
+		}
+		if c.mistake != "" {
+			issues["the settings of "+c.Name] = health.Issue{Condition: workload.ConditionSyncing, Reason: "BadSetting", Message: c.mistake}
+		}
 	}
-	value := t.Status.LastSyncerHeartbeatTime.Time
-	switch recorded := t.Condition(workload.ConditionReady); {
-	case last.at.IsZero() && recorded.Status == corev1.ConditionFalse && recorded.Message == silentSince(t):
-		last = heartbeat{value: value, at: now.Add(-silence)}
-	case !last.value.Equal(value):
-		last = heartbeat{value: value, at: now}
-	}
-	return last, now.Sub(last.at) < silence
+	t.issues.Replace(issues)
 }
 
-func silentSince(t *workload.SyncTarget) string {
-	if t.Status.LastSyncerHeartbeatTime == nil {
-		return "its syncer has never sent a heartbeat"
-	}
-	return "its syncer has sent no heartbeat since " + t.Status.LastSyncerHeartbeatTime.UTC().Format(time.RFC3339)
-}
-
-func (t *targets) markReady(ctx context.Context, c candidate) {
+func (t *targets) markReady(ctx context.Context, c *candidate) {
 	next := workload.Condition{Type: workload.ConditionReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.Now()}
 	if !c.ready {
 		next.Status, next.Severity, next.Reason, next.Message = corev1.ConditionFalse, "Warning", "ErrorHeartbeat", silentSince(c.SyncTarget)
@@ -154,16 +145,20 @@ func (t *targets) markReady(ctx context.Context, c candidate) {
 			"metadata": metav1.ObjectMeta{UID: c.UID, ResourceVersion: c.ResourceVersion},
 			"status":   workload.SyncTargetStatus{Conditions: append(others, next)},
 		})
-	if err == nil {
+	switch {
+	case err == nil:
 		t.feed.Record(ticket, answer)
-	} else if retry.Classify(err) != retry.Conflict {
-		t.retryAt = time.Now().Add(10 * time.Second)
+	case retry.Classify(err) == retry.Conflict && !c.ready:
+		// It may have sent heartbeats that our watch has not shown.
+		t.feed.Relist()
+	case retry.Classify(err) != retry.Conflict:
+		t.retryAt = time.Now().Add(markPause)
 	}
 }
 
-// candidates reports false while the list may be out of date.
-func (t *targets) candidates() ([]candidate, bool) {
+// fleet reports false while the list may be out of date.
+func (t *targets) fleet() (fleet, bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return slices.Clone(t.all), t.current
+	return t.all, t.current
 }

@@ -47,6 +47,13 @@ type Config struct {
 	Report func([]Failure)
 }
 
+// Offer is what the last whole pass found the cluster to serve, of the requested resources.
+type Offer struct {
+	Served []schema.GroupResource
+	// Partial is true when some discovery failed, so that the cluster may serve more.
+	Partial bool
+}
+
 // Importer keeps the APIResourceImports of one target up to date.
 type Importer struct {
 	config    Config
@@ -65,6 +72,7 @@ type Importer struct {
 
 	mu    sync.Mutex
 	extra []request
+	offer *Offer
 }
 
 // New checks the configuration and returns an Importer. It sends no request.
@@ -145,6 +153,27 @@ func (i *Importer) SetExtraResources(resources []schema.GroupResource) {
 	if changed {
 		i.trigger()
 	}
+}
+
+// Offer returns nil until a pass has reached the cluster.
+func (i *Importer) Offer() *Offer {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return i.offer
+}
+
+func (i *Importer) setOffer(resources []servedResource, failures []Failure) {
+	offer := &Offer{Partial: slices.ContainsFunc(failures, func(f Failure) bool { return f.Reason == ReasonDiscoveryFailed })}
+	for _, resource := range resources {
+		if !slices.ContainsFunc(failures, func(f Failure) bool {
+			return f.Resource == resource.groupResource().String() && (f.Reason == ReasonDiscoveryFailed || f.Reason == ReasonUnsupported)
+		}) {
+			offer.Served = append(offer.Served, resource.groupResource())
+		}
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.offer = offer
 }
 
 func (i *Importer) requests() []request {

@@ -61,6 +61,7 @@ func (i *Importer) pass(ctx context.Context) []Failure {
 			changes = append(changes, c)
 		}
 	}
+	i.setOffer(resources, failures)
 	// Writes follow each other closely, because kcp v0.11 exports whatever
 	// imports it has at each moment, and withdraws the rest.
 	for _, c := range changes {

@@ -75,6 +75,7 @@ func (c *Census) Run(ctx context.Context) {
 		if issue, ok := c.detachIssue(t); ok {
 			issues["detach"] = issue
 		}
+		c.endpointIssues(issues)
 		c.issues.Replace(issues)
 	}
 }

@@ -4,6 +4,7 @@
 package downstream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,9 @@ type Config struct {
 	Board    *health.Board
 	// NamespaceLabels go on every new namespace.
 	NamespaceLabels map[string]string
+	// NeverServed, if set, reports whether this target has never taken a kind.
+	// Being denied such a kind is no fault, and hides no copy.
+	NeverServed func(schema.GroupResource) bool
 }
 
 // Event is a change to a copy, or to a namespace, under its source's key.
@@ -73,6 +77,7 @@ type copyFeed struct {
 	reporter    watch.Reporter
 	version     atomic.Pointer[string]
 	uninstalled atomic.Bool
+	declined    atomic.Bool
 	working     atomic.Bool
 }
 
@@ -227,10 +232,14 @@ func trim(resource schema.GroupResource, object *kube.Object) {
 }
 
 func (c *Cluster) health(resource schema.GroupResource, feed *copyFeed, err error) {
-	switch class := retry.Classify(err); {
+	class := retry.Classify(err)
+	feed.declined.Store(class == retry.Forbidden && !feed.Synced() && c.config.NeverServed != nil && c.config.NeverServed(resource))
+	switch {
 	case err == nil:
 		feed.reporter.Report(nil)
 		c.router.Gates.Hurry(c.config.Client.URL, resource)
+	case feed.declined.Load():
+		feed.reporter.Stopped()
 	case errors.Is(err, retry.ErrNotServed):
 		issue := feed.reporter.Issue(err)
 		issue.Reason, issue.Unready = "Unsupported", !translate.Custom(resource) && feed.Synced()
@@ -263,7 +272,7 @@ func (c *Cluster) Copy(key kube.Key) (*kube.Object, error) {
 	switch {
 	case feed == nil || !c.namespaces.listed.Load():
 		return nil, ErrNotListed
-	case feed.uninstalled.Load():
+	case feed.uninstalled.Load() || feed.declined.Load():
 		return nil, fmt.Errorf("%s: %w", key.Resource, ErrUninstalled)
 	case !feed.Synced():
 		return nil, errors.Join(ErrNotListed, feed.Err())
@@ -283,6 +292,21 @@ func (c *Cluster) owns(key kube.Key, object *kube.Object) bool {
 		}
 	}
 	return translate.Owned(c.targetKey, key.Resource, object)
+}
+
+// Serves returns nil while a kind's watch works. Otherwise the error is
+// ErrNotListed, ErrUninstalled, or why the watch fails.
+func (c *Cluster) Serves(resource schema.GroupResource) error {
+	switch feed := c.feed(resource); {
+	case feed == nil:
+		return ErrNotListed
+	case feed.uninstalled.Load() || feed.declined.Load():
+		return ErrUninstalled
+	case feed.working.Load():
+		return nil
+	default:
+		return cmp.Or(feed.Err(), ErrNotListed)
+	}
 }
 
 // Resources returns the kinds that are watched.
@@ -312,7 +336,7 @@ func (c *Cluster) Len() (total int) {
 // Settled reports whether the caches show every copy that there is.
 func (c *Cluster) Settled() bool {
 	for _, feed := range c.allFeeds() {
-		if !feed.working.Load() && !errors.Is(feed.Err(), retry.ErrNotServed) {
+		if !feed.working.Load() && !feed.declined.Load() && !errors.Is(feed.Err(), retry.ErrNotServed) {
 			return false
 		}
 	}

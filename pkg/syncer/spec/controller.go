@@ -153,7 +153,7 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 		return upstreamError{err}
 	}
 	switch state {
-	case upstream.Active:
+	case upstream.Active, upstream.Arriving:
 		return c.syncDown(ctx, source)
 	case upstream.Deleting, upstream.Removed:
 		return c.remove(ctx, source)
@@ -180,7 +180,7 @@ func (c *Controller) state(ctx context.Context, source upstream.Source) (upstrea
 		return upstream.Idle, nil
 	}
 	state, err := c.config.Upstream.ConfirmRemoval(ctx, source)
-	if err == nil && (state == upstream.Active || state == upstream.Idle) {
+	if err == nil && (state == upstream.Active || state == upstream.Arriving || state == upstream.Idle) {
 		err = upstream.ErrStale
 	}
 	return state, err

@@ -145,7 +145,7 @@ func (c *Controller) syncStatus(ctx context.Context, source upstream.Source, rep
 	if wait := c.pacer.Take(source.Key); wait > 0 {
 		return retry.Later(wait)
 	}
-	written, err := source.PatchStatus(ctx, patch)
+	written, err := c.write(ctx, source, patch)
 	if retry.Classify(err) == retry.Rejected {
 		written, err = c.retryPlain(ctx, source, report, err)
 	}
@@ -167,7 +167,7 @@ func (c *Controller) retryPlain(ctx context.Context, source upstream.Source, rep
 	case reflect.DeepEqual(plain, full):
 		return source, cause
 	default:
-		return source.PatchStatus(ctx, plain)
+		return c.write(ctx, source, plain)
 	}
 }
 

@@ -114,13 +114,22 @@ func (s Source) patch(ctx context.Context, patch kube.Map, record bool) (Source,
 
 // PatchStatus sends a merge patch of the status, wherever this workspace takes it.
 func (s Source) PatchStatus(ctx context.Context, status kube.Map) (Source, error) {
+	return s.patchStatus(ctx, kube.Map{"status": status})
+}
+
+// PatchStatusIfUnchanged fails with a conflict if the source has changed in any way since it was read.
+func (s Source) PatchStatusIfUnchanged(ctx context.Context, status kube.Map) (Source, error) {
+	return s.patchStatus(ctx, kube.Map{"status": status, "metadata": kube.Map{"resourceVersion": s.ResourceVersion}})
+}
+
+func (s Source) patchStatus(ctx context.Context, patch kube.Map) (Source, error) {
 	client := s.Shard.router.Client
 	return s.Shard.send(ctx, "update the status of", s.Key, true, func(ref kube.Ref, mapping resourcemapper.Mapping) (*kube.Object, error) {
 		statusRef := ref
 		if mapping.HasStatus {
 			statusRef.Subresource = "status"
 		}
-		answer, err := kube.Patch[kube.Object](ctx, client, statusRef, s.pin(kube.Map{"status": status}))
+		answer, err := kube.Patch[kube.Object](ctx, client, statusRef, s.pin(patch))
 		if !mapping.HasStatus || retry.Classify(err) != retry.NotFound {
 			return answer, err
 		}

@@ -100,7 +100,7 @@ func (sh *Shard) newFeed(api API) *apiFeed {
 			sh.mu.RUnlock()
 			return sh.router.Mapper.Resolve(ctx, kube.AllClusters, resource, version)
 		},
-		Keep:    func(object *kube.Object) bool { return object.Cluster != "" },
+		Keep:    func(object *kube.Object) bool { return sh.keep(resource, object) },
 		Changed: func(change watch.Change) { sh.changed(resource, change) },
 		Health:  func(err error) { sh.health(resource, feed, err) },
 	})

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/health"
@@ -58,6 +59,7 @@ type Sources struct {
 
 	subscribers []func(Event)
 	onAPI       []func(schema.GroupResource)
+	elsewhere   func(*Shard, kube.Key) bool
 
 	mu     sync.RWMutex
 	shards map[string]*Shard
@@ -154,6 +156,11 @@ func (s *Sources) CopiedResources() []schema.GroupResource {
 	return slices.DeleteFunc(slices.Collect(maps.Keys(s.apis)), func(r schema.GroupResource) bool { return !s.apis[r].Copied })
 }
 
+// Current reports whether a shard's caches of every copied kind are complete and kept up to date.
+func (s *Sources) Current(shard *Shard) bool {
+	return !slices.ContainsFunc(s.CopiedResources(), func(r schema.GroupResource) bool { return !shard.Current(r) })
+}
+
 // Shards returns the shards being followed.
 func (s *Sources) Shards() []*Shard {
 	s.mu.RLock()
@@ -204,6 +211,14 @@ func (s *Sources) All(cluster, namespace string) []Source {
 		sources = append(sources, s.List(resource, cluster, namespace)...)
 	}
 	return sources
+}
+
+// At returns the cached sources of every copied kind whose Home is that namespace.
+func (s *Sources) At(home kube.Key) []Source {
+	if home.Name != metav1.NamespaceDefault {
+		return s.All(home.Cluster, home.Name)
+	}
+	return slices.DeleteFunc(s.All(home.Cluster, ""), func(source Source) bool { return source.Key.Home() != home })
 }
 
 // Touch tells subscribers that the State of these sources may have changed.

@@ -40,6 +40,8 @@ const (
 	Blind State = "blind"
 	// Active: the copy should exist and match.
 	Active State = "active"
+	// Arriving: as Active, but another target still reports on the source.
+	Arriving State = "arriving"
 	// Deleting: the source is being deleted, so the copy goes.
 	Deleting State = "deleting"
 	// Removed: the source is no longer placed here, so the copy goes.

@@ -127,7 +127,8 @@ func (s *store) replace(objects []*kube.Object) []Change {
 		s.insert(object)
 		old := before[object.Cluster][object.Namespace][object.Name]
 		delete(before[object.Cluster][object.Namespace], object.Name)
-		if old == nil || old.ResourceVersion != object.ResourceVersion || old.UID != object.UID || old.APIVersion != object.APIVersion {
+		if old == nil || old.ResourceVersion != object.ResourceVersion || old.UID != object.UID ||
+			old.APIVersion != object.APIVersion || old.Abridged != object.Abridged {
 			changes = append(changes, Change{Old: old, New: object, Listed: true})
 		}
 	}

@@ -2,6 +2,7 @@ package servers
 
 import (
 	"context"
+	"path/filepath"
 	"slices"
 
 	"github.com/syncer/syncer/test/framework/process"
@@ -19,6 +20,15 @@ type Cluster struct {
 
 // StartCluster starts a control plane, with its data and logs in dir.
 func StartCluster(ctx context.Context, dir string) (*Cluster, error) {
+	return startCluster(ctx, dir, "kube")
+}
+
+// StartOldCluster is StartCluster with an older Kubernetes.
+func StartOldCluster(ctx context.Context, dir string) (*Cluster, error) {
+	return startCluster(ctx, dir, "kube-old")
+}
+
+func startCluster(ctx context.Context, dir, tools string) (*Cluster, error) {
 	creds, err := newCredentials(dir, "system:masters")
 	if err != nil {
 		return nil, err
@@ -32,6 +42,9 @@ func StartCluster(ctx context.Context, dir string) (*Cluster, error) {
 	etcd := newEtcd(creds, etcdURL, "http://127.0.0.1:"+ports[2])
 	controllers := []*Server{newControllerManager(creds), newScheduler(creds), newKwok(creds)}
 	c.support = append(controllers, etcd)
+	for _, s := range []*Server{c.APIServer, controllers[0], controllers[1]} {
+		s.config.Path = Path("bin", "tools", tools, filepath.Base(s.config.Path))
+	}
 	if err := c.start(ctx, creds, etcd, controllers); err != nil {
 		c.Close()
 		return nil, err

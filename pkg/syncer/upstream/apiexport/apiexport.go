@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/target"
+	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
@@ -46,7 +46,9 @@ type Upstream struct {
 	// released holds the workspaces whose binding we saw being deleted, and since when.
 	released map[string]time.Time
 
-	census bindingCensus
+	census   bindingCensus
+	emptying emptying
+	abridger *upstream.Abridger
 }
 
 // New returns the upstream. It must be the first subscriber of the Sources, so
@@ -58,6 +60,7 @@ func New(config Config) *Upstream {
 	}
 	config.Sources.Subscribe(u.sourceChanged)
 	config.Target.Subscribe(u.wake)
+	u.abridger = config.Sources.Abridge(u.elsewhere)
 	return u
 }
 
@@ -70,6 +73,7 @@ func (u *Upstream) wake() {
 
 func (u *Upstream) sourceChanged(event upstream.Event) {
 	sources, key := u.config.Sources, event.Key
+	u.emptying.observe(event)
 	switch {
 	case event.Old == event.New:
 	case key.Resource == kube.APIBindings:
@@ -78,20 +82,8 @@ func (u *Upstream) sourceChanged(event upstream.Event) {
 		}
 		u.wake()
 	case key.Resource == kube.Namespaces && u.placement(event.Old) != u.placement(event.New):
-		sources.Touch(slices.DeleteFunc(sources.All(key.Cluster, ""), func(s upstream.Source) bool { return homeOf(s.Key).Name != key.Name }))
+		sources.Touch(sources.At(key))
 	}
-}
-
-// homeOf returns the namespace whose placement an object follows. Cluster-scoped
-// objects follow the one namespace that every workspace has.
-func homeOf(key kube.Key) kube.Key {
-	if key.Resource == kube.Namespaces {
-		return key
-	}
-	if key.Namespace == "" {
-		key.Namespace = metav1.NamespaceDefault
-	}
-	return key.NamespaceKey()
 }
 
 // placement says what a namespace's placement means for this target. One that
@@ -105,17 +97,27 @@ func (u *Upstream) placement(namespace *kube.Object) upstream.State {
 	switch {
 	case !decided:
 		return upstream.Idle
-	case placement.Target == nil || placement.Target.Name != id.Name:
+	case !placement.Names(id.Name):
 		return upstream.Removed
-	case *placement.Target == id.Grant(namespace.Cluster, namespace.UID):
+	}
+	switch grant := id.Grant(namespace.Cluster, namespace.UID); {
+	case placement.Target != nil && *placement.Target == grant:
 		return upstream.Active
+	case placement.Next != nil && *placement.Next == grant:
+		return upstream.Arriving
 	}
 	return upstream.Idle
 }
 
+// elsewhere reports whether an object's namespace is known not to be placed here.
+func (u *Upstream) elsewhere(shard *upstream.Shard, key kube.Key) bool {
+	namespace, _ := shard.Get(key.Home())
+	return u.placement(namespace.Object) == upstream.Removed
+}
+
 // State decides from the source, its binding and its namespace.
 func (u *Upstream) State(source upstream.Source) upstream.State {
-	namespace, _ := source.Shard.Get(homeOf(source.Key))
+	namespace, _ := source.Shard.Get(source.Key.Home())
 	return u.state(source, namespace.Object)
 }
 
@@ -141,7 +143,11 @@ func (u *Upstream) wanted(source upstream.Source, namespace *kube.Object) upstre
 	case !binding.shows(source.Key.Resource) || !binding.shows(kube.Namespaces):
 		return upstream.Blind
 	}
-	return u.placement(namespace)
+	state := u.placement(namespace)
+	if state != upstream.Removed && source.Abridged || state == upstream.Arriving && translate.RunsOnce(source.Key.Resource, source.Object) {
+		return upstream.Idle
+	}
+	return state
 }
 
 // IsMirror reports whether an upstream object only shows one in a cluster. It is never synced down.

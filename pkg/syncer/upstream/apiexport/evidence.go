@@ -19,7 +19,7 @@ func (u *Upstream) ConfirmRemoval(ctx context.Context, source upstream.Source) (
 	case workload.DetachRemove:
 		return upstream.Removed, nil
 	}
-	namespace, _, err := source.Shard.Read(ctx, homeOf(source.Key))
+	namespace, _, err := source.Shard.Read(ctx, source.Key.Home())
 	if err != nil {
 		return upstream.Idle, err
 	}
@@ -37,6 +37,9 @@ func (u *Upstream) Investigate(ctx context.Context, missing upstream.Missing) (u
 		return upstream.Unknown, nil
 	case !bound:
 		return u.census.investigate(ctx, shard, key.Cluster)
+	case key.Resource != kube.Namespaces && u.elsewhere(shard, key):
+		// Source or no source, the copy does not belong here. The placer releases sources while we are away.
+		return u.confirmElsewhere(ctx, shard, key)
 	case !shard.Current(key.Resource) || !before.showsAll(key.Resource):
 		return upstream.Unknown, nil
 	case time.Since(before.since) < claimSettle:
@@ -55,11 +58,22 @@ func (u *Upstream) Investigate(ctx context.Context, missing upstream.Missing) (u
 		return upstream.Unknown, err
 	case !found || consentOf(after.Object) != before.consent:
 		return upstream.Unknown, upstream.ErrStale
-	case !u.Finalizes(key.Resource) && missing.Witnessed.After(before.since):
+	case !u.Finalizes(key.Resource) && (missing.Witnessed.After(before.since) || before.showsAll(kube.Namespaces) && u.emptying.took(shard, key)):
 		return upstream.Deleted, nil
 	}
 	// What nobody saw being deleted may as well have been lost with a restored backup.
 	return upstream.Vanished, nil
+}
+
+func (u *Upstream) confirmElsewhere(ctx context.Context, shard *upstream.Shard, key kube.Key) (upstream.Evidence, error) {
+	namespace, _, err := shard.Read(ctx, key.Home())
+	if err != nil {
+		return upstream.Unknown, err
+	}
+	if u.placement(namespace.Object) != upstream.Removed {
+		return upstream.Unknown, upstream.ErrStale
+	}
+	return upstream.Deleted, nil
 }
 
 // censusAge is how long one list of a shard's bindings answers for all the copies that ask.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -26,6 +27,9 @@ func (u *Upstream) Run(ctx context.Context) {
 	defer issues.Drop()
 	sources := u.config.Sources
 	defer sources.Follow(ctx, nil, nil)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { u.abridger.Run(ctx) })
 	mapper := resourcemapper.New(resourcemapper.Upstream, u.config.Client)
 	exportFeed, stopExport := u.watchByName(ctx, mapper, exports)
 	defer stopExport()

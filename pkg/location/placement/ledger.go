@@ -1,0 +1,89 @@
+package placement
+
+import (
+	"cmp"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// ledger remembers the decisions of one term. They count the load, time each
+// handover, and overrule whatever a tenant writes in their place.
+type ledger struct {
+	mu      sync.Mutex
+	entries map[kube.Key]entry
+	load    map[string]int
+}
+
+type entry struct {
+	decision
+	// uid is empty for a stored placement that is counted but not yet checked.
+	uid types.UID
+	// since is when the decision began to wait for its Next, or for none.
+	since time.Time
+}
+
+func newLedger() *ledger { return &ledger{entries: map[kube.Key]entry{}, load: map[string]int{}} }
+
+func (l *ledger) count(key kube.Key, stored workload.Placement) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.set(key, entry{decision: placed(stored)})
+}
+
+func (l *ledger) forget(key kube.Key) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.set(key, entry{})
+	delete(l.entries, key)
+}
+
+// decided returns our own last decision on a namespace, if there is one.
+func (l *ledger) decided(key kube.Key) (workload.Placement, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.entries[key].Placement, l.entries[key].uid != ""
+}
+
+// decide takes one decision at a time, so that each sees the load of the last.
+func (l *ledger) decide(key kube.Key, now time.Time, r request) decision {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	last := l.entries[key]
+	if stored := r.current; last.uid == r.uid {
+		if r.current = last.Placement; sameGrant(stored.Next, last.Next) {
+			r.current.Arrival = stored.Arrival
+		}
+		if last.waiting {
+			r.waited = now.Sub(last.since)
+		}
+	}
+	r.load = l.load
+	next := entry{decision: r.decide(), uid: r.uid, since: now}
+	if last.uid == r.uid && last.waiting && sameGrant(last.Next, next.Next) {
+		next.since = last.since
+	}
+	l.set(key, next)
+	return next.decision
+}
+
+func sameGrant(a, b *workload.Grant) bool { return a == b || a != nil && b != nil && *a == *b }
+
+// set must be called with the lock held.
+func (l *ledger) set(key kube.Key, next entry) {
+	l.weigh(l.entries[key].Placement, -1)
+	l.weigh(next.Placement, 1)
+	l.entries[key] = next
+}
+
+func (l *ledger) weigh(p workload.Placement, weight int) {
+	if grant := cmp.Or(p.Next, p.Target); grant != nil {
+		if l.load[grant.Name] += weight; l.load[grant.Name] == 0 {
+			delete(l.load, grant.Name)
+		}
+	}
+}

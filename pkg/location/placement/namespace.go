@@ -1,0 +1,85 @@
+package placement
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// contents leaves out mirrors, and the kinds that every cluster has.
+func (t *term) contents(namespace upstream.Source) contents {
+	c := contents{whole: t.Sources.Current(namespace.Shard)}
+	for _, source := range t.Sources.At(namespace.Key) {
+		kind := source.Key.Resource
+		if !t.Upstream.Finalizes(kind) || source.DeletionTimestamp != nil || isMirror(source) {
+			continue
+		}
+		if !slices.Contains(c.kinds, kind) {
+			c.kinds = append(c.kinds, kind)
+		}
+		c.stateful = c.stateful || kind == kube.Claims || kind == kube.StatefulSets
+		for _, key := range holders(source.Object) {
+			c.holder = max(c.holder, key)
+		}
+	}
+	slices.SortFunc(c.kinds, func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
+	return c
+}
+
+func isMirror(source upstream.Source) bool {
+	return source.Labels[workload.LabelMirror] != "" && (source.Key.Resource == kube.Pods || source.Key.Resource == kube.ReplicaSets)
+}
+
+// holders returns the keys of the targets whose finalizers are on an object.
+func holders(object *kube.Object) (keys []string) {
+	for _, finalizer := range object.Finalizers {
+		if key, ours := strings.CutPrefix(finalizer, workload.FinalizerPrefix); ours {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+// patch stores a placement, or is nil if it is stored. The state labels only
+// show it, as on kcp v0.11; no syncer believes them.
+func (t *term) patch(namespace upstream.Source, placement workload.Placement, targets fleet) kube.Map {
+	labels := kube.Map{}
+	for label := range namespace.Labels {
+		// Labels of targets that we do not know may be another location's.
+		if key, state := strings.CutPrefix(label, workload.LabelStatePrefix); state && targets.withKey(key) != nil {
+			labels[label] = nil
+		}
+	}
+	if before := t.stored(namespace).Target; before != nil && namespace.Labels[t.label(before)] != "" {
+		labels[t.label(before)] = nil
+	}
+	for _, grant := range []*workload.Grant{placement.Target, placement.Next} {
+		if grant == nil {
+			continue
+		}
+		if label := t.label(grant); namespace.Labels[label] == workload.StateSync {
+			delete(labels, label)
+		} else {
+			labels[label] = workload.StateSync
+		}
+	}
+	if len(labels) == 0 && namespace.Annotations[t.annotation] == placement.String() {
+		return nil
+	}
+	return kube.Map{"metadata": kube.Map{
+		"resourceVersion": namespace.ResourceVersion, "labels": labels, "annotations": kube.Map{t.annotation: placement.String()},
+	}}
+}
+
+func (t *term) label(grant *workload.Grant) string {
+	return workload.LabelStatePrefix + t.keyOf(grant)
+}
+
+func (t *term) keyOf(grant *workload.Grant) string {
+	return workload.Identity{Cluster: t.Location, Name: grant.Name}.Key()
+}

@@ -1,0 +1,60 @@
+package placement
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// heldScan is how often the caches are searched for finalizers of absent targets. That costs no request.
+const heldScan = 3 * time.Second
+
+func (t *term) findHeld(ctx context.Context) {
+	for retry.Sleep(ctx, heldScan) {
+		targets, current := t.targets.fleet()
+		for _, resource := range t.Sources.CopiedResources() {
+			if !current || !t.Upstream.Finalizes(resource) {
+				continue
+			}
+			for _, source := range t.Sources.List(resource, "", "") {
+				if t.staleHolder(source, targets) != "" && !t.queue.Waiting(source.Key) {
+					t.queue.Add(source.Key, retry.Backlog)
+				}
+			}
+		}
+	}
+}
+
+// staleHolder returns the key of a target that is absent or unregistered, and
+// that holds a source which it should have let go of. Its copy stays until it returns.
+func (t *term) staleHolder(source upstream.Source, targets fleet) string {
+	for _, key := range holders(source.Object) {
+		if c := targets.withKey(key); c != nil && !c.absent {
+			continue
+		}
+		placement, decided := t.ledger.decided(source.Key.Home())
+		if source.DeletionTimestamp != nil || decided && (placement.Target == nil || t.keyOf(placement.Target) != key) {
+			return key
+		}
+	}
+	return ""
+}
+
+func (t *term) release(ctx context.Context, key kube.Key, targets fleet) error {
+	source, found := t.Sources.Get(key)
+	if !found {
+		return nil
+	}
+	holder := t.staleHolder(source, targets)
+	if holder == "" {
+		return nil
+	}
+	klog.FromContext(ctx).V(2).Info("Releasing the finalizer of an absent target", "object", key.String(), "key", holder)
+	return source.RemoveFinalizer(ctx, workload.FinalizerPrefix+holder)
+}

@@ -1,0 +1,43 @@
+package apiexport
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// emptyingMemory is how long a deletion that a list found speaks for its namespace.
+const emptyingMemory = 5 * time.Minute
+
+// emptying remembers the namespaces in which a list found a deletion under way.
+// If such a namespace is going or gone, it was deleted while we were not
+// looking, and not lost. Our finalizers keep that trace for us; claimed objects have none.
+type emptying struct {
+	mu   sync.Mutex
+	seen map[kube.Key]time.Time
+}
+
+func (e *emptying) observe(event upstream.Event) {
+	if !event.Listed || event.Old == event.New || event.New == nil || event.New.DeletionTimestamp == nil ||
+		event.Key.Namespace == "" && event.Key.Resource != kube.Namespaces {
+		return
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.seen == nil {
+		e.seen = map[kube.Key]time.Time{}
+	}
+	maps.DeleteFunc(e.seen, func(_ kube.Key, at time.Time) bool { return time.Since(at) > emptyingMemory })
+	e.seen[event.Key.Home()] = time.Now()
+}
+
+func (e *emptying) took(shard *upstream.Shard, key kube.Key) bool {
+	e.mu.Lock()
+	at := e.seen[key.Home()]
+	e.mu.Unlock()
+	namespace, exists := shard.Get(key.Home())
+	return time.Since(at) <= emptyingMemory && shard.Current(kube.Namespaces) && (!exists || namespace.DeletionTimestamp != nil)
+}
