@@ -202,6 +202,9 @@ func (i *Importer) Run(ctx context.Context) {
 			backoff = typed.Backoff()
 			i.settle(ctx)
 		}
+		if errors.Is(i.importCache.Err(), typed.ErrNotListed) {
+			continue // The list, or its failure, wakes us.
+		}
 		failures := i.pass(ctx)
 		if ctx.Err() != nil {
 			return

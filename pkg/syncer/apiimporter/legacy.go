@@ -32,9 +32,10 @@ func fromRootCompute(target *workload.SyncTarget, resource schema.GroupResource)
 	return exported && slices.Contains(target.Spec.SupportedAPIExports, workload.ExportReference{Path: "root:compute", Export: "kubernetes"})
 }
 
+// fitRootCompute also drops the descriptions, which are most of a schema. kcp only compares these imports, and serves its own.
 func fitRootCompute(root *apischema.Schema, resource schema.GroupResource) {
 	apischema.Walk(root, func(path apischema.Path, node *apischema.Schema) {
-		node.XMapType = nil
+		node.XMapType, node.Description = nil, ""
 		if node.XListType != nil && *node.XListType == "atomic" && !slices.Contains(rootComputeAtomicLists[resource], path.String()) {
 			node.XListType = nil
 		}

@@ -34,7 +34,7 @@ type apiFeed struct {
 }
 
 // routeLag is how long kcp gets to serve an API that is new or newly bound, before that counts as a fault.
-const routeLag = 30 * time.Second
+const routeLag = time.Minute
 
 func (sh *Shard) feed(resource schema.GroupResource) *apiFeed {
 	sh.mu.RLock()

@@ -123,7 +123,7 @@ func (u *Upstream) Run(ctx context.Context) {
 // Until those exist it calls every API incompatible.
 const (
 	verdictSettle      = 3 * time.Second
-	firstVerdictSettle = 30 * time.Second
+	firstVerdictSettle = 90 * time.Second
 )
 
 func (u *Upstream) settling(t *workload.SyncTarget) bool {
