@@ -113,7 +113,7 @@ func editDiscovery(s *scene, group string, edit func(*metav1.APIResourceList)) *
 
 // The kind really has no status subresource. The syncer is told at first that it has, as it was before the API went away.
 func TestAPIReturnsWithoutAStatusSubresource(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		kind := newCustomKind(env)
 		kind.noStatus = true
 		env.Cluster.Install(kind.crdYAML())
@@ -133,6 +133,28 @@ func TestAPIReturnsWithoutAStatusSubresource(t *testing.T) {
 		stale.Remove()
 		up.await(widgets, "w", "{.status.phase}", "Ready")
 		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionTrue, "")
+		s.requireNoDeletes()
+	})
+}
+
+// kcp v0.11 drops a status that is sent to the main resource, so the syncer must wait and say so.
+func TestV011APIReturnsWithoutAStatusSubresource(t *testing.T) {
+	framework.OnV011(t, func(t *testing.T, env *framework.Env) {
+		s := newRunningScene(t, env, sceneOptions{})
+		faults := []*proxy.Fault{
+			s.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Resource: "deployments", Subresource: "status"}, Action: proxy.ObjectNotFound()}),
+			editDiscovery(s, "apps", func(list *metav1.APIResourceList) {
+				list.APIResources = slices.DeleteFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == "deployments/status" })
+			}),
+		}
+		s.up("default").patch(deployments, "web", `{"spec":{"replicas":2}}`)
+		s.down("default").await(deployments, "web", "{.status.readyReplicas}", "2")
+		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, "deployments.apps/status")
+		s.awaitQuiet()
+		for _, fault := range faults {
+			fault.Remove()
+		}
+		s.up("default").await(deployments, "web", "{.status.readyReplicas}", "2")
 		s.requireNoDeletes()
 	})
 }

@@ -118,6 +118,8 @@ func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.C
 		d.scale = v.Subresources.Scale
 	}
 	if legacy {
+		// Its virtual workspace takes a status only through the subresource.
+		status = true
 		dropUncomparable(d.schema)
 		d.droppedRules = dropNewRules(d.schema)
 		// kcp v0.11 scales through these two paths, whatever the CRD says.

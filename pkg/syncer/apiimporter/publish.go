@@ -137,7 +137,7 @@ func compatibleSpec(stored, wanted apiresource.APIResourceImportSpec) (apiresour
 	}
 	var w widening
 	w.widen(nil, published, next)
-	if !w.grew {
+	if !w.grew && stored.SubResources.Contains(apiresource.StatusSubResourceName) == wanted.SubResources.Contains(apiresource.StatusSubResourceName) {
 		return stored, refuse(w.refused)
 	}
 	if err := wanted.SetSchema(published); err != nil {

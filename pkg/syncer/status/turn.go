@@ -17,7 +17,8 @@ import (
 // version that we saw. kcp v0.11 keeps each target's status apart itself.
 func (c *Controller) write(ctx context.Context, source upstream.Source, status kube.Map) (upstream.Source, error) {
 	if !c.config.Upstream.Writable() {
-		return source.PatchStatus(ctx, status)
+		// It would answer a write to the main resource with 200, and drop it.
+		return source.PatchStatusSubresource(ctx, status)
 	}
 	if !c.alone(source) {
 		return c.writeInTurn(ctx, source, status)

@@ -114,20 +114,27 @@ func (s Source) patch(ctx context.Context, patch kube.Map, record bool) (Source,
 
 // PatchStatus sends a merge patch of the status, wherever this workspace takes it.
 func (s Source) PatchStatus(ctx context.Context, status kube.Map) (Source, error) {
-	return s.patchStatus(ctx, kube.Map{"status": status})
+	return s.patchStatus(ctx, kube.Map{"status": status}, false)
+}
+
+// PatchStatusSubresource counts a kind without that subresource as a missing route.
+func (s Source) PatchStatusSubresource(ctx context.Context, status kube.Map) (Source, error) {
+	return s.patchStatus(ctx, kube.Map{"status": status}, true)
 }
 
 // PatchStatusIfUnchanged fails with a conflict if the source has changed in any way since it was read.
 func (s Source) PatchStatusIfUnchanged(ctx context.Context, status kube.Map) (Source, error) {
-	return s.patchStatus(ctx, kube.Map{"status": status, "metadata": kube.Map{"resourceVersion": s.ResourceVersion}})
+	return s.patchStatus(ctx, kube.Map{"status": status, "metadata": kube.Map{"resourceVersion": s.ResourceVersion}}, false)
 }
 
-func (s Source) patchStatus(ctx context.Context, patch kube.Map) (Source, error) {
+func (s Source) patchStatus(ctx context.Context, patch kube.Map, subresourceOnly bool) (Source, error) {
 	client := s.Shard.router.Client
 	return s.Shard.send(ctx, "update the status of", s.Key, true, func(ref kube.Ref, mapping resourcemapper.Mapping) (*kube.Object, error) {
-		statusRef := ref
+		statusRef, notServed := ref, fmt.Errorf("%s/status: %w", s.Key.Resource, retry.ErrNotServed)
 		if mapping.HasStatus {
 			statusRef.Subresource = "status"
+		} else if subresourceOnly {
+			return nil, notServed
 		}
 		answer, err := kube.Patch[kube.Object](ctx, client, statusRef, s.pin(patch))
 		if !mapping.HasStatus || retry.Classify(err) != retry.NotFound {
@@ -137,7 +144,7 @@ func (s Source) patchStatus(ctx context.Context, patch kube.Map) (Source, error)
 		if _, err := kube.Get[kube.Object](ctx, client, ref); err != nil {
 			return nil, err
 		}
-		return nil, fmt.Errorf("%s/status: %w", s.Key.Resource, retry.ErrNotServed)
+		return nil, notServed
 	})
 }
 
