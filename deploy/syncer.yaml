@@ -48,6 +48,9 @@ rules:
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [list, watch]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list, watch]
 # Leaving replicas to an autoscaler.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]

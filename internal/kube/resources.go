@@ -19,5 +19,8 @@ var (
 	CronJobs        = schema.GroupResource{Group: "batch", Resource: "cronjobs"}
 	Ingresses       = schema.GroupResource{Group: "networking.k8s.io", Resource: "ingresses"}
 	Autoscalers     = schema.GroupResource{Group: "autoscaling", Resource: "horizontalpodautoscalers"}
+	CoreEvents      = schema.GroupResource{Resource: "events"}
+	Quotas          = schema.GroupResource{Resource: "resourcequotas"}
+	NetworkPolicies = schema.GroupResource{Group: "networking.k8s.io", Resource: "networkpolicies"}
 	APIBindings     = schema.GroupResource{Group: "apis.kcp.io", Resource: "apibindings"}
 )

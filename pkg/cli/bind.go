@@ -23,6 +23,7 @@ type bindOptions struct {
 	name, selector, namespaceSelector string
 	apiExports, locationSelectors     []string
 	timeout                           time.Duration
+	events                            bool
 
 	changed func(flag string) bool
 
@@ -53,6 +54,7 @@ This lets the location's syncers read the namespaces, ConfigMaps, Secrets and Se
 	f := cmd.Flags()
 	o.changed = f.Changed
 	f.StringVarP(&o.selector, "selector", "l", "", "A label selector over the location's sync targets; empty for all")
+	f.BoolVar(&o.events, "events", false, "Accept the Events that the location relays from its clusters; needs kcp v0.29 or later")
 	f.StringVar(&o.name, "name", "", "The name of the APIBinding, or on kcp v0.11 of the Placement")
 	f.DurationVar(&o.timeout, "timeout", 2*time.Minute, "How long to wait for the APIs; 0 does not wait")
 	f.StringArrayVar(&o.apiExports, "apiexports", nil, "On kcp v0.11, the exports to bind, as WORKSPACE:NAME (default: those that the location's targets serve)")
@@ -81,6 +83,11 @@ func (o *bindOptions) complete(location string) error {
 }
 
 func (o *bindOptions) run(ctx context.Context, w *workspace, _ string) error {
+	if o.events {
+		if err := w.checkEventsClaim(ctx, "--events"); err != nil {
+			return err
+		}
+	}
 	bind := o.bindExport
 	if w.legacy {
 		bind = o.bindCompute
@@ -114,7 +121,7 @@ func (o *bindOptions) bindExport(ctx context.Context, w *workspace) (*bound, err
 		w.warnf("--apiexports is for kcp v0.11; here a location has the one export %q", exportName)
 	}
 	wanted := w.newBinding(cmp.Or(o.name, exportName), exportReference{Path: o.location, Name: exportName})
-	wanted.Spec.PermissionClaims = w.acceptedClaims()
+	wanted.Spec.PermissionClaims = w.acceptedClaims(o.events)
 	if o.selector != "" {
 		wanted.Annotations = map[string]string{workload.AnnotationSelector: o.selector}
 	}
@@ -133,7 +140,7 @@ func (o *bindOptions) bindExport(ctx context.Context, w *workspace) (*bound, err
 
 // updateBinding accepts any withdrawn claim again, and applies a new selector.
 func (o *bindOptions) updateBinding(ctx context.Context, w *workspace, binding *apiBinding) error {
-	claims := withClaims(binding.Spec.PermissionClaims, w.acceptedClaims())
+	claims := withClaims(binding.Spec.PermissionClaims, w.acceptedClaims(o.events))
 	sameClaims := slices.EqualFunc(claims, binding.Spec.PermissionClaims, func(a, b claim) bool { return a.State == b.State && a.All == b.All })
 	sameSelector := !o.changed("selector") || binding.Annotations[workload.AnnotationSelector] == o.selector
 	if sameClaims && sameSelector {

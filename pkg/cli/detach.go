@@ -202,7 +202,7 @@ func (d *detachment) releaseFinalizers(ctx context.Context) (err error) {
 		// kcp v0.11 removes them itself once the SyncTarget is gone, also from objects that it hides from us.
 		return nil
 	}
-	var errs []error
+	errs := []error{d.w.removeMirrors(ctx, d.id)}
 	for _, object := range d.held {
 		errs = append(errs, object.release(ctx, d.id.Finalizer()))
 	}

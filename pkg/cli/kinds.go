@@ -145,9 +145,13 @@ type claimSelector struct {
 }
 
 // exportClaims returns what the syncer must see of a tenant's workspace besides the exported kinds.
-func (f flavour) exportClaims() []claim {
+func (f flavour) exportClaims(events bool) []claim {
+	resources := []string{"namespaces", "configmaps", "secrets", "serviceaccounts"}
+	if events {
+		resources = append(resources, "events")
+	}
 	var claims []claim
-	for _, resource := range []string{"namespaces", "configmaps", "secrets", "serviceaccounts"} {
+	for _, resource := range resources {
 		c := claim{Resource: resource, All: true}
 		if f.apisVersion == apisV1alpha2 {
 			// What `all: true` converts to, so that exports and bindings match across versions.
@@ -159,8 +163,8 @@ func (f flavour) exportClaims() []claim {
 }
 
 // acceptedClaims returns a tenant's consent to exportClaims.
-func (f flavour) acceptedClaims() []claim {
-	claims := f.exportClaims()
+func (f flavour) acceptedClaims(events bool) []claim {
+	claims := f.exportClaims(events)
 	for i := range claims {
 		claims[i].State = "Accepted"
 		if f.apisVersion == apisV1alpha2 {

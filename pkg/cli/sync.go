@@ -16,13 +16,16 @@ func newSyncCommand(c *connection) *cobra.Command {
 		Short: "Register a cluster in this workspace and write its syncer's manifest",
 		Long: `Register a cluster in this workspace, give its syncer access, and write the manifest to apply to the cluster.
 
-Running it again is safe. It keeps the target's resources, labels, exports, namespaces and replicas unless a flag changes them.`,
+Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas and syncer flags unless a flag changes them.`,
 		Example: `  # Register a cluster and start its syncer.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml
   kubectl --context west apply -f west.yaml
 
   # Offer a custom resource too, and apply the manifest in one step.
-  kubectl kcp workload sync west --syncer-image IMAGE --resources widgets.example.com -o - | kubectl --context west apply -f -`,
+  kubectl kcp workload sync west --syncer-image IMAGE --resources widgets.example.com -o - | kubectl --context west apply -f -
+
+  # Give each tenant namespace a quota.
+  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--namespace-quota=pods=20`,
 		Args:              oneArgument(targetArgument),
 		ValidArgsFunction: c.completeTarget,
 		PreRunE:           func(_ *cobra.Command, args []string) error { return o.complete(args[0]) },
@@ -36,11 +39,16 @@ func (o *syncOptions) run(ctx context.Context, w *workspace, name string) error 
 	if err := o.resolveResources(ctx, w); err != nil {
 		return err
 	}
+	if o.relayEvents {
+		if err := w.checkEventsClaim(ctx, "--relay-events"); err != nil {
+			return err
+		}
+	}
 	if !w.legacy {
 		if o.changed("apiexports") {
 			w.warnf("--apiexports is for kcp v0.11; here a location has the one export %q", exportName)
 		}
-		if err := w.prepareLocation(ctx, o.timeout); err != nil {
+		if err := w.prepareLocation(ctx, o.relayEvents, o.timeout); err != nil {
 			return err
 		}
 	}
@@ -63,7 +71,7 @@ func (o *syncOptions) run(ctx context.Context, w *workspace, name string) error 
 	}
 	manifest, err := renderManifest(manifestConfig{
 		target: target.Identity(), namespace: settings.Namespace, image: o.image, replicas: settings.Replicas,
-		args: o.syncerArgs(settings.Resources), resources: resources, kubeconfig: kubeconfig,
+		args: o.syncerArgs(settings), resources: resources, kubeconfig: kubeconfig,
 	})
 	if err != nil {
 		return err

@@ -18,13 +18,13 @@ import (
 )
 
 // prepareLocation gives a workspace of current kcp what v0.11 has built in.
-func (w *workspace) prepareLocation(ctx context.Context, timeout time.Duration) error {
+func (w *workspace) prepareLocation(ctx context.Context, events bool, timeout time.Duration) error {
 	for _, crd := range crds.All() {
 		if err := clientFor[apiextensionsv1.CustomResourceDefinition](w, crdResource, "").apply(ctx, crd); err != nil {
 			return err
 		}
 	}
-	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return w.ensureExport(ctx) }); err != nil {
+	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return w.ensureExport(ctx, w.exportClaims(events)) }); err != nil {
 		return fmt.Errorf("writing APIExport %s: %w", exportName, err)
 	}
 	for _, resource := range []schema.GroupVersionResource{workload.SyncTargets, importResource} {
@@ -50,18 +50,18 @@ func (w *workspace) exports() client[apiExport] {
 }
 
 // ensureExport sets the export's claims. Its schemas are the syncer's to write.
-func (w *workspace) ensureExport(ctx context.Context) error {
+func (w *workspace) ensureExport(ctx context.Context, wanted []claim) error {
 	export, err := w.exports().get(ctx, exportName)
 	if apierrors.IsNotFound(err) {
 		export = &apiExport{TypeMeta: typeMeta(w.apis("apiexports"), "APIExport"), ObjectMeta: metav1.ObjectMeta{Name: exportName}}
-		export.Spec.PermissionClaims = w.exportClaims()
+		export.Spec.PermissionClaims = wanted
 		_, err = w.exports().create(ctx, export)
 		return ignoreAlreadyExists(err)
 	}
 	if err != nil {
 		return err
 	}
-	if claims := withClaims(export.Spec.PermissionClaims, w.exportClaims()); !reflect.DeepEqual(claims, export.Spec.PermissionClaims) {
+	if claims := withClaims(export.Spec.PermissionClaims, wanted); !reflect.DeepEqual(claims, export.Spec.PermissionClaims) {
 		_, err = w.exports().patch(ctx, exportName, fields{
 			"metadata": fields{"resourceVersion": export.ResourceVersion}, "spec": fields{"permissionClaims": claims},
 		})

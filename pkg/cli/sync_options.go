@@ -25,8 +25,8 @@ type syncOptions struct {
 	namespace, kcpNamespace           string
 	kcpKubeconfig, kcpUser            string
 	resources, apiExports, labels     []string
-	featureGates                      []string
-	replaceResources                  bool
+	featureGates, extraArgs           []string
+	replaceResources, relayEvents     bool
 	replicas                          int32
 	qps                               float32
 	burst                             int
@@ -58,6 +58,8 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	f.Float32Var(&o.qps, "qps", 0, "The syncer's requests per second to each server (default: the syncer's own)")
 	f.IntVar(&o.burst, "burst", 0, "The syncer's burst of requests to each server (default: the syncer's own)")
 	f.StringArrayVar(&o.featureGates, "feature-gates", nil, "Feature gates for the syncer, as NAME=true or NAME=false")
+	f.StringArrayVar(&o.extraArgs, "syncer-arg", nil, "Any flag for the syncer, as --FLAG=VALUE; repeat it for more. They replace those of earlier runs, and an empty one drops them")
+	f.BoolVar(&o.relayEvents, "relay-events", false, "Offer tenants the cluster's Events; needs kcp v0.29 or later")
 	f.DurationVar(&o.pollInterval, "api-import-poll-interval", time.Minute, "How often the syncer looks for changed APIs")
 	f.DurationVar(&o.cleanDelay, "downstream-namespace-clean-delay", 30*time.Second, "How long the syncer waits before it deletes an unused namespace")
 	f.DurationVar(&o.timeout, "timeout", time.Minute, "How long to wait for kcp at each step")
@@ -72,13 +74,14 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 // complete parses the flags, and reports all that are wrong at once.
 func (o *syncOptions) complete(name string) error {
 	o.image, o.resources, o.featureGates = strings.TrimSpace(o.image), splitList(o.resources), splitList(o.featureGates)
-	var labelsErr, exportsErr, kubeconfigErr error
+	var labelsErr, exportsErr, kubeconfigErr, argsErr error
+	o.extraArgs, argsErr = parseSyncerArgs(o.extraArgs)
 	o.labelChanges, labelsErr = parseLabels(o.labels)
 	o.exports, exportsErr = parseExports(o.apiExports)
 	if o.kcpKubeconfig != "" {
 		o.ownKubeconfig, kubeconfigErr = loadOwnKubeconfig(o.kcpKubeconfig)
 	}
-	return errors.Join(checkTargetName(name), checkOutputFile(o.outputFile), o.checkValues(), labelsErr, exportsErr, kubeconfigErr)
+	return errors.Join(checkTargetName(name), checkOutputFile(o.outputFile), o.checkValues(), labelsErr, exportsErr, kubeconfigErr, argsErr)
 }
 
 func (o *syncOptions) checkValues() error {
@@ -108,9 +111,9 @@ func (o *syncOptions) checkValues() error {
 }
 
 // syncerArgs returns the arguments that follow the target's identity.
-func (o *syncOptions) syncerArgs(resources []string) []string {
+func (o *syncOptions) syncerArgs(s settings) []string {
 	args := []string{"--api-import-poll-interval=" + o.pollInterval.String(), "--downstream-namespace-clean-delay=" + o.cleanDelay.String()}
-	for _, resource := range resources {
+	for _, resource := range s.Resources {
 		args = append(args, "--resources="+resource)
 	}
 	if o.qps > 0 {
@@ -122,7 +125,15 @@ func (o *syncOptions) syncerArgs(resources []string) []string {
 	if len(o.featureGates) > 0 {
 		args = append(args, "--feature-gates="+strings.Join(o.featureGates, ","))
 	}
-	return append(args, "--dns-image="+o.image)
+	if s.RelayEvents {
+		args = append(args, "--relay-events")
+	}
+	args = append(args, "--dns-image="+o.image)
+	for _, arg := range s.SyncerArgs {
+		// The kubelet would expand $(NAME) and halve $$.
+		args = append(args, strings.ReplaceAll(arg, "$", "$$"))
+	}
+	return args
 }
 
 func checkTargetName(name string) error {

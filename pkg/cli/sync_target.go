@@ -32,6 +32,8 @@ type settings struct {
 	Replicas      int32    `json:"replicas"`
 	OwnKubeconfig bool     `json:"ownKubeconfig,omitempty"`
 	KCPUser       string   `json:"kcpUser,omitempty"`
+	RelayEvents   bool     `json:"relayEvents,omitempty"`
+	SyncerArgs    []string `json:"syncerArgs,omitempty"`
 }
 
 // settingsOf returns the defaults where nothing is recorded, as on a target
@@ -66,6 +68,12 @@ func (o *syncOptions) update(s settings) (settings, error) {
 	}
 	if o.changed("kcp-namespace") {
 		s.KCPNamespace = o.kcpNamespace
+	}
+	if o.changed("relay-events") {
+		s.RelayEvents = o.relayEvents
+	}
+	if o.changed("syncer-arg") {
+		s.SyncerArgs = o.extraArgs
 	}
 	if o.changed("replicas") {
 		s.Replicas = o.replicas

@@ -55,10 +55,10 @@ func TestLabelsAndExportsAreTakenAsTyped(t *testing.T) {
 }
 
 func TestRateLimitsArePassedOnlyWhenGiven(t *testing.T) {
-	if args := strings.Join(syncFlags(t).syncerArgs(nil), " "); strings.Contains(args, "--qps") || strings.Contains(args, "--burst") {
+	if args := strings.Join(syncFlags(t).syncerArgs(settings{}), " "); strings.Contains(args, "--qps") || strings.Contains(args, "--burst") {
 		t.Errorf("by default the arguments are %s", args)
 	}
-	if args := syncFlags(t, "--qps=2.5", "--burst=7").syncerArgs(nil); !slices.Contains(args, "--qps=2.5") || !slices.Contains(args, "--burst=7") {
+	if args := syncFlags(t, "--qps=2.5", "--burst=7").syncerArgs(settings{}); !slices.Contains(args, "--qps=2.5") || !slices.Contains(args, "--burst=7") {
 		t.Errorf("the arguments are %s", args)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/isolation"
 )
 
 // Endpoint says how to reach one API server.
@@ -51,6 +52,10 @@ type Config struct {
 	// WorkloadServer is the URL at which pods reach kcp. It defaults to the syncer's own.
 	WorkloadServer   string
 	AllowExternalIPs bool
+	// Isolation says how tenants' namespaces are kept apart.
+	Isolation isolation.Options
+	// RelayEvents copies the cluster's Events to the workspaces that accept them.
+	RelayEvents bool
 
 	HeartbeatInterval time.Duration
 	// RemovalGrace is how long, after an outage, kcp v0.11 gets to take back its removals.
@@ -77,6 +82,7 @@ func DefaultConfig() Config {
 		HeartbeatInterval: 20 * time.Second, RemovalGrace: 2 * time.Minute, SweepGrace: time.Minute, NamespaceCleanDelay: 30 * time.Second,
 		DeletionBudget: 25, DeletionBudgetPercent: 50,
 		LeaderElect: true, LeaseDuration: 15 * time.Second, ListenAddress: ":8080",
+		Isolation: isolation.DefaultOptions(),
 	}
 }
 
@@ -114,7 +120,8 @@ func (c Config) Validate() error {
 	server, err := url.Parse(c.WorkloadServer)
 	require(c.WorkloadServer == "" || err == nil && server.Scheme == "https" && server.Hostname() != "" && strings.Trim(server.Path, "/") == "",
 		"--workload-server must be https://HOST or https://HOST:PORT")
-	return errors.Join(problems...)
+	_, err = c.Isolation.Parse()
+	return errors.Join(append(problems, err)...)
 }
 
 // resources splits lists such as "deployments, services".

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -19,7 +18,7 @@ import (
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/metrics"
-	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/isolation"
 	"github.com/syncer/syncer/pkg/syncer/lease"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -28,16 +27,12 @@ import (
 
 // process is what lasts from start to exit.
 type process struct {
-	config   Config
-	board    *health.Board
-	kcp      kube.Client
-	cluster  kube.Client
-	features features
-}
-
-// features are the parts that the cluster's RBAC allows.
-type features struct {
-	election, autoscalers bool
+	config    Config
+	board     *health.Board
+	kcp       kube.Client
+	cluster   kube.Client
+	features  features
+	isolation isolation.Settings
 }
 
 // Run syncs until ctx ends, and then returns nil without deleting anything. It
@@ -47,6 +42,7 @@ func Run(ctx context.Context, config Config) error {
 	if err := errors.Join(config.Validate(), p.connect()); err != nil {
 		return err
 	}
+	p.isolation, _ = config.Isolation.Parse() // Validate has checked it.
 	if p.config.Replica == "" {
 		host, _ := os.Hostname()
 		p.config.Replica = host + "_" + rand.String(8)
@@ -94,33 +90,6 @@ func (p *process) connect() error {
 }
 
 const clusterIssue = "the cluster"
-
-// awaitCluster learns what our RBAC allows. It reports false if ctx ends first.
-func (p *process) awaitCluster(ctx context.Context) bool {
-	wanted := []struct {
-		name  string
-		on    *bool
-		rules []downstream.Rule
-	}{
-		{"leaving replicas to autoscalers", &p.features.autoscalers, []downstream.Rule{{Resource: kube.Autoscalers, Verbs: []string{"list", "watch"}}}},
-		{"leader election (run one replica only)", &p.features.election, []downstream.Rule{{
-			Resource: schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}, Verbs: []string{"get", "create", "update"}, Namespace: p.config.Namespace,
-		}}},
-	}
-	for _, feature := range wanted {
-		if feature.on == &p.features.election && !p.config.LeaderElect {
-			continue
-		}
-		ok := p.persist(ctx, clusterIssue, "ask the cluster what we may do", p.cluster, func() (err error) {
-			*feature.on, err = downstream.Allowed(ctx, p.cluster, feature.name, feature.rules...)
-			return err
-		})
-		if !ok {
-			return false
-		}
-	}
-	return true
-}
 
 // persist repeats a step of the start until it works. It reports false if ctx ends first.
 func (p *process) persist(ctx context.Context, id, what string, server kube.Client, step func() error) bool {

@@ -39,6 +39,8 @@ type session struct {
 	copies   *downstream.Cluster
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
 	problems, warnings, refused health.Objects
+	// relayRefusal is why this kcp cannot take the Events that the operator asked for.
+	relayRefusal error
 
 	parts []func(context.Context)
 }
@@ -49,6 +51,9 @@ func (p *process) runSession(ctx context.Context, monitor *target.Monitor) {
 	defer p.board.Drop(sessionIssue)
 	built := p.persist(ctx, sessionIssue, "find out which kcp this is", p.kcp, func() (err error) {
 		if s.legacy, err = tmc.Detect(ctx, p.kcp, monitor.Current()); err != nil {
+			return err
+		}
+		if err := s.checkRelay(ctx); err != nil {
 			return err
 		}
 		return s.build()
@@ -82,7 +87,10 @@ func (s *session) build() error {
 	config := s.config
 	s.parts = nil
 	s.sources = upstream.NewSources(s.capped(s.kcp), s.board)
-	s.copies = downstream.New(downstream.Config{Client: s.capped(s.cluster), Identity: config.Target, Board: s.board, NeverServed: s.neverServed})
+	s.copies = downstream.New(downstream.Config{
+		Client: s.capped(s.cluster), Identity: config.Target, Board: s.board, NeverServed: s.neverServed,
+		NamespaceLabels: s.isolation.Labels(), NamespaceAnnotations: s.isolation.Annotations(),
+	})
 	if err := s.addUpstream(); err != nil {
 		return err
 	}
@@ -99,6 +107,7 @@ func (s *session) build() error {
 	if err := s.addSpec(); err != nil {
 		return err
 	}
+	s.addInsight()
 	s.add(status.New(status.Config{
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Finalizer: config.Target.Finalizer(),
 		Problems: &s.problems, Warnings: &s.warnings, Refused: &s.refused, Workers: config.Workers,
@@ -145,9 +154,10 @@ func (s *session) addSpec() error {
 	}
 	config := spec.Config{
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems, Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers,
+		Isolated: s.addIsolation(),
 		Settings: translate.Settings{
 			Target: s.config.Target, TargetKey: s.config.Target.Key(), AllowExternalIPs: s.config.AllowExternalIPs,
-			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"),
+			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"), RecordTemplates: !s.legacy,
 		},
 	}
 	var controller *spec.Controller

@@ -74,6 +74,6 @@ const (
 	AnnotationNamespace = "workload.kcp.io/namespace"
 	// AnnotationIsolated marks a downstream namespace that gets the operator's isolation settings.
 	AnnotationIsolated = "workload.kcp.io/isolated"
-	// LabelMirror, with the target's key as value, marks a read-only upstream Pod or ReplicaSet.
+	// LabelMirror, with the target's key as value, marks a read-only upstream Pod, ReplicaSet or Job.
 	LabelMirror = "workload.kcp.io/mirror"
 )

@@ -36,8 +36,8 @@ type Config struct {
 	Client   kube.Client
 	Identity workload.Identity
 	Board    *health.Board
-	// NamespaceLabels go on every new namespace.
-	NamespaceLabels map[string]string
+	// NamespaceLabels and NamespaceAnnotations go on every new namespace.
+	NamespaceLabels, NamespaceAnnotations map[string]string
 	// NeverServed, if set, reports whether this target has never taken a kind.
 	// Being denied such a kind is no fault, and hides no copy.
 	NeverServed func(schema.GroupResource) bool
@@ -224,7 +224,7 @@ func (c *Cluster) crdGone(ctx context.Context, resource schema.GroupResource) bo
 func trim(resource schema.GroupResource, object *kube.Object) {
 	switch {
 	case translate.Custom(resource):
-	case resource == kube.Services, resource == kube.Claims:
+	case resource == kube.Services, resource == kube.Claims, resource == kube.StatefulSets:
 		object.KeepOnly("spec", "status")
 	default:
 		object.KeepOnly("status")

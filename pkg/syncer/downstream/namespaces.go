@@ -210,14 +210,13 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, key kube.Key, shard strin
 func (c *Cluster) createNamespace(ctx context.Context, key kube.Key, shard string) error {
 	id := c.config.Identity
 	locator := workload.Locator{SyncTarget: id, Cluster: key.Cluster, Namespace: key.Name}
-	labels := map[string]string{}
+	labels, annotations := map[string]string{}, map[string]string{workload.AnnotationLocator: locator.String(), workload.AnnotationEndpoint: shard}
+	maps.Copy(annotations, c.config.NamespaceAnnotations)
 	maps.Copy(labels, c.config.NamespaceLabels)
 	labels[workload.LabelTarget], labels[workload.LabelTenant] = c.targetKey, id.TenantID(key.Cluster)
 	namespace := corev1.Namespace{
-		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
-		ObjectMeta: metav1.ObjectMeta{Name: locator.DownstreamNamespace(), Labels: labels, Annotations: map[string]string{
-			workload.AnnotationLocator: locator.String(), workload.AnnotationEndpoint: shard, workload.AnnotationIsolated: "true",
-		}},
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
+		ObjectMeta: metav1.ObjectMeta{Name: locator.DownstreamNamespace(), Labels: labels, Annotations: annotations},
 	}
 	return c.namespaceRequest(ctx, "create", key, func(ref kube.Ref) (*kube.Object, error) {
 		created, err := kube.Create[kube.Object](ctx, c.config.Client, ref, namespace)

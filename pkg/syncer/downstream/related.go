@@ -8,7 +8,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/klog/v2"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -25,16 +25,15 @@ type Rule struct {
 	Namespace string
 }
 
-// Allowed asks the cluster whether we hold the rules that a feature needs. If
-// not, it logs the one line that says the feature is off, and why.
-func Allowed(ctx context.Context, client kube.Client, feature string, rules ...Rule) (bool, error) {
+// Missing asks the cluster which of these rules we lack, and names them. It is empty when we hold them all.
+func Missing(ctx context.Context, client kube.Client, rules ...Rule) (string, error) {
 	var missing []string
 	for _, rule := range rules {
 		var denied []string
 		for _, verb := range rule.Verbs {
 			allowed, err := review(ctx, client, rule, verb)
 			if err != nil {
-				return false, err
+				return "", err
 			}
 			if !allowed {
 				denied = append(denied, verb)
@@ -44,10 +43,7 @@ func Allowed(ctx context.Context, client kube.Client, feature string, rules ...R
 			missing = append(missing, fmt.Sprintf("%s on %s", strings.Join(denied, ", "), rule.Resource))
 		}
 	}
-	if len(missing) > 0 {
-		klog.FromContext(ctx).Info("Feature is off for lack of RBAC in the cluster", "feature", feature, "missing", strings.Join(missing, "; "))
-	}
-	return len(missing) == 0, nil
+	return strings.Join(missing, "; "), nil
 }
 
 func review(ctx context.Context, client kube.Client, rule Rule, verb string) (bool, error) {
@@ -129,4 +125,15 @@ func (r *Related) Run(ctx context.Context) {
 	r.reporter.Starting()
 	defer r.reporter.Stopped()
 	r.Feed.Run(ctx)
+}
+
+// DeleteRelated removes the object with that UID, which is no copy, from one of our namespaces.
+func (c *Cluster) DeleteRelated(ctx context.Context, key kube.Key, uid types.UID) error {
+	err := c.Do(ctx, resourcemapper.Request{Operation: "delete", Key: key}, func(client kube.Client, ref kube.Ref) error {
+		return kube.Delete(ctx, client, ref, uid)
+	})
+	if retry.Classify(err) == retry.NotFound {
+		return nil
+	}
+	return err
 }

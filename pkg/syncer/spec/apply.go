@@ -3,6 +3,7 @@ package spec
 import (
 	"context"
 	"errors"
+	"time"
 
 	"k8s.io/klog/v2"
 
@@ -54,7 +55,7 @@ func (c *Controller) create(ctx context.Context, source upstream.Source) error {
 	if err != nil {
 		return err
 	}
-	if err := c.config.Cluster.EnsureNamespace(ctx, key, source.Shard.Name()); err != nil {
+	if err := c.prepareNamespace(ctx, source); err != nil {
 		return err
 	}
 	err = c.apply(ctx, key, desired, desired.Create())
@@ -70,6 +71,20 @@ func (c *Controller) create(ctx context.Context, source upstream.Source) error {
 		return err
 	}
 	return c.update(ctx, source, live)
+}
+
+func (c *Controller) prepareNamespace(ctx context.Context, source upstream.Source) error {
+	if source.Key.Namespace == "" {
+		return nil
+	}
+	if err := c.config.Cluster.EnsureNamespace(ctx, source.Key, source.Shard.Name()); err != nil {
+		return err
+	}
+	err := c.config.Isolated(source.Key)
+	if err != nil && !errors.As(err, new(retry.Later)) {
+		return waitingFor{reason: "NotIsolated", message: err.Error(), poll: time.Second}
+	}
+	return err
 }
 
 func (c *Controller) update(ctx context.Context, source upstream.Source, copied *kube.Object) error {

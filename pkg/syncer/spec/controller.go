@@ -34,6 +34,8 @@ type Config struct {
 	Workers  int
 	// Nameserver returns a workspace's resolver. It is nil when DNS is off.
 	Nameserver func(ctx context.Context, cluster string) (string, error)
+	// Isolated returns nil once a source's namespace may have copies.
+	Isolated func(source kube.Key) error
 	// WatchAutoscalers is false when RBAC does not allow it.
 	WatchAutoscalers bool
 }

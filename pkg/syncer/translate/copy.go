@@ -21,6 +21,8 @@ type Settings struct {
 	ServerHost, ServerPort string
 	// AllowExternalIPs lets a Service claim addresses, and so other people's traffic.
 	AllowExternalIPs bool
+	// RecordTemplates keeps on each Deployment's copy what the mirrors of its ReplicaSets need.
+	RecordTemplates bool
 }
 
 // Input is everything that a copy depends on.

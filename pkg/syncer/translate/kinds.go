@@ -32,6 +32,9 @@ func adaptKind(in Input, object kube.Map) error {
 		if strategy := child(spec, "strategy"); text(strategy, "type") == "Recreate" {
 			delete(strategy, "rollingUpdate")
 		}
+		if in.Settings.RecordTemplates {
+			recordTemplate(object)
+		}
 	case kube.Jobs:
 		adaptJob(in.Source, object)
 	case kube.Ingresses:

@@ -16,7 +16,7 @@ const revisionAnnotation = "deployment.kubernetes.io/revision"
 var localKeys = []string{
 	workload.AnnotationCluster, workload.AnnotationLocator, workload.AnnotationSource, workload.AnnotationError,
 	workload.AnnotationWarning, workload.AnnotationAllocated, workload.LabelTenant, workload.LabelMirror,
-	"kcp.io/path", revisionAnnotation,
+	workload.AnnotationMirror, workload.AnnotationTemplate, "kcp.io/path", revisionAnnotation,
 	"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node",
 }
 

@@ -3,6 +3,7 @@ package translate
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -21,6 +22,12 @@ var podPaths = map[schema.GroupResource][]string{
 	kube.Jobs:                            {"spec", "template"},
 	kube.CronJobs:                        {"spec", "jobTemplate", "spec", "template"},
 	{Resource: "replicationcontrollers"}: {"spec", "template"},
+}
+
+// PodKind returns the resource of a built-in kind that RunsPods.
+func PodKind(apiVersion, kind string) (schema.GroupResource, bool) {
+	resource := schema.GroupResource{Group: schema.FromAPIVersionAndKind(apiVersion, kind).Group, Resource: strings.ToLower(kind) + "s"}
+	return resource, RunsPods(resource)
 }
 
 // PodEnv is what a pod spec needs from outside its own object. It is stored in stamps.

@@ -29,7 +29,7 @@ type Report struct {
 // StatusPatch returns the merge patch that gives the source the status it should have.
 func (r Report) StatusPatch() kube.Map {
 	previous := kube.Field[kube.Map](r.Source, "status")
-	return mergePatch(previous, r.status(previous))
+	return MergePatch(previous, r.status(previous))
 }
 
 func (r Report) status(previous kube.Map) kube.Map {
@@ -45,7 +45,7 @@ func (r Report) status(previous kube.Map) kube.Map {
 		status = kube.Map{}
 	}
 	dropNulls(status)
-	if hasConditions(r.Key.Resource) {
+	if HasConditions(r.Key.Resource, r.Legacy) {
 		r.setCondition(status, previous, workload.ConditionSynced, r.Problem)
 		r.setCondition(status, previous, workload.ConditionHealthy, r.Warning)
 	}
@@ -66,9 +66,12 @@ func (r Report) dropUnknown(status kube.Map) {
 	}
 }
 
-// hasConditions is false for the kinds known to have none. A custom resource may or may not.
-func hasConditions(resource schema.GroupResource) bool {
-	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Ingresses, kube.CronJobs}, resource)
+// HasConditions is false for the kinds known to have none. A custom resource may or may not.
+func HasConditions(resource schema.GroupResource, legacy bool) bool {
+	if resource == kube.Ingresses || resource == kube.CronJobs {
+		return !legacy // The schemas that we export to current kcp add them.
+	}
+	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}, resource)
 }
 
 // translateNames leaves other fields alone: a URL with the downstream name in it really has that name.
@@ -158,10 +161,13 @@ func (r Report) WriteBack() kube.Map {
 	if r.Copy != nil && r.Key.Resource == kube.Deployments && r.Copy.Annotations[revisionAnnotation] != "" {
 		want(revisionAnnotation, r.Copy.Annotations[revisionAnnotation])
 	}
+	if r.Key.Resource == kube.Deployments {
+		want(workload.AnnotationMirror, "") // `kubectl rollout undo` copies it from a ReplicaSet.
+	}
 	if fields := allocatedFields[r.Key.Resource]; r.Copy != nil && fields != nil {
 		spec, record := allocate(fields, r.Source, r.Copy)
 		want(workload.AnnotationAllocated, record)
-		if change := mergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
+		if change := MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
 			patch["spec"] = change
 		}
 	}
@@ -177,9 +183,9 @@ func (r Report) WriteBack() kube.Map {
 	return patch
 }
 
-// mergePatch returns the JSON merge patch from one object to another. It works
+// MergePatch returns the JSON merge patch from one object to another. It works
 // on decoded values, so 64-bit numbers stay exact.
-func mergePatch(from, to kube.Map) kube.Map {
+func MergePatch(from, to kube.Map) kube.Map {
 	patch := kube.Map{}
 	for name, value := range from {
 		if _, stays := to[name]; !stays && value != nil {
@@ -189,7 +195,7 @@ func mergePatch(from, to kube.Map) kube.Map {
 	for name, value := range to {
 		before, after := child(from, name), child(to, name)
 		if before != nil && after != nil {
-			if change := mergePatch(before, after); len(change) > 0 {
+			if change := MergePatch(before, after); len(change) > 0 {
 				patch[name] = change
 			}
 		} else if !reflect.DeepEqual(from[name], value) {

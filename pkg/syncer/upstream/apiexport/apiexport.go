@@ -152,7 +152,8 @@ func (u *Upstream) wanted(source upstream.Source, namespace *kube.Object) upstre
 
 // IsMirror reports whether an upstream object only shows one in a cluster. It is never synced down.
 func IsMirror(object *kube.Object) bool {
-	return object.Labels[workload.LabelMirror] != "" && (object.Kind == "Pod" || object.Kind == "ReplicaSet")
+	_, mirror := workload.MirrorStampOf(object.Kind, object)
+	return mirror
 }
 
 // Finalizes is false for claimed kinds: a withdrawn claim would put the finalizer out of our reach.

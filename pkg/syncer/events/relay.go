@@ -1,0 +1,170 @@
+// Package events copies the cluster's Events about tenants' workloads to their
+// workspaces, where `kubectl describe` and `kubectl events` find them. As
+// everywhere, Events are best effort: one that cannot be written soon is dropped.
+package events
+
+import (
+	"context"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/translate"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+const (
+	workers = 2
+	// Each workspace gets a burst of Events, and after that so many a second.
+	burst, perSecond = 100, 2
+	workspaces       = 4096
+	// patience is how long an Event waits for its object to show in the caches.
+	patience = 30 * time.Second
+)
+
+// Config describes the relay.
+type Config struct {
+	Sources  *upstream.Sources
+	Upstream upstream.Upstream
+	Notices  *downstream.Notices
+	// Binding returns a workspace's APIBinding, or nil.
+	Binding func(cluster string) *kube.Object
+}
+
+// Relay writes Events upstream.
+type Relay struct {
+	config Config
+	queue  *retry.Queue
+	// pacer folds the repeats of one Event into few writes.
+	pacer    retry.Pacer
+	limiters *lru.Cache
+}
+
+// New returns the relay and subscribes it to the cluster's Events.
+func New(config Config) *Relay {
+	r := &Relay{
+		config: config, queue: retry.NewQueue("events"), limiters: lru.New(workspaces),
+		pacer: retry.Pacer{Backoff: retry.Backoff{First: 2 * time.Second, Max: retry.MaxDelay}, Free: 2},
+	}
+	started := time.Now()
+	config.Notices.Subscribe(func(event downstream.Event) {
+		// What was there before we started has been relayed, or is old news.
+		if event.New != nil && (!event.Listed || downstream.NoticeOf(event.New).Last.After(started)) {
+			r.queue.Add(event.Key, event.Priority())
+		}
+	})
+	return r
+}
+
+// Run relays until ctx ends.
+func (r *Relay) Run(ctx context.Context) { r.queue.Run(ctx, workers, r.reconcile) }
+
+func (r *Relay) reconcile(ctx context.Context, key kube.Key) error {
+	event := r.config.Notices.Get(key)
+	if event == nil || !accepts(r.config.Binding(key.Cluster)) {
+		return nil
+	}
+	notice := downstream.NoticeOf(event)
+	subject, found := r.subject(r.config.Notices.Subject(key, event))
+	if !found {
+		if time.Since(notice.Last).Abs() < patience {
+			return retry.Later(time.Second)
+		}
+		return nil
+	}
+	if wait := r.pacer.Take(key); wait > 0 {
+		return retry.Later(wait)
+	}
+	if !r.limiter(key.Cluster).Allow() {
+		return nil
+	}
+	notice.Message = translate.Message(notice.Message, subject.Key, subject.Object, event.Namespace)
+	err := write(ctx, subject.Shard, key, upstreamEvent(notice, subject.Object))
+	if retry.Classify(err) == retry.Rejected {
+		return nil
+	}
+	return err
+}
+
+// subject returns the source, or the mirror, that stands for the first of a lineage.
+func (r *Relay) subject(lineage []downstream.Member) (upstream.Source, bool) {
+	if len(lineage) == 0 {
+		return upstream.Source{}, false
+	}
+	root := lineage[len(lineage)-1]
+	source, found := r.config.Sources.Get(root.Key)
+	if !found || r.config.Upstream.State(source) != upstream.Active || !translate.MadeFrom(root.Object, source.Object) {
+		return source, false
+	}
+	if len(lineage) == 1 || !r.config.Sources.Copied(lineage[0].Key.Resource) {
+		return source, true
+	}
+	mirror, found := source.Shard.Get(lineage[0].Key)
+	if !found {
+		return mirror, false
+	}
+	stamp, _ := workload.MirrorStampOf(mirror.Kind, mirror.Object)
+	return mirror, stamp.UID == lineage[0].UID
+}
+
+func (r *Relay) limiter(cluster string) *rate.Limiter {
+	if limiter, ok := r.limiters.Get(cluster); ok {
+		return limiter.(*rate.Limiter)
+	}
+	limiter := rate.NewLimiter(perSecond, burst)
+	r.limiters.Add(cluster, limiter)
+	return limiter
+}
+
+// accepts reports whether a tenant lets us write Events. kcp does not always enforce that itself.
+func accepts(binding *kube.Object) bool {
+	if binding == nil {
+		return false
+	}
+	spec := kube.Field[struct {
+		Claims []struct {
+			Group    string `json:"group"`
+			Resource string `json:"resource"`
+			State    string `json:"state"`
+		} `json:"permissionClaims"`
+	}](binding, "spec")
+	for _, claim := range spec.Claims {
+		if claim.Group == kube.CoreEvents.Group && claim.Resource == kube.CoreEvents.Resource && claim.State == "Accepted" {
+			return true
+		}
+	}
+	return false
+}
+
+func upstreamEvent(notice downstream.Notice, subject *kube.Object) kube.Map {
+	return kube.Map{
+		"apiVersion": "v1", "kind": "Event", "metadata": metav1.ObjectMeta{Name: notice.Name},
+		"involvedObject": corev1.ObjectReference{
+			APIVersion: subject.APIVersion, Kind: subject.Kind, Namespace: subject.Namespace, Name: subject.Name, UID: subject.UID,
+			FieldPath: notice.About.FieldPath,
+		},
+		"type": notice.Type, "reason": notice.Reason, "message": notice.Message, "source": corev1.EventSource{Component: notice.Component},
+		"count": notice.Count, "firstTimestamp": metav1.NewTime(notice.First), "lastTimestamp": metav1.NewTime(notice.Last),
+	}
+}
+
+// write keeps the cluster's name for the Event, so a repeat finds it again with no cache.
+func write(ctx context.Context, shard *upstream.Shard, key kube.Key, event kube.Map) error {
+	_, err := shard.Create(ctx, key, event)
+	if retry.Classify(err) != retry.Conflict {
+		return err
+	}
+	existing, found, err := shard.Read(ctx, key)
+	if err != nil || !found {
+		return err
+	}
+	_, err = existing.Patch(ctx, kube.Map{"count": event["count"], "lastTimestamp": event["lastTimestamp"], "message": event["message"]})
+	return err
+}

@@ -1,0 +1,72 @@
+package syncer
+
+import (
+	"context"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/isolation"
+)
+
+// features are the parts that the cluster's RBAC allows.
+type features struct {
+	election, autoscalers, children, restart, events bool
+	isolation                                        isolation.Rights
+}
+
+// feature is a part, and the rules without which it turns itself off.
+type feature struct {
+	name  string
+	on    *bool
+	rules []downstream.Rule
+	// unwanted is true when the operator would not miss it, so its absence is not logged.
+	unwanted bool
+}
+
+func (p *process) optionalFeatures() []feature {
+	rules := func(verbs string, resources ...schema.GroupResource) (all []downstream.Rule) {
+		for _, resource := range resources {
+			all = append(all, downstream.Rule{Resource: resource, Verbs: strings.Fields(verbs)})
+		}
+		return all
+	}
+	f, rights := &p.features, &p.features.isolation
+	all := []feature{
+		{name: "leaving replicas to autoscalers", on: &f.autoscalers, rules: rules("list watch", kube.Autoscalers)},
+		{name: "mirrors, and the warnings of pods", on: &f.children, rules: rules("list watch", downstream.ChildResources...)},
+		{name: "restarting a pod whose mirror is deleted", on: &f.restart, rules: rules("delete", kube.Pods)},
+		{name: "warnings from Events", on: &f.events, rules: rules("list watch", kube.CoreEvents)},
+		{name: "changing the labels of existing namespaces", on: &rights.PatchNamespaces, rules: rules("patch", kube.Namespaces)},
+		{name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies), unwanted: !p.isolation.WantsPolicy()},
+		{name: "changing existing NetworkPolicies", on: &rights.ChangePolicies, rules: rules("patch delete", kube.NetworkPolicies)},
+		{name: "--namespace-quota", on: &rights.Quotas, rules: rules("list watch create patch delete", kube.Quotas), unwanted: !p.isolation.WantsQuota()},
+	}
+	if p.config.LeaderElect {
+		all = append(all, feature{name: "leader election (run one replica only)", on: &f.election, rules: []downstream.Rule{{
+			Resource: schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}, Verbs: []string{"get", "create", "update"}, Namespace: p.config.Namespace,
+		}}})
+	}
+	return all
+}
+
+// awaitCluster learns what our RBAC allows. It reports false if ctx ends first.
+func (p *process) awaitCluster(ctx context.Context) bool {
+	for _, f := range p.optionalFeatures() {
+		var missing string
+		ok := p.persist(ctx, clusterIssue, "ask the cluster what we may do", p.cluster, func() (err error) {
+			missing, err = downstream.Missing(ctx, p.cluster, f.rules...)
+			return err
+		})
+		if !ok {
+			return false
+		}
+		if *f.on = missing == ""; !*f.on && !f.unwanted {
+			klog.FromContext(ctx).Info("Feature is off for lack of RBAC in the cluster", "feature", f.name, "missing", missing)
+		}
+	}
+	return true
+}

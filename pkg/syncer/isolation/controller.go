@@ -1,0 +1,242 @@
+// Package isolation keeps tenants apart in the cluster. It gives each of our
+// namespaces the operator's labels, a NetworkPolicy and a ResourceQuota.
+//
+// It does so only where workload.AnnotationIsolated is true. The namespaces that
+// we make have it; adopted ones do not, since their workloads may break the rules.
+package isolation
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/translate"
+)
+
+const (
+	// objectName is that of both the policy and the quota.
+	objectName = "kcp-isolation"
+	workers    = 4
+	// errPending polls the caches, which costs no request.
+	errPending = retry.Later(100 * time.Millisecond)
+)
+
+// Rights are what RBAC lets us do. The stock manifest allows only CreatePolicies.
+type Rights struct {
+	CreatePolicies, ChangePolicies, Quotas, PatchNamespaces bool
+}
+
+// Config describes the controller.
+type Config struct {
+	Identity workload.Identity
+	Cluster  *downstream.Cluster
+	Board    *health.Board
+	Settings Settings
+	Rights   Rights
+}
+
+// guard is a kind of which each isolated namespace has one object.
+type guard struct {
+	resource schema.GroupResource
+	// spec returns nil when there should be none.
+	spec       func(tenantID string) kube.Map
+	changeable bool
+	cache      *downstream.Related
+}
+
+// Controller isolates namespaces.
+type Controller struct {
+	config Config
+	guards []*guard
+	queue  *retry.Queue
+	// repairs slows a fight with a controller that keeps undoing our settings.
+	repairs retry.Pacer
+
+	mu       sync.Mutex
+	failures map[kube.Key]error
+}
+
+// New returns the controller and subscribes it to the cluster.
+func New(config Config) *Controller {
+	c := &Controller{
+		config: config, queue: retry.NewQueue("isolation"), failures: map[kube.Key]error{},
+		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 5},
+	}
+	if config.Rights.CreatePolicies {
+		c.guards = append(c.guards, &guard{resource: kube.NetworkPolicies, spec: config.Settings.policySpec, changeable: config.Rights.ChangePolicies})
+	}
+	if config.Rights.Quotas {
+		c.guards = append(c.guards, &guard{resource: kube.Quotas, spec: config.Settings.quotaSpec, changeable: true})
+	}
+	for _, g := range c.guards {
+		g.cache = config.Cluster.NewRelated(downstream.RelatedConfig{
+			Resource: g.resource, Selector: kube.Selector{Fields: "metadata.name=" + objectName},
+			Changed: func(event downstream.Event) { c.queue.Add(event.Key.NamespaceKey(), event.Priority()) },
+		})
+	}
+	config.Cluster.Subscribe(func(event downstream.Event) {
+		if event.Key.Resource == kube.Namespaces {
+			c.queue.Add(event.Key, event.Priority())
+		}
+	})
+	return c
+}
+
+// Run isolates until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	for _, g := range c.guards {
+		wg.Go(func() { g.cache.Run(ctx) })
+	}
+	c.queue.Run(ctx, workers, c.reconcile)
+	wg.Wait()
+	for key := range c.failures {
+		c.config.Board.Drop(issueID(key))
+	}
+}
+
+// Ready returns nil once a source's namespace has its policy and quota, so that no copy ever runs without them.
+func (c *Controller) Ready(source kube.Key) error {
+	key := source.NamespaceKey()
+	namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name)
+	if namespace == nil {
+		return errPending
+	}
+	for _, g := range c.guards {
+		if c.wanted(g, key, namespace) == nil || inForce(g.resource, g.cache.Get("", namespace.Name, objectName)) {
+			continue
+		}
+		c.mu.Lock()
+		failed := c.failures[key] != nil || g.cache.Err() != nil
+		c.mu.Unlock()
+		if failed {
+			return errFailing
+		}
+		return errPending
+	}
+	return nil
+}
+
+// errFailing is Ready's answer when waiting alone may not help.
+var errFailing = errors.New("the cluster cannot isolate this namespace, so nothing new starts in it; its operator can see why on the SyncTarget")
+
+// inForce allows for admission, which ignores a quota until the cluster has counted its use.
+func inForce(resource schema.GroupResource, object *kube.Object) bool {
+	return object != nil && (resource != kube.Quotas || len(kube.Field[corev1.ResourceQuotaStatus](object, "status").Hard) > 0)
+}
+
+func (c *Controller) wanted(g *guard, key kube.Key, namespace *kube.Object) kube.Map {
+	if !namespace.Flag(workload.AnnotationIsolated) {
+		return nil
+	}
+	return g.spec(c.config.Identity.TenantID(key.Cluster))
+}
+
+func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
+	namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name)
+	if namespace == nil || namespace.DeletionTimestamp != nil {
+		c.report(key, nil)
+		return nil
+	}
+	var writes []func(context.Context) error
+	labels, annotations := c.config.Settings.namespacePatch(namespace, c.config.Identity.TenantID(key.Cluster))
+	if c.config.Rights.PatchNamespaces && len(labels)+len(annotations) > 0 {
+		writes = append(writes, func(ctx context.Context) error {
+			return c.config.Cluster.PatchNamespace(ctx, key, namespace, labels, annotations)
+		})
+	}
+	for _, g := range c.guards {
+		if !g.cache.Synced() {
+			return retry.Later(time.Second / 2)
+		}
+		if write := c.plan(g, key, namespace); write != nil {
+			writes = append(writes, write)
+		}
+	}
+	return c.write(ctx, key, writes)
+}
+
+func (c *Controller) write(ctx context.Context, key kube.Key, writes []func(context.Context) error) (err error) {
+	if len(writes) > 0 {
+		if wait := c.repairs.Take(key); wait > 0 {
+			return retry.Later(wait)
+		}
+	}
+	for _, write := range writes {
+		err = cmp.Or(err, write(ctx))
+	}
+	c.report(key, err)
+	return err
+}
+
+// plan returns the write that one guard needs, or nil.
+func (c *Controller) plan(g *guard, key kube.Key, namespace *kube.Object) func(context.Context) error {
+	object := kube.Key{Resource: g.resource, Cluster: key.Cluster, Namespace: key.Name, Name: objectName}
+	wanted, existing := c.wanted(g, key, namespace), g.cache.Get("", namespace.Name, objectName)
+	switch {
+	case existing == nil && wanted != nil:
+		mapping, _ := g.cache.Mapping()
+		return c.send(g, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
+			return kube.Create[kube.Object](ctx, client, ref, kube.Map{
+				"apiVersion": ref.Resource.GroupVersion().String(), "kind": mapping.Kind, "metadata": metav1.ObjectMeta{Name: objectName}, "spec": wanted,
+			})
+		})
+	case existing == nil || !g.changeable || translate.StampOf(existing).UID != "":
+		return nil // With a stamp it is a tenant's copy, from before the namespace was isolated.
+	case wanted == nil:
+		return func(ctx context.Context) error { return c.config.Cluster.DeleteRelated(ctx, object, existing.UID) }
+	}
+	patch := translate.MergePatch(kube.Field[kube.Map](existing, "spec"), wanted)
+	if len(patch) == 0 {
+		return nil
+	}
+	return c.send(g, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
+		return kube.Patch[kube.Object](ctx, client, ref, kube.Map{"metadata": kube.Map{"uid": existing.UID}, "spec": patch})
+	})
+}
+
+func (c *Controller) send(g *guard, key kube.Key, request func(context.Context, kube.Client, kube.Ref) (*kube.Object, error)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		return c.config.Cluster.Do(ctx, resourcemapper.Request{Operation: "write", Key: key}, func(client kube.Client, ref kube.Ref) error {
+			ticket := g.cache.Ticket()
+			answer, err := request(ctx, client, ref)
+			if err == nil {
+				g.cache.Record(ticket, answer)
+			}
+			return err
+		})
+	}
+}
+
+// report shows a refusal to the operator. The router shows the faults that are not about one object.
+func (c *Controller) report(key kube.Key, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch retry.Classify(err) {
+	case retry.OK:
+		delete(c.failures, key)
+		c.config.Board.Resolve(issueID(key))
+	case retry.Rejected, retry.Failing:
+		c.failures[key] = err
+		c.config.Board.Set(issueID(key), health.Issue{
+			Condition: workload.ConditionSyncing, Reason: "IsolationFailing", Topic: "isolation", Message: fmt.Sprintf("cannot isolate %s: %v", key, err),
+		})
+	case retry.Forbidden, retry.RouteMissing:
+		c.failures[key] = err
+	}
+}
+
+func issueID(key kube.Key) string { return "isolation of " + key.String() }

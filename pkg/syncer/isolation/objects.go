@@ -1,0 +1,86 @@
+package isolation
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// annotationLabels, on a namespace, lists the labels that we set, so that one which the operator drops is removed.
+const annotationLabels = "workload.kcp.io/managed-labels"
+
+// nonPublic are the ranges from which clusters take their pods' addresses.
+// Some network plugins match pods by address, so "public" must leave them out.
+var nonPublic = []string{"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "240.0.0.0/4"}
+
+// policySpec guards only the way in. That is enough to keep workspaces apart,
+// and leaves DNS, kcp and the internet in reach wherever they are.
+func (s Settings) policySpec(tenantID string) kube.Map {
+	if !s.policy {
+		return nil
+	}
+	peers := []networkingv1.NetworkPolicyPeer{{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workload.LabelTenant: tenantID}}}}
+	for _, given := range s.selectors {
+		selector := given.DeepCopy()
+		selector.MatchExpressions = append(selector.MatchExpressions,
+			metav1.LabelSelectorRequirement{Key: workload.LabelTenant, Operator: metav1.LabelSelectorOpDoesNotExist})
+		peers = append(peers, networkingv1.NetworkPolicyPeer{NamespaceSelector: selector})
+	}
+	for _, cidr := range s.cidrs {
+		block := &networkingv1.IPBlock{CIDR: cidr}
+		if cidr == public {
+			block = &networkingv1.IPBlock{CIDR: "0.0.0.0/0", Except: nonPublic}
+		}
+		peers = append(peers, networkingv1.NetworkPolicyPeer{IPBlock: block})
+	}
+	return toMap(&networkingv1.NetworkPolicySpec{
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: []networkingv1.NetworkPolicyIngressRule{{From: peers}},
+	})
+}
+
+func (s Settings) quotaSpec(string) kube.Map {
+	if !s.WantsQuota() {
+		return nil
+	}
+	return toMap(&corev1.ResourceQuotaSpec{Hard: s.quota})
+}
+
+func toMap[T any](spec *T) kube.Map {
+	content, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(spec) // API types always convert.
+	return content
+}
+
+// namespacePatch returns the labels and annotations to change, with nil for those to remove.
+func (s Settings) namespacePatch(namespace *kube.Object, tenantID string) (labels, annotations kube.Map) {
+	// The tenant ID changes when a target is registered again, and policies and resolvers go by the new one.
+	wanted := map[string]string{workload.LabelTenant: tenantID}
+	labels, annotations = kube.Map{}, kube.Map{}
+	record := ""
+	if namespace.Flag(workload.AnnotationIsolated) {
+		maps.Copy(wanted, s.labels)
+		record = s.Annotations()[annotationLabels]
+	}
+	for key, value := range wanted {
+		if current, set := namespace.Labels[key]; !set || current != value {
+			labels[key] = value
+		}
+	}
+	recorded := namespace.Annotations[annotationLabels]
+	for key := range namespace.Labels {
+		if _, stays := wanted[key]; !stays && !reserved(key) && slices.Contains(strings.Split(recorded, ","), key) {
+			labels[key] = nil
+		}
+	}
+	if recorded != record {
+		annotations[annotationLabels] = record
+	}
+	return labels, annotations
+}

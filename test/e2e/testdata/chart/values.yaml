@@ -1,0 +1,2 @@
+image: site:1
+nodeSelector:
