@@ -84,7 +84,7 @@ func TestClaimsFollowTheServedVersion(t *testing.T) {
 			err = w.discover(t.Context())
 		}
 		if err == nil {
-			err = w.ensureExport(t.Context())
+			err = w.ensureExport(t.Context(), w.exportClaims(false))
 		}
 		if err != nil {
 			t.Fatal(err)

@@ -32,7 +32,7 @@ func TestApplicationsWorkUnchangedAndErrorsReachTheTenant(t *testing.T) {
 		if !env.IsV011() { // kcp v0.11 hands no Pods to a syncer.
 			resources = append(resources, "pods")
 		}
-		s := newScene(t, env, sceneOptions{resources: resources})
+		s := newLargeScene(t, env, sceneOptions{resources: resources})
 		checks{
 			"kinds": checkEveryPodKind, "pull-secrets": checkLatePullSecrets, "missing-account": checkMissingAccount,
 			strings.Repeat("n", 63): checkExtremes,
@@ -162,7 +162,7 @@ func checkExtremes(c check) {
 	}
 	// This one leaves no room for the stamp that a copy needs.
 	full := c.up.create(services, fmt.Sprintf(`{apiVersion: v1, kind: Service, spec: {ports: [{port: 80}]}, metadata: {name: full, annotations: {filler: %s}}}`,
-		strings.Repeat("x", 256<<10-150)))
+		strings.Repeat("x", 256<<10-100)))
 	c.up.create(deployments, workloadYAML("Deployment", strings.Repeat("d", 63),
 		`{terminationGracePeriodSeconds: 9007199254740993, containers: [{name: app, image: app, args: [`+strings.Repeat("y", 140<<10)+`]}]}`))
 	c.up.patch(deployments, strings.Repeat("d", 63), `{"spec":{"replicas":0}}`)
@@ -174,7 +174,13 @@ func checkExtremes(c check) {
 		}
 	}
 	c.down.await(deployments, strings.Repeat("d", 63), "{.spec.replicas} {.spec.template.spec.terminationGracePeriodSeconds}", "0 9007199254740993")
-	c.up.awaitText(services, "full", syncError, "metadata.annotations: Too long")
+	c.target.AwaitCondition(workload.ConditionObjectsSynced, corev1.ConditionFalse, "metadata.annotations: Too long")
+	if !c.env.IsV011() { // kcp v0.11 keeps a status in an annotation, for which there is no room either.
+		c.up.awaitText(services, "full", syncError, "metadata.annotations: Too long")
+	}
+	// kcp needs room of its own to finish a deletion.
+	c.up.patch(services, "full", `{"metadata":{"annotations":{"filler":null}}}`)
+	c.down.awaitObject(services, "full")
 	c.up.delete(services, full.GetName())
 	c.up.awaitGone(services, full.GetName())
 }

@@ -167,3 +167,13 @@ func annotationPatch(key, value string) string {
 func annotationField(key string) string {
 	return "{.metadata.annotations." + strings.ReplaceAll(key, ".", `\.`) + "}"
 }
+
+// newLargeScene is newScene for many APIs, each of which takes a busy kcp many seconds to serve.
+func newLargeScene(t *testing.T, env *framework.Env, options sceneOptions) *scene {
+	t.Helper()
+	s := prepareScene(t, env, options)
+	s.bindFlags = []string{"--timeout=280s"}
+	s.syncer.Start()
+	s.tenant = s.newTenant()
+	return s
+}

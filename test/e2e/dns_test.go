@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"net"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -22,25 +21,6 @@ import (
 	"github.com/syncer/syncer/test/framework/proxy"
 	"github.com/syncer/syncer/test/framework/servers"
 )
-
-// dnsStartClusterServer stands in for CoreDNS: it answers with the cluster IPs of the cluster's real Services.
-func dnsStartClusterServer(t *testing.T, cluster *framework.Cluster) string {
-	socket, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:0")
-	framework.Must(t, err)
-	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, query *dns.Msg) {
-		name := query.Question[0].Name
-		serviceName, namespace, _ := strings.Cut(strings.TrimSuffix(name, ".svc.cluster.local."), ".")
-		reply := new(dns.Msg).SetRcode(query, dns.RcodeNameError)
-		if service, err := cluster.Kube.CoreV1().Services(namespace).Get(t.Context(), serviceName, metav1.GetOptions{}); err == nil {
-			header := dns.RR_Header{Name: name, Rrtype: dns.TypeA, Class: dns.ClassINET}
-			reply.Rcode, reply.Answer = dns.RcodeSuccess, []dns.RR{&dns.A{Hdr: header, A: net.ParseIP(service.Spec.ClusterIP)}}
-		}
-		_ = w.WriteMsg(reply)
-	})}
-	go func() { _ = server.ActivateAndServe() }()
-	t.Cleanup(func() { _ = socket.Close() })
-	return socket.LocalAddr().String()
-}
 
 func dnsAwaitDeployment(t *testing.T, target *framework.Target, tenant *framework.Workspace) (deployment *appsv1.Deployment) {
 	t.Helper()

@@ -18,7 +18,7 @@ import (
 
 func TestSyncerDoesNotFightTheCluster(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{resources: []string{"jobs", "horizontalpodautoscalers", "persistentvolumeclaims", "serviceaccounts"}})
+		s := newLargeScene(t, env, sceneOptions{resources: []string{"jobs", "horizontalpodautoscalers", "persistentvolumeclaims", "serviceaccounts"}})
 		checks{
 			"autoscaler": checkAutoscalerTakesReplicas, "additions": checkLocalAdditions, "ignored": checkIgnoredFields, "accounts": checkAccountPullSecrets,
 			"services": checkAllocatedAddresses, "volumes": checkBoundVolume,

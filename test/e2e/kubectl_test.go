@@ -19,7 +19,7 @@ import (
 
 func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{allDefaults: true})
+		s := newLargeScene(t, env, sceneOptions{allDefaults: true})
 		checks{
 			"everyday": checkEverydayCommands, "rollout": checkRollouts, "editing": checkAppliesAndEdit, "defaults": checkSchemaDefaults,
 			"helm-watcher": func(c check) { checkHelm(c, "--wait") }, "helm-legacy": func(c check) { checkHelm(c, "--wait=legacy") },

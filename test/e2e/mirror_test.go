@@ -46,7 +46,7 @@ func requirePodDeletes(c check, want ...string) {
 
 func TestMirrorsFollowTheClusterAndRestartOnlyOnRequest(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{resources: []string{"pods", "replicasets", "statefulsets"}})
+		s := newLargeScene(t, env, sceneOptions{resources: []string{"pods", "replicasets", "statefulsets"}})
 		checks{
 			"restart": checkMirrorDeletionRestarts, "content": checkMirrorContent, "readonly": checkMirrorIsReadOnly, "forged": checkForgedMirrors,
 			"lost": checkLostMirrors, "namespace": checkMirrorsOfDeletedNamespace, "source": checkMirrorsOfDeletedSource,

@@ -156,9 +156,9 @@ func (c *Controller) recreate(ctx context.Context, source upstream.Source, copie
 	leftover := !translate.MadeFrom(copied, source.Object) && source.Key.Resource != kube.Claims && !copied.Flag(workload.AnnotationKeep)
 	switch {
 	case translate.Finished(source.Key.Resource, source.Object) || translate.Finished(source.Key.Resource, copied):
-		return translate.Refusal(cause.Error() + ". It has finished and will not run again: delete it and create it anew")
+		return translate.Refusal(translate.Concise(cause) + ". It has finished and will not run again: delete it and create it anew")
 	case !leftover && !source.Flag(workload.AnnotationRecreate):
-		return translate.Refusal(cause.Error() + ". The old copy is kept: undo the change, or set the annotation " +
+		return translate.Refusal(translate.Concise(cause) + ". The old copy is kept: undo the change, or set the annotation " +
 			workload.AnnotationRecreate + "=true to have it replaced")
 	}
 	// Delete only for what the source says now.

@@ -45,7 +45,7 @@ func terminating(copied *kube.Object) waitingFor {
 	return waiting
 }
 
-// upstreamError marks an error from kcp, which cannot be reported to kcp.
+// upstreamError marks an error from kcp, which says nothing of the cluster.
 type upstreamError struct{ error }
 
 func (e upstreamError) Unwrap() error { return e.error }
@@ -113,10 +113,12 @@ func judge(err error) (problem health.Problem, judged bool) {
 		return health.Problem{}, true
 	case errors.As(err, &waiting):
 		return health.Problem{Reason: waiting.reason, Message: waiting.message}, true
+	case errors.As(err, &upstreamError{}) && class == retry.Rejected:
+		return health.Problem{Reason: "Rejected", Message: "kcp refuses the syncer's finalizer: " + translate.Concise(err)}, true
 	case errors.As(err, &upstreamError{}):
 		return health.Problem{}, false
 	case isRefusal(err), class == retry.Rejected:
-		return health.Problem{Reason: "Rejected", Message: err.Error()}, true
+		return health.Problem{Reason: "Rejected", Message: translate.Concise(err)}, true
 	case errors.As(err, &downstream.Occupied{}):
 		return health.Problem{Reason: "NameInUse", Message: err.Error()}, true
 	case errors.Is(err, downstream.ErrTerminating):

@@ -27,6 +27,11 @@ func adaptKind(in Input, object kube.Map) error {
 		allocatedOf(in.Source).removeFrom(spec)
 	case kube.Claims:
 		allocatedOf(in.Source).removeFrom(spec)
+		mapNamespace(in, child(spec, "dataSourceRef"), "namespace")
+	case kube.StatefulSets:
+		for _, claim := range items(spec, "volumeClaimTemplates") {
+			mapNamespace(in, child(claim, "spec", "dataSourceRef"), "namespace")
+		}
 	case kube.Deployments:
 		// kcp fills this default in, but does not take it out again when the type changes.
 		if strategy := child(spec, "strategy"); text(strategy, "type") == "Recreate" {
@@ -88,6 +93,18 @@ func Finished(resource schema.GroupResource, source *kube.Object) bool {
 		slices.ContainsFunc(status.Conditions, func(c metav1.Condition) bool {
 			return c.Status == metav1.ConditionTrue && slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, c.Type)
 		})
+}
+
+// mapNamespace points a field that names one namespace of the workspace, or a list of them, at the cluster's.
+func mapNamespace(in Input, holder kube.Map, field string) {
+	if name := text(holder, field); name != "" {
+		holder[field] = in.Namespace(name)
+	}
+	for i, value := range list(holder, field) {
+		if name, ok := value.(string); ok {
+			list(holder, field)[i] = in.Namespace(name)
+		}
+	}
 }
 
 // rename points a reference at the copy of the Secret or ConfigMap that it names.

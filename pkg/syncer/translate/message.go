@@ -30,6 +30,25 @@ func Message(message string, key kube.Key, source *kube.Object, downstreamNamesp
 	return strings.NewReplacer(rootCACopy, rootCA, renamePrefix+"default-token-", "default-token-").Replace(message)
 }
 
+// maxCause is the length above which a cause is taken to quote a whole structure.
+const maxCause = 300
+
+var bulkyCause = regexp.MustCompile(`(?s)^(Invalid value: ).*[}\]"](: [^{}]*)$|^(Forbidden: pod updates may not change fields other than[^\n]*)\n.*`)
+
+// Concise returns the text of an error without the bulky values that the
+// cluster quotes, which would crowd out the reason that follows them.
+func Concise(err error) string {
+	message := err.Error()
+	if status, _ := kube.StatusOf(err); status.Details != nil {
+		for _, cause := range status.Details.Causes {
+			if len(cause.Message) > maxCause {
+				message = strings.Replace(message, cause.Message, bulkyCause.ReplaceAllString(cause.Message, "$1$3…$2"), 1)
+			}
+		}
+	}
+	return message
+}
+
 var immutableCause = regexp.MustCompile(`(field is immutable|is immutable after creation|may not change once set|[Vv]alue is immutable)[^"]*$|` +
 	`^Forbidden: (updates to statefulset spec for fields other than|pod updates may not change fields other than)`)
 

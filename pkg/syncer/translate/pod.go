@@ -105,6 +105,9 @@ func adaptPods(in Input, object kube.Map) error {
 	addPullSecrets(spec, in.Env.PullSecrets)
 	renameReferences(spec)
 	pinNamespace(pod, in.Key.Namespace)
+	for _, volume := range items(spec, "volumes") {
+		mapNamespace(in, child(volume, "ephemeral", "volumeClaimTemplate", "spec", "dataSourceRef"), "namespace")
+	}
 	mapAffinityNamespaces(in, spec)
 	if needs.DNS && in.Env.Nameserver != "" {
 		useResolver(spec, in.Env.Nameserver, in.Key.Namespace)
@@ -194,9 +197,11 @@ func mapAffinityNamespaces(in Input, spec kube.Map) {
 		if term["topologyKey"] == nil {
 			return
 		}
-		for i, value := range list(term, "namespaces") {
-			if name, ok := value.(string); ok {
-				list(term, "namespaces")[i] = in.Namespace(name)
+		mapNamespace(in, term, "namespaces")
+		mapNamespace(in, child(term, "namespaceSelector", "matchLabels"), corev1.LabelMetadataName)
+		for _, requirement := range items(child(term, "namespaceSelector"), "matchExpressions") {
+			if text(requirement, "key") == corev1.LabelMetadataName {
+				mapNamespace(in, requirement, "values")
 			}
 		}
 		if child(term, "namespaceSelector") != nil {
@@ -209,9 +214,22 @@ func mapAffinityNamespaces(in Input, spec kube.Map) {
 func useResolver(spec kube.Map, nameserver, namespace string) {
 	spec["dnsPolicy"] = string(corev1.DNSNone)
 	config := ensureChild(spec, "dnsConfig")
-	config["nameservers"] = append([]any{nameserver}, list(config, "nameservers")...)
-	config["searches"] = append([]any{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"}, list(config, "searches")...)
+	config["nameservers"] = mergeTexts(maxNameservers, []any{nameserver}, list(config, "nameservers"))
+	config["searches"] = mergeTexts(maxSearches, []any{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"}, list(config, "searches"))
 	if findItem(config, "options", "name", "ndots") == nil {
 		appendItem(config, "options", kube.Map{"name": "ndots", "value": "5"})
 	}
+}
+
+// The cluster refuses a dnsConfig with more.
+const maxNameservers, maxSearches = 3, 32
+
+// mergeTexts drops duplicates and what is over the limit, as the kubelet does.
+func mergeTexts(limit int, merged, more []any) []any {
+	for _, value := range more {
+		if name, isText := value.(string); len(merged) < limit && (!isText || !slices.Contains(merged, any(name))) {
+			merged = append(merged, value)
+		}
+	}
+	return merged
 }
