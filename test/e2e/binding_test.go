@@ -107,7 +107,7 @@ func TestLostEndpointOrExportDeletesNothing(t *testing.T) {
 
 		// The virtual workspace restarts: first it is away, and then it has no routes yet.
 		virtual.Refuse()
-		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, virtual.URL())
+		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, env.KCP.Shards[0].URL)
 		starting := virtual.Add(proxy.Rule{Action: proxy.PlainNotFound()})
 		framework.Must(t, virtual.Accept())
 		requireSpared(s)
@@ -204,7 +204,7 @@ func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 		}
 
 		shard.Stop()
-		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, farProxy.URL())
+		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, shard.URL)
 		requireFollows(nearUp, nearDown, 2)
 		s.syncer.Restart()
 		s.runSample(s.tenant, "new")
