@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/health"
@@ -20,6 +19,7 @@ import (
 	"github.com/syncer/syncer/internal/metrics"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/target"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -53,31 +53,31 @@ type Config struct {
 
 // Controller sweeps.
 type Controller struct {
-	config Config
-	queue  *retry.Queue
-	guard  *guard
+	config    Config
+	queue     *retry.Queue
+	guard     *guard
+	witnesses witnesses
 
 	mu sync.Mutex
-	// witnessed holds the sources that a watch saw go, for as long as they have a copy.
-	witnessed map[kube.Key]witness
-	emptied   map[kube.Key]time.Time
-}
-
-type witness struct {
-	uid types.UID
-	at  time.Time
+	// emptied holds since when each leaving namespace has been without copies.
+	emptied map[kube.Key]time.Time
+	// absent holds the namespaces that a live read has found missing upstream.
+	absent map[kube.Key]bool
 }
 
 // New returns the controller and subscribes it to both sides.
 func New(config Config) *Controller {
-	c := &Controller{config: config, queue: retry.NewQueue("sweep"), witnessed: map[kube.Key]witness{}, emptied: map[kube.Key]time.Time{}}
-	c.guard = newGuard(config, func(key kube.Key) { c.queue.Add(key, retry.Backlog) })
+	c := &Controller{config: config, queue: retry.NewQueue("sweep"), emptied: map[kube.Key]time.Time{}, absent: map[kube.Key]bool{}}
+	c.guard = newGuard(guardConfig{
+		budget: config.Budget, ledger: newLedger(config.Client, config.Namespace, config.Target.Current().Identity()), board: config.Board,
+		target: config.Target.Current, copies: config.Cluster.Len, accounted: c.accounted, requeue: func(key kube.Key) { c.queue.Add(key, retry.Backlog) },
+	})
 	config.Sources.Subscribe(c.sourceChanged)
 	config.Sources.OnAPI(c.enqueueAll)
 	config.Cluster.OnAPI(c.enqueueAll)
 	config.Cluster.Subscribe(func(event downstream.Event) {
 		if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.New.Annotations[workload.AnnotationSource] != event.Old.Annotations[workload.AnnotationSource] ||
-			event.Old.Flag(workload.AnnotationKeep) != event.New.Flag(workload.AnnotationKeep) {
+			event.Old.Flag(workload.AnnotationKeep) != event.New.Flag(workload.AnnotationKeep) || event.New.DeletionTimestamp != nil {
 			c.queue.Add(event.Key, event.Priority())
 		}
 	})
@@ -94,9 +94,7 @@ func (c *Controller) Run(ctx context.Context) {
 
 func (c *Controller) sourceChanged(event upstream.Event) {
 	if event.New == nil && !event.Listed {
-		c.mu.Lock()
-		c.witnessed[event.Key] = witness{uid: event.Old.UID, at: time.Now()}
-		c.mu.Unlock()
+		c.witnesses.record(event.Key, event.Old)
 	}
 	if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.Key.Resource == kube.Namespaces {
 		c.queue.Add(event.Key, event.Priority())
@@ -114,23 +112,50 @@ func (c *Controller) enqueueAll(resource schema.GroupResource) {
 	}
 }
 
+// sourced reports whether a copy is the cached source's to look after, or is going anyway.
+func sourced(key kube.Key, copied *kube.Object, source upstream.Source) bool {
+	return copied.DeletionTimestamp != nil ||
+		source.Object != nil && (translate.MadeFrom(copied, source.Object) || translate.Inheritable(key.Resource, copied, source.Object))
+}
+
+// accounted reports whether the caches are complete and leave no copy to suspect.
+func (c *Controller) accounted() bool {
+	cluster := c.config.Cluster
+	if !c.config.Sources.Settled() || !cluster.Settled() {
+		return false
+	}
+	for _, resource := range cluster.Resources() {
+		for key, copied := range cluster.Copies(resource, "") {
+			if source, _ := c.config.Sources.Get(key); !sourced(key, copied, source) && !copied.Flag(workload.AnnotationKeep) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	if key.Resource == kube.Namespaces {
 		return c.sweepNamespace(ctx, key)
 	}
 	copied, _ := c.config.Cluster.Copy(key)
 	source, present := c.config.Sources.Get(key)
-	switch {
-	case copied == nil, copied.DeletionTimestamp != nil, copied.Flag(workload.AnnotationKeep),
-		present && (translate.MadeFrom(copied, source.Object) || translate.Inheritable(key.Resource, copied, source.Object)):
-		c.acquit(key)
-		return nil
+	if copied == nil || sourced(key, copied, source) {
+		return c.acquit(key)
+	}
+	seen := c.witnesses.find(key, translate.StampOf(copied).UID)
+	on := grounds{uid: copied.UID, witnessed: !seen.at.IsZero()}
+	switch marked := copied.Flag(workload.AnnotationKeep); {
+	case seen.keep && !marked:
+		return c.config.Cluster.Annotate(ctx, key, copied, workload.AnnotationKeep, "true")
+	case seen.keep || marked && !on.witnessed:
+		return c.acquit(key)
 	case c.config.Target.Detach() == workload.DetachOrphan:
 		c.guard.clear(key)
 		return retry.Later(recheck)
 	}
 	grace, investigate := c.config.Grace, func() (upstream.Evidence, error) {
-		return c.config.Upstream.Investigate(ctx, c.missing(key, translate.StampOf(copied).UID))
+		return c.config.Upstream.Investigate(ctx, c.missing(key, seen))
 	}
 	if present {
 		grace, investigate = min(grace, replacedGrace), func() (upstream.Evidence, error) {
@@ -139,11 +164,11 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 			return upstream.Vanished, err
 		}
 	}
-	return c.sweepCopy(ctx, key, copied, grace, investigate)
+	return c.sweepCopy(ctx, key, copied, on, grace, investigate)
 }
 
-func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.Object, grace time.Duration, investigate func() (upstream.Evidence, error)) error {
-	since, suspected := c.guard.suspectedSince(key, copied.UID)
+func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.Object, on grounds, grace time.Duration, investigate func() (upstream.Evidence, error)) error {
+	since, suspected := c.guard.suspectedSince(key, on)
 	if wait := grace - time.Since(since); suspected && wait > 0 {
 		return retry.Later(wait)
 	}
@@ -155,6 +180,7 @@ func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.O
 	case err != nil:
 		return err
 	case evidence == upstream.Deleted:
+		c.guard.clear(key)
 		return c.delete(ctx, key, copied, "source")
 	case evidence == upstream.Present:
 		c.guard.clear(key)
@@ -163,7 +189,7 @@ func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.O
 		c.guard.clear(key)
 		return retry.Later(recheck)
 	case !suspected:
-		c.guard.suspect(key, copied.UID)
+		c.guard.suspect(key, on)
 		return retry.Later(grace)
 	}
 	if err := c.guard.admit(ctx, key); errors.Is(err, errHeld) {
@@ -175,23 +201,21 @@ func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.O
 	return c.delete(ctx, key, copied, "vanished")
 }
 
+// delete spares a copy that has changed since we judged it, as when a new source has just taken it over.
 func (c *Controller) delete(ctx context.Context, key kube.Key, copied *kube.Object, cause string) error {
-	if err := c.config.Cluster.Delete(ctx, key, copied); err != nil {
+	request := resourcemapper.Request{Operation: "delete", Key: key, Version: copied.GroupVersionKind().Version}
+	err := c.config.Cluster.Do(ctx, request, func(client kube.Client, ref kube.Ref) error { return kube.DeleteUnchanged(ctx, client, ref, copied) })
+	if err == nil {
+		metrics.Deleted.WithLabelValues(cause).Inc()
+	} else if retry.Classify(err) != retry.NotFound {
 		return err
 	}
-	metrics.Deleted.WithLabelValues(cause).Inc()
-	c.acquit(key)
-	return nil
+	// It stays a suspect until the cache loses it, or it would be suspected and charged again.
+	return retry.Later(retry.MaxDelay)
 }
 
-// missing describes a source. uid, if known, keeps a namesake's deletion from counting as its own.
-func (c *Controller) missing(key kube.Key, uid types.UID) upstream.Missing {
-	missing := upstream.Missing{Key: key}
-	c.mu.Lock()
-	if w, ok := c.witnessed[key]; ok && (uid == "" || w.uid == uid) {
-		missing.Witnessed = w.at
-	}
-	c.mu.Unlock()
+func (c *Controller) missing(key kube.Key, seen witness) upstream.Missing {
+	missing := upstream.Missing{Key: key, Witnessed: seen.at}
 	for _, name := range c.config.Cluster.NamespacesOf(key.Cluster) {
 		located, _ := c.config.Cluster.Locate(name)
 		if namespace := c.config.Cluster.NamespaceObject(key.Cluster, located.Namespace); namespace != nil && namespace.Annotations[workload.AnnotationEndpoint] != "" {
@@ -202,10 +226,15 @@ func (c *Controller) missing(key kube.Key, uid types.UID) upstream.Missing {
 	return missing
 }
 
-func (c *Controller) acquit(key kube.Key) {
+// acquit ends the case of a key that has nothing to sweep.
+func (c *Controller) acquit(key kube.Key) error {
 	c.guard.clear(key)
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	delete(c.witnessed, key)
 	delete(c.emptied, key)
+	delete(c.absent, key)
+	c.mu.Unlock()
+	if c.witnesses.expire(key) {
+		return retry.Later(witnessMemory)
+	}
+	return nil
 }

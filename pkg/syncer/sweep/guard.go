@@ -21,13 +21,17 @@ import (
 )
 
 const (
-	guardIssue = "the deletion guard"
-	guardTick  = 500 * time.Millisecond
+	guardIssue  = "the deletion guard"
+	ledgerIssue = "the deletion budget"
+	guardTick   = 500 * time.Millisecond
 	// maxListed keeps the SyncTarget, which every heartbeat rewrites, small.
 	maxListed = 500
 )
 
-var errHeld = errors.New("the deletion guard holds it")
+var (
+	errHeld       = errors.New("the deletion guard holds it")
+	ledgerBackoff = retry.Backoff{First: time.Second, Max: retry.MaxDelay}
+)
 
 // Budget is how many copies may be deleted in an hour because their sources
 // vanished. Passing either limit stops them all.
@@ -42,45 +46,68 @@ func (b Budget) exceeded(waiting, spent, total int) bool {
 	return waiting > 0 && (waiting+spent > b.Count || (waiting+spent)*100 > b.Percent*(total+spent))
 }
 
+// grounds are what a suspicion rests on.
+type grounds struct {
+	// uid is the copy's own.
+	uid types.UID
+	// witnessed tells a suspicion that has weighed the watch's evidence from one that came before it.
+	witnessed bool
+}
+
 // suspect is a copy whose source a live read did not find.
 type suspect struct {
-	uid   types.UID
+	grounds
 	since time.Time
-	// approved is set by the operator, or once the copy is charged to the budget.
+	// approved is the operator's word.
 	approved bool
 	held     bool
 }
 
+type guardConfig struct {
+	budget Budget
+	ledger *ledger
+	board  *health.Board
+	target func() *workload.SyncTarget
+	// copies counts all copies, and accounted reports whether each is known to have its source.
+	copies    func() int
+	accounted func() bool
+	requeue   func(kube.Key)
+}
+
 // guard stops the sweep when too much has vanished at once, as after kcp was
-// restored from an old backup. It counts every suspect before the first is
-// deleted, so a restart leads to the same decision.
+// restored from an old backup. It stays stopped until the operator approves or
+// every source is back: were it to go by the count alone, restoring some of
+// the sources would have it delete the copies of the rest.
 type guard struct {
-	config  Config
-	requeue func(kube.Key)
-	ledger  *ledger
-	// charging serializes admit, which writes the ledger.
-	charging sync.Mutex
+	guardConfig
+
+	// deciding serializes decisions, which use the ledger. It guards these fields too.
+	deciding sync.Mutex
+	// stopped runs ahead of the ledger's while that cannot be written.
+	stopped  bool
+	failure  error
+	failures int
+	retryAt  time.Time
 
 	mu       sync.Mutex
 	suspects map[kube.Key]*suspect
 }
 
-func newGuard(config Config, requeue func(kube.Key)) *guard {
-	id := config.Target.Current().Identity()
-	config.Board.Set(guardIssue, health.Issue{Condition: workload.ConditionDeletionsAllowed, Pending: true})
-	return &guard{config: config, requeue: requeue, suspects: map[kube.Key]*suspect{}, ledger: newLedger(config.Client, config.Namespace, id)}
+func newGuard(config guardConfig) *guard {
+	config.board.Set(guardIssue, health.Issue{Condition: workload.ConditionDeletionsAllowed, Pending: true})
+	return &guard{guardConfig: config, suspects: map[kube.Key]*suspect{}}
 }
 
-func (g *guard) suspect(key kube.Key, uid types.UID) {
+func (g *guard) suspect(key kube.Key, on grounds) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.suspects[key] = &suspect{uid: uid, since: time.Now()}
+	g.suspects[key] = &suspect{grounds: on, since: time.Now()}
 }
 
-func (g *guard) suspectedSince(key kube.Key, uid types.UID) (time.Time, bool) {
+func (g *guard) suspectedSince(key kube.Key, on grounds) (time.Time, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s := g.suspects[key]; s != nil && s.uid == uid {
+	if s := g.suspects[key]; s != nil && s.grounds == on {
 		return s.since, true
 	}
 	return time.Time{}, false
@@ -98,106 +125,166 @@ func (g *guard) holds(key kube.Key) bool {
 	return g.suspects[key] != nil && g.suspects[key].held
 }
 
-// tripped must be called with the lock held.
-func (g *guard) tripped() bool {
+// allowed reports whether a suspect may go whatever the budget. It must be called with both locks held.
+func (g *guard) allowed(s *suspect) bool { return s.approved || g.ledger.has(s.uid) }
+
+// overBudget must be called with both locks held.
+func (g *guard) overBudget() bool {
 	waiting, charged := 0, 0
 	for _, s := range g.suspects {
-		if s.approved {
+		if g.allowed(s) {
 			charged++
 		} else {
 			waiting++
 		}
 	}
-	return g.config.Budget.exceeded(waiting, g.ledger.spent(), g.config.Cluster.Len()-charged)
+	// Those in the cache may go before they are cleared here.
+	return g.budget.exceeded(waiting, g.ledger.spent(), max(g.copies()-charged, waiting))
 }
 
-// admit charges a deletion to the budget before it happens, or returns errHeld.
+// useLedger has one request stand in for every suspect while the ledger is failing.
+func (g *guard) useLedger(ctx context.Context, use func(context.Context) error) error {
+	if time.Now().Before(g.retryAt) {
+		return g.failure
+	}
+	if g.failure = use(ctx); g.failure == nil {
+		g.failures = 0
+		g.board.Resolve(ledgerIssue)
+		return nil
+	}
+	g.failures++
+	g.retryAt = time.Now().Add(ledgerBackoff.Delay(g.failures, g.failure))
+	if class := retry.Classify(g.failure); ctx.Err() == nil {
+		g.board.Set(ledgerIssue, health.Issue{
+			Condition: workload.ConditionSyncing, Reason: string(class), Topic: retry.Topic(g.ledger.client.URL, class),
+			Message: fmt.Sprintf("cannot %v. Until that works, copies whose sources vanished stay", g.failure),
+		})
+	}
+	return g.failure
+}
+
+func (g *guard) load(ctx context.Context) error {
+	if g.ledger.loaded {
+		return nil
+	}
+	err := g.useLedger(ctx, g.ledger.load)
+	g.stopped = g.ledger.stopped
+	return err
+}
+
+// admit charges a suspect's deletion to the budget before it happens, or returns errHeld.
 func (g *guard) admit(ctx context.Context, key kube.Key) error {
-	g.charging.Lock()
-	defer g.charging.Unlock()
-	if err := g.ledger.load(ctx); err != nil {
+	g.deciding.Lock()
+	defer g.deciding.Unlock()
+	if err := g.load(ctx); err != nil {
 		return err
 	}
 	g.mu.Lock()
 	s := g.suspects[key]
-	approved := s.approved
-	s.held = !approved && g.tripped()
-	held := s.held
+	allowed := g.allowed(s)
+	g.stopped = g.stopped || !allowed && g.overBudget()
+	s.held = !allowed && g.stopped
 	g.mu.Unlock()
-	if held {
+	switch {
+	case allowed:
+		return nil
+	case g.stopped:
 		return errHeld
 	}
-	if !approved {
-		if err := g.ledger.charge(ctx); err != nil {
-			return err
+	return g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.charge(ctx, s.uid) })
+}
+
+// run publishes what is held, and acts on approvals.
+func (g *guard) run(ctx context.Context) {
+	defer g.board.Drop(guardIssue)
+	defer g.board.Drop(ledgerIssue)
+	defer metrics.HeldDeletions.Set(0)
+	for lastHeld := time.Now(); retry.Sleep(ctx, guardTick); {
+		held, stopped := g.review(ctx)
+		metrics.HeldDeletions.Set(float64(len(held)))
+		switch {
+		case len(held) > 0:
+			lastHeld = time.Now()
+			g.board.Set(guardIssue, g.issue(held))
+		case !stopped || time.Since(lastHeld) > retry.MaxDelay:
+			// Before that, the suspects of a restart may not have been found again.
+			g.board.Resolve(guardIssue)
 		}
-		g.mu.Lock()
-		s.approved = true
-		g.mu.Unlock()
+	}
+}
+
+// review returns the copies that wait for approval, by their UIDs.
+func (g *guard) review(ctx context.Context) (held map[kube.Key]types.UID, stopped bool) {
+	g.deciding.Lock()
+	defer g.deciding.Unlock()
+	if g.load(ctx) != nil {
+		return nil, true
+	}
+	held = g.decide()
+	if g.stopped && len(held) == 0 && g.accounted() {
+		g.stopped = false
+	}
+	if g.stopped != g.ledger.stopped {
+		// A failure is on the board, and the next review tries again.
+		_ = g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.setStopped(ctx, g.stopped) })
+	} else if g.failure != nil && time.Since(g.retryAt) > retry.MaxDelay {
+		g.board.Drop(ledgerIssue) // Nothing needs it any longer.
+	}
+	return held, g.stopped
+}
+
+func (g *guard) decide() map[kube.Key]types.UID {
+	target := g.target()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.stopped = g.stopped || g.overBudget(); !g.stopped {
+		return nil
+	}
+	waiting := map[kube.Key]types.UID{}
+	for key, s := range g.suspects {
+		if !g.allowed(s) {
+			waiting[key] = s.uid
+		}
+	}
+	if len(waiting) == 0 || !approves(target, waiting) {
+		return waiting
+	}
+	g.stopped = false
+	for key := range waiting {
+		g.suspects[key].approved, g.suspects[key].held = true, false
+		g.requeue(key)
 	}
 	return nil
 }
 
-// run publishes what is held, and acts on approvals and on a budget that has room again.
-func (g *guard) run(ctx context.Context) {
-	defer g.config.Board.Drop(guardIssue)
-	defer metrics.HeldDeletions.Set(0)
-	var settledAt time.Time
-	for retry.Sleep(ctx, guardTick) {
-		if !g.config.Sources.Settled() && len(g.config.Sources.Shards()) > 0 || !g.config.Cluster.Settled() || settledAt.IsZero() {
-			settledAt = time.Now()
-		}
-		issue, held := g.review()
-		metrics.HeldDeletions.Set(float64(held))
-		switch {
-		case held > 0:
-			g.config.Board.Set(guardIssue, issue)
-		case time.Since(settledAt) > recheck+guardTick:
-			// Before that, the suspects of a restart may not have been found again.
-			g.config.Board.Resolve(guardIssue)
-		}
-	}
+// approves takes a detach for an approval too, since that asks for every copy to go.
+func approves(target *workload.SyncTarget, copies map[kube.Key]types.UID) bool {
+	return target.Annotations[workload.AnnotationDetach] == workload.DetachRemove ||
+		strings.EqualFold(strings.TrimSpace(target.Annotations[workload.AnnotationApprovedDeletions]), digest(copies))
 }
 
-func (g *guard) review() (health.Issue, int) {
-	g.charging.Lock()
-	defer g.charging.Unlock()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	waiting := maps.Clone(g.suspects)
-	maps.DeleteFunc(waiting, func(_ kube.Key, s *suspect) bool { return s.approved })
-	if len(waiting) == 0 {
-		return health.Issue{}, 0
+// digest covers the copies' UIDs, so an approval is good for these copies alone.
+func digest(copies map[kube.Key]types.UID) string {
+	hash := sha256.New()
+	for _, uid := range slices.Sorted(maps.Values(copies)) {
+		hash.Write([]byte(uid + ","))
 	}
-	lines, digest := describe(waiting)
-	approved := strings.TrimSpace(g.config.Target.Current().Annotations[workload.AnnotationApprovedDeletions]) == digest
-	if approved || !g.tripped() {
-		for key, s := range waiting {
-			if s.approved = approved; s.held {
-				s.held = false
-				g.requeue(key)
-			}
-		}
-		return health.Issue{}, 0
-	}
-	summary := fmt.Sprintf("the sources of %d copies have vanished without being deleted, which is over the budget of %d or %d%% an hour, so none is removed. "+
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+func (g *guard) issue(held map[kube.Key]types.UID) health.Issue {
+	summary := fmt.Sprintf("the sources of %d copies have vanished without being deleted. The budget of %d or %d%% an hour was exceeded, so none is removed. "+
 		"If kcp has lost them, restore them. If they should go, run `kubectl kcp workload held-deletions %s --approve`",
-		len(waiting), g.config.Budget.Count, g.config.Budget.Percent, g.config.Target.Current().Name)
+		len(held), g.budget.Count, g.budget.Percent, g.target().Name)
+	var lines []string
+	for key := range held {
+		lines = append(lines, key.String())
+	}
+	slices.Sort(lines)
 	if extra := len(lines) - maxListed; extra > 0 {
 		lines = append(lines[:maxListed], fmt.Sprintf("and %d more", extra))
 	}
 	return health.Issue{
-		Condition: workload.ConditionDeletionsAllowed, Reason: "BudgetExceeded", Message: summary, Full: workload.HeldMessage(digest, summary, lines),
-	}, len(waiting)
-}
-
-// describe's digest covers the copies' UIDs, so an approval is good for these copies alone.
-func describe(suspects map[kube.Key]*suspect) (lines []string, digest string) {
-	var uids []string
-	for key, s := range suspects {
-		lines, uids = append(lines, key.String()), append(uids, string(s.uid))
+		Condition: workload.ConditionDeletionsAllowed, Reason: "BudgetExceeded", Message: summary, Full: workload.HeldMessage(digest(held), summary, lines),
 	}
-	slices.Sort(lines)
-	slices.Sort(uids)
-	return lines, fmt.Sprintf("%.8x", sha256.Sum256([]byte(strings.Join(uids, ","))))
 }

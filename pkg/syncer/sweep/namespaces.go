@@ -18,10 +18,12 @@ func (c *Controller) sweepNamespace(ctx context.Context, key kube.Key) error {
 	namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name)
 	source, present := c.config.Sources.Get(key)
 	if namespace == nil || namespace.DeletionTimestamp != nil || present && !leaving(c.config.Upstream.State(source)) {
-		c.acquit(key)
-		return nil
+		return c.acquit(key)
 	}
 	if wait := c.emptyFor(key, namespace); wait > 0 {
+		if err := c.checkAbsence(ctx, key, present); err != nil {
+			return err
+		}
 		return retry.Later(wait)
 	}
 	gone, err := c.confirmNamespaceGone(ctx, key)
@@ -33,6 +35,25 @@ func (c *Controller) sweepNamespace(ctx context.Context, key kube.Key) error {
 	}
 	klog.FromContext(ctx).V(2).Info("Deleting a namespace", "object", key.String(), "namespace", namespace.Name)
 	return c.config.Cluster.DeleteNamespace(ctx, key, namespace)
+}
+
+// checkAbsence reads a missing namespace once, though its copies remain. If the
+// cache is wrong about it they would wait for ever, and this has it listed again.
+func (c *Controller) checkAbsence(ctx context.Context, key kube.Key, present bool) error {
+	c.mu.Lock()
+	checked := c.absent[key]
+	c.mu.Unlock()
+	if present || checked {
+		return nil
+	}
+	gone, err := c.confirmNamespaceGone(ctx, key)
+	if err == nil && !gone {
+		return retry.Later(recheck)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.absent[key] = gone
+	return err
 }
 
 func leaving(state upstream.State) bool {
@@ -64,7 +85,7 @@ func (c *Controller) emptyFor(key kube.Key, namespace *kube.Object) time.Duratio
 func (c *Controller) confirmNamespaceGone(ctx context.Context, key kube.Key) (bool, error) {
 	source, present := c.config.Sources.Get(key)
 	if !present {
-		evidence, err := c.config.Upstream.Investigate(ctx, c.missing(key, ""))
+		evidence, err := c.config.Upstream.Investigate(ctx, c.missing(key, c.witnesses.find(key, "")))
 		if evidence == upstream.Present {
 			err = upstream.ErrStale
 		}
