@@ -21,6 +21,8 @@ const (
 	minRelist = 250 * time.Millisecond
 	// stableAfter is how long a watch must last before earlier failures are forgiven.
 	stableAfter = 10 * time.Second
+	// routineExpiries is how often in a row a resource version may expire before that is a failure.
+	routineExpiries = 3
 )
 
 // Config describes a feed.
@@ -64,7 +66,7 @@ func NewFeed(config Config) *Feed { return &Feed{config: config, relist: make(ch
 
 // Run lists and watches until ctx ends. The cache keeps its content through failures.
 func (f *Feed) Run(ctx context.Context) {
-	failures, relists := 0, 0
+	failures, relists, expiries := 0, 0, 0
 	for {
 		started := time.Now()
 		interrupted, err := f.attempt(ctx, failures > 0)
@@ -72,10 +74,13 @@ func (f *Feed) Run(ctx context.Context) {
 			return
 		}
 		if time.Since(started) > stableAfter && f.Err() == nil {
-			failures, relists = 0, 0
+			failures, relists, expiries = 0, 0, 0
 		}
-		// An expired resource version is routine, unless it keeps happening.
-		if interrupted || err == nil || retry.Classify(err) == retry.Conflict {
+		expired := retry.Classify(err) == retry.Conflict
+		if expired {
+			expiries++
+		}
+		if interrupted || err == nil || expired && expiries <= routineExpiries {
 			relists++
 			retry.Sleep(ctx, listBackoff.Delay(relists, nil)-time.Since(started))
 			continue

@@ -57,6 +57,10 @@ func (r *reflection) ref() kube.Ref {
 
 func (r *reflection) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 	page, err := kube.List(ctx, r.feed.config.Client, r.ref(), r.feed.config.Selector, options.Limit, options.Continue)
+	if err == nil && len(page.Items) == 0 && page.Metadata.Continue == "" && options.Continue == "" {
+		// No watch would ever correct a false "nothing", and asking twice for it is cheap.
+		page, err = kube.List(ctx, r.feed.config.Client, r.ref(), r.feed.config.Selector, options.Limit, "")
+	}
 	if err != nil {
 		r.fail(err)
 		return nil, err
