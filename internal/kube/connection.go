@@ -11,6 +11,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
@@ -38,6 +39,8 @@ type connection struct {
 	config ConnectionConfig
 	// origin is the server as first loaded. Requests to it go to the current server.
 	origin *url.URL
+	// refused has the files read again at once: a token is often replaced just before the old one ends.
+	refused atomic.Bool
 
 	mu      sync.Mutex
 	current credentials
@@ -75,21 +78,36 @@ func (c Client) RESTConfig(cluster string) *rest.Config {
 // RoundTrip sends a request with the current credentials.
 func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	current := c.credentials()
-	if req.URL.Host == c.origin.Host && current.server.Host != c.origin.Host {
-		req = req.Clone(req.Context())
-		req.URL.Scheme, req.URL.Host, req.Host = current.server.Scheme, current.server.Host, ""
-	}
-	resp, err := current.transport.RoundTrip(req)
+	resp, err := current.transport.RoundTrip(moved(req, c.origin, current.server))
 	code := 0
 	if err == nil {
 		code = resp.StatusCode
 		resp.Body = &watchedBody{ReadCloser: resp.Body, transport: current.transport}
+	}
+	if code == http.StatusUnauthorized {
+		c.refused.Store(true)
 	}
 	dropIdleAfterTimeout(current.transport, err)
 	if c.config.Observe != nil {
 		c.config.Observe(req.Method, code)
 	}
 	return resp, err
+}
+
+// moved readdresses a request that is for a server's old address.
+func moved(req *http.Request, from, to *url.URL) *http.Request {
+	path, below := strings.CutPrefix(req.URL.EscapedPath(), strings.TrimRight(from.EscapedPath(), "/"))
+	if *from == *to || req.URL.Host != from.Host || !below {
+		return req
+	}
+	address, err := url.Parse(strings.TrimRight(to.String(), "/") + path)
+	if err != nil {
+		return req
+	}
+	address.RawQuery = req.URL.RawQuery
+	req = req.Clone(req.Context())
+	req.URL, req.Host = address, ""
+	return req
 }
 
 // dropIdleAfterTimeout assumes that when one connection has gone silent the
@@ -114,7 +132,7 @@ func (b *watchedBody) Read(p []byte) (int, error) {
 func (c *connection) credentials() credentials {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if time.Since(c.checked) < reloadInterval {
+	if !c.refused.Swap(false) && time.Since(c.checked) < reloadInterval {
 		return c.current
 	}
 	c.checked = time.Now()
