@@ -103,7 +103,8 @@ func (m *Monitor) report(err error) {
 	if revoked(err) {
 		issue.Reason, issue.Topic = "AccessLost", retry.Topic(m.config.Client.URL, retry.Forbidden)
 		issue.Message += ". Syncing has stopped and the workloads are left running. To resume, restore the syncer's access, " +
-			"or run `kubectl kcp workload sync " + id.Name + "` and apply its manifest"
+			"or run `kubectl kcp workload sync " + id.Name + "` and apply its manifest. " +
+			"To give the cluster up and release the finalizers on tenants' objects, run `kubectl kcp workload detach " + id.Name + " --force`"
 	}
 	m.config.Board.Set(issueID, issue)
 }

@@ -1,0 +1,170 @@
+package lease
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/rest"
+
+	"github.com/syncer/syncer/test/fakeapi"
+)
+
+const (
+	duration = 15 * time.Second
+	// look is the longest time between two looks at the lease, with the elector's jitter.
+	look = duration / 8 * 22 / 10
+)
+
+// server stores one Lease.
+type server struct {
+	mu      sync.Mutex
+	lease   *coordinationv1.Lease
+	version int
+}
+
+func (s *server) serve(req *http.Request) (*http.Response, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	leases := coordinationv1.Resource("leases")
+	if req.Method == http.MethodGet && s.lease == nil {
+		return fakeapi.Refuse(apierrors.NewNotFound(leases, "lease"))
+	}
+	if req.Method != http.MethodGet {
+		sent := &coordinationv1.Lease{}
+		if err := json.NewDecoder(req.Body).Decode(sent); err != nil {
+			return nil, err
+		}
+		if s.lease != nil && sent.ResourceVersion != s.lease.ResourceVersion {
+			return fakeapi.Refuse(apierrors.NewConflict(leases, "lease", errors.New("it has changed")))
+		}
+		s.version++
+		s.lease, sent.ResourceVersion = sent, strconv.Itoa(s.version)
+	}
+	return fakeapi.Reply(s.lease)
+}
+
+type replica struct {
+	*Lease
+	stop                     func()
+	cutOff, working, failing atomic.Bool
+	// windDown is how long its work takes to return.
+	windDown atomic.Int64
+}
+
+func (s *server) join(t *testing.T, name string) *replica {
+	r := &replica{}
+	transport := fakeapi.Transport(func(req *http.Request) (*http.Response, error) {
+		if r.cutOff.Load() {
+			return nil, errors.New("no route")
+		}
+		return s.serve(req)
+	})
+	var err error
+	r.Lease, err = New(Config{
+		REST: &rest.Config{Host: "https://cluster.test", Transport: transport, QPS: -1}, Namespace: "own", Name: "lease", Holder: name, Duration: duration,
+		Report: func(err error) { r.failing.Store(err != nil) },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.stop = fakeapi.Run(t, func(ctx context.Context) {
+		err := r.Run(ctx, func(ctx context.Context) {
+			r.working.Store(true)
+			<-ctx.Done()
+			time.Sleep(time.Duration(r.windDown.Load()))
+			r.working.Store(false)
+		})
+		if err != nil {
+			t.Error(err)
+		}
+	})
+	synctest.Wait()
+	return r
+}
+
+// may reports whether a request gets through the replica's fence.
+func (r *replica) may(method string) bool {
+	req, _ := http.NewRequest(method, "https://kcp.test", nil)
+	response, err := r.Fence(fakeapi.Transport(func(*http.Request) (*http.Response, error) { return fakeapi.Reply("") })).RoundTrip(req)
+	return err == nil && response.Body.Close() == nil
+}
+
+// watchFor lets time pass, and fails if both replicas could ever write at once.
+func watchFor(t *testing.T, period time.Duration, a, b *replica) {
+	t.Helper()
+	for end := time.Now().Add(period); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
+		if synctest.Wait(); a.may(http.MethodPatch) && b.may(http.MethodPatch) {
+			t.Fatal("both replicas may write")
+		}
+	}
+}
+
+func TestStandbyReadsButNeitherWorksNorWrites(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		a, b := s.join(t, "a"), s.join(t, "b")
+		watchFor(t, 4*duration, a, b)
+		if !a.working.Load() || !a.may(http.MethodDelete) || b.working.Load() || b.may(http.MethodPost) || !b.may(http.MethodGet) || b.failing.Load() {
+			t.Error("the first replica is not the one and only leader")
+		}
+	})
+}
+
+func TestLeaseIsHandedOverOnceWorkHasEnded(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		a, b := s.join(t, "a"), s.join(t, "b")
+		a.windDown.Store(int64(2 * duration))
+		go a.stop()
+		watchFor(t, 2*duration-time.Second, a, b)
+		if b.working.Load() {
+			t.Error("the standby began while the leader's work went on")
+		}
+		watchFor(t, time.Second+look, a, b)
+		if !b.working.Load() || a.may(http.MethodPatch) {
+			t.Error("the standby had to wait for the lease to run out")
+		}
+	})
+}
+
+func TestLeaderThatCannotRenewIsFencedBeforeItIsReplaced(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		a, b := s.join(t, "a"), s.join(t, "b")
+		a.windDown.Store(int64(2 * duration)) // Work that ignores its cancellation.
+		a.cutOff.Store(true)
+		watchFor(t, duration+2*look, a, b)
+		if a.may(http.MethodPatch) || !a.failing.Load() || !b.working.Load() {
+			t.Error("the standby has not taken over from a leader that is fenced and says why")
+		}
+
+		a.cutOff.Store(false)
+		b.stop()
+		watchFor(t, 2*duration, a, b)
+		if !a.working.Load() || !a.may(http.MethodPatch) || a.failing.Load() {
+			t.Error("the first replica does not lead again")
+		}
+	})
+}
+
+func TestRestartUnderTheSameNameDoesNotWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{}
+		crashed := s.join(t, "a")
+		crashed.cutOff.Store(true)
+		crashed.stop()
+		if !s.join(t, "a").working.Load() {
+			t.Error("it waits for its own lease")
+		}
+	})
+}
