@@ -110,8 +110,13 @@ func unreadyIssue(what string, server kube.Client, err error) health.Issue {
 
 // newLease returns a lease that shows its failures on the board under id.
 func (p *process) newLease(id string, server kube.Client, cluster, namespace, name string) (*lease.Lease, error) {
+	holder := cmp.Or(cluster, namespace) + "/" + p.config.Target.Name
+	// Only an elected replica asks for a lease in kcp, so its successor need not wait for that one too.
+	if cluster == "" || !p.features.election {
+		holder += "/" + p.config.Replica
+	}
 	return lease.New(lease.Config{
-		REST: server.RESTConfig(cluster), Namespace: namespace, Name: name, Holder: cmp.Or(cluster, namespace) + "/" + p.config.Target.Name + "/" + p.config.Replica,
+		REST: server.RESTConfig(cluster), Namespace: namespace, Name: name, Holder: holder,
 		Duration: p.config.LeaseDuration,
 		Report: func(err error) {
 			if err == nil {
