@@ -15,12 +15,12 @@ const (
 	AnnotationTemplate = "workload.kcp.io/template"
 	// AnnotationSuperseded tells an old ReplicaSet's template from an equal one that is current.
 	AnnotationSuperseded = "workload.kcp.io/superseded"
-
-	mirrorFinalizerPrefix = "workload.kcp.io/mirror-"
+	// MirrorFinalizerPrefix is completed by Identity.Key.
+	MirrorFinalizerPrefix = "workload.kcp.io/mirror-"
 )
 
 // MirrorFinalizer is on this target's mirrored pods, so that it learns of their deletion.
-func (id Identity) MirrorFinalizer() string { return mirrorFinalizerPrefix + id.Key() }
+func (id Identity) MirrorFinalizer() string { return MirrorFinalizerPrefix + id.Key() }
 
 // MirrorStamp says what a mirror shows. Tenants can forge it, so it never grants anything.
 type MirrorStamp struct {

@@ -31,10 +31,6 @@ func (t *term) contents(namespace upstream.Source) contents {
 	return c
 }
 
-func isMirror(source upstream.Source) bool {
-	return source.Labels[workload.LabelMirror] != "" && (source.Key.Resource == kube.Pods || source.Key.Resource == kube.ReplicaSets)
-}
-
 // holders returns the keys of the targets whose finalizers are on an object.
 func holders(object *kube.Object) (keys []string) {
 	for _, finalizer := range object.Finalizers {

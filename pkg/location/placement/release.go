@@ -23,7 +23,7 @@ func (t *term) findHeld(ctx context.Context) {
 				continue
 			}
 			for _, source := range t.Sources.List(resource, "", "") {
-				if t.staleHolder(source, targets) != "" && !t.queue.Waiting(source.Key) {
+				if (t.staleHolder(source, targets) != "" || t.staleMirror(source, targets) != "") && !t.queue.Waiting(source.Key) {
 					t.queue.Add(source.Key, retry.Backlog)
 				}
 			}
@@ -38,18 +38,26 @@ func (t *term) staleHolder(source upstream.Source, targets fleet) string {
 		if c := targets.withKey(key); c != nil && !c.absent {
 			continue
 		}
-		placement, decided := t.ledger.decided(source.Key.Home())
-		if source.DeletionTimestamp != nil || decided && (placement.Target == nil || t.keyOf(placement.Target) != key) {
+		if source.DeletionTimestamp != nil || t.left(source, key) {
 			return key
 		}
 	}
 	return ""
 }
 
+// left reports whether an object's namespace is known not to be on the target with that key.
+func (t *term) left(source upstream.Source, key string) bool {
+	placement, decided := t.ledger.decided(source.Key.Home())
+	return decided && (placement.Target == nil || t.keyOf(placement.Target) != key)
+}
+
 func (t *term) release(ctx context.Context, key kube.Key, targets fleet) error {
 	source, found := t.Sources.Get(key)
 	if !found {
 		return nil
+	}
+	if finalizer := t.staleMirror(source, targets); finalizer != "" {
+		return removeMirror(ctx, source, finalizer)
 	}
 	holder := t.staleHolder(source, targets)
 	if holder == "" {

@@ -96,8 +96,9 @@ func (c *Controller) awaiting(namespace upstream.Source) string {
 
 func (c *Controller) awaitingOf(source upstream.Source) string {
 	key := source.Key
+	_, mirror := workload.MirrorStampOf(source.Kind, source.Object)
 	switch {
-	case source.DeletionTimestamp != nil || source.Labels[workload.LabelMirror] != "" || source.Flag(workload.AnnotationPaused):
+	case source.DeletionTimestamp != nil || mirror || source.Flag(workload.AnnotationPaused):
 		return ""
 	case source.Abridged:
 		return "to be copied"

@@ -1,0 +1,43 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/test/framework"
+	"github.com/syncer/syncer/test/framework/proxy"
+)
+
+func TestMirrorsMoveWithTheirNamespace(t *testing.T) {
+	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
+		f := newFleet(t, env)
+		west, east := f.join("west", env.Cluster, "pods"), f.join("east", env.Cluster, "pods")
+		f.bind("--selector=name=west", "--timeout=280s")
+		f.run("shop")
+		requireMirrorOn := func(s *scene) {
+			t.Helper()
+			pod := s.down("shop").awaitLabelled(pods, "app=web", 1)[0]
+			f.up("shop").await(pods, pod.GetName(), `{.metadata.labels.workload\.kcp\.io/mirror} {.status.phase}`, s.target.Key()+" Running")
+			f.up("shop").awaitLabelled(pods, "app=web", 1)
+		}
+		requireMirrorOn(west)
+		f.up("").annotate(namespaces, "shop", workload.AnnotationSelector+"=name=east")
+		f.tenant.Bind("--selector=")
+		f.await("shop", "east", "")
+		requireMirrorOn(east)
+
+		// A syncer that has died cannot remove its own mirrors.
+		east.syncer.Kill()
+		f.up("").annotate(namespaces, "shop", workload.AnnotationSelector)
+		env.Location.Plugin("drain", "east")
+		f.await("shop", "west", "")
+		requireMirrorOn(west)
+		for _, s := range f.members {
+			for _, request := range s.syncer.Downstream.Requests(proxy.Match{Verb: "delete", Resource: "pods"}) {
+				t.Errorf("a move restarted a pod: %v", request)
+			}
+		}
+	})
+}
