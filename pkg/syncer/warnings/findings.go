@@ -138,7 +138,11 @@ func (f family) stands(member downstream.Member, notice downstream.Notice) bool 
 		return !f.madeChildAfter(member, notice.Last) && fresh
 	case kube.Claims:
 		return status.Phase != string(corev1.ClaimBound)
-	case kube.Services, kube.Ingresses:
+	case kube.Services:
+		// Any other Service has nothing to wait for, and only passing Events about its endpoints.
+		balanced := kube.Field[corev1.ServiceSpec](member.Object, "spec").Type == corev1.ServiceTypeLoadBalancer
+		return balanced && len(status.LoadBalancer.Ingress) == 0 && fresh
+	case kube.Ingresses:
 		return len(status.LoadBalancer.Ingress) == 0 && fresh
 	case kube.Autoscalers:
 		return status.condition("ScalingActive").Status == metav1.ConditionFalse || status.condition("AbleToScale").Status == metav1.ConditionFalse
