@@ -43,6 +43,8 @@ func emptyKCP(t *testing.T, versions ...string) (url string, created <-chan crea
 			_, _ = w.Write(body)
 		case strings.HasSuffix(r.URL.Path, "/apis"):
 			fmt.Fprintf(w, `{"groups":[{"name":"apis.kcp.io","versions":[%s]}]}`, strings.Join(served, ","))
+		case strings.HasSuffix(r.URL.Path, "/version"):
+			fmt.Fprint(w, `{"gitVersion":"v1.34.1+kcp-v0.32.0"}`)
 		case strings.HasSuffix(r.URL.Path, "/apibindings"):
 			fmt.Fprint(w, `{"apiVersion":"v1","kind":"List","items":[]}`)
 		default:
@@ -90,6 +92,17 @@ func TestClaimsFollowTheServedVersion(t *testing.T) {
 			t.Fatal(err)
 		}
 		requireClaims(t, <-created, test.version, test.export)
+	}
+}
+
+func TestEventsAreAcceptedOnRequest(t *testing.T) {
+	url, created := emptyKCP(t, "v1alpha1")
+	kubeconfig := writeFile(t, filepath.Join(t.TempDir(), "empty"), "")
+	if err := execute("bind", "root:locations", "--events", "--timeout=0", "--kubeconfig="+kubeconfig, "--server="+url); err != nil {
+		t.Fatal(err)
+	}
+	if claims := (<-created).Spec.PermissionClaims; len(claims) != 5 || string(claims[4]) != `{"all":true,"resource":"events","state":"Accepted"}` {
+		t.Errorf("the claims are %s", claims)
 	}
 }
 

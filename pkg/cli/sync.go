@@ -48,13 +48,18 @@ func (o *syncOptions) run(ctx context.Context, w *workspace, name string) error 
 		if o.changed("apiexports") {
 			w.warnf("--apiexports is for kcp v0.11; here a location has the one export %q", exportName)
 		}
-		if err := w.prepareLocation(ctx, o.relayEvents, o.timeout); err != nil {
+		if err := w.prepareLocation(ctx, o.timeout); err != nil {
 			return err
 		}
 	}
 	target, settings, err := o.register(ctx, w, name)
 	if err != nil {
 		return err
+	}
+	if settings.RelayEvents {
+		if err := w.claim(ctx, true); err != nil {
+			return err
+		}
 	}
 	resources, err := w.syncedResources(ctx, target, settings, o.timeout)
 	if err != nil {

@@ -18,14 +18,14 @@ import (
 )
 
 // prepareLocation gives a workspace of current kcp what v0.11 has built in.
-func (w *workspace) prepareLocation(ctx context.Context, events bool, timeout time.Duration) error {
+func (w *workspace) prepareLocation(ctx context.Context, timeout time.Duration) error {
 	for _, crd := range crds.All() {
 		if err := clientFor[apiextensionsv1.CustomResourceDefinition](w, crdResource, "").apply(ctx, crd); err != nil {
 			return err
 		}
 	}
-	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return w.ensureExport(ctx, w.exportClaims(events)) }); err != nil {
-		return fmt.Errorf("writing APIExport %s: %w", exportName, err)
+	if err := w.claim(ctx, false); err != nil {
+		return err
 	}
 	for _, resource := range []schema.GroupVersionResource{workload.SyncTargets, importResource} {
 		if err := w.await(ctx, timeout, func() (string, error) { return w.missingAPI(ctx, resource) }); err != nil {
@@ -47,6 +47,14 @@ func (w *workspace) missingAPI(ctx context.Context, resource schema.GroupVersion
 
 func (w *workspace) exports() client[apiExport] {
 	return clientFor[apiExport](w, w.apis("apiexports"), "")
+}
+
+// claim makes sure of the export and its claims, with or without the one on Events.
+func (w *workspace) claim(ctx context.Context, events bool) error {
+	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return w.ensureExport(ctx, w.exportClaims(events)) }); err != nil {
+		return fmt.Errorf("writing APIExport %s: %w", exportName, err)
+	}
+	return nil
 }
 
 // ensureExport sets the export's claims. Its schemas are the syncer's to write.

@@ -27,6 +27,8 @@ const (
 	workspaces       = 4096
 	// patience is how long an Event waits for its object to show in the caches.
 	patience = 30 * time.Second
+	// maxAge ends the retries of an Event that kcp does not take.
+	maxAge = 10 * time.Minute
 )
 
 // Config describes the relay.
@@ -87,7 +89,7 @@ func (r *Relay) reconcile(ctx context.Context, key kube.Key) error {
 	}
 	notice.Message = translate.Message(notice.Message, subject.Key, subject.Object, event.Namespace)
 	err := write(ctx, subject.Shard, key, upstreamEvent(notice, subject.Object))
-	if retry.Classify(err) == retry.Rejected {
+	if retry.Classify(err) == retry.Rejected || time.Since(notice.Last) > maxAge {
 		return nil
 	}
 	return err
