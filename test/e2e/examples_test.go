@@ -93,7 +93,7 @@ func checkShopExample(c check) {
 		{"_http._tcp.web", dns.TypeSRV, "0 0 80 web.shop.svc.cluster.local."},
 		{dnsOutsideName, dns.TypeA, dnsOutsideAddress},
 		{"db", dns.TypeA, ""},
-		{"db." + data.namespace, dns.TypeA, ""},
+		{c.target.DNSID(c.tenant.Cluster) + "." + c.target.Namespace(), dns.TypeA, ""},
 	} {
 		for _, network := range []string{"udp", "tcp"} {
 			framework.Eventually(c.t, fmt.Sprint(query, " over ", network), func() error {

@@ -53,7 +53,10 @@ func TestMirrorsFollowTheClusterAndRestartOnlyOnRequest(t *testing.T) {
 		}.run(s)
 		checkMirrorsDeletedDuringDowntime(s)
 		checkCollectedMirrorWithStaleCaches(newCheck(s, "stale"))
-		checkMirrorsOfDeletedBinding(s)
+		checkMirrorsOfLeavingTenant(s, func(c check) { c.kubectl("delete apibinding kubernetes --timeout=2m") })
+		checkMirrorsOfLeavingTenant(s, func(c check) {
+			env.Root().Kubectl("delete", "workspace", strings.TrimPrefix(c.tenant.Path, "root:"), "--timeout=4m")
+		})
 
 		c := newCheck(s, "detached")
 		pod, _ := runMirroredPod(c, "web")
@@ -225,12 +228,12 @@ func checkCollectedMirrorWithStaleCaches(c check) {
 	requirePodDeletes(c)
 }
 
-func checkMirrorsOfDeletedBinding(s *scene) {
+func checkMirrorsOfLeavingTenant(s *scene, leave func(check)) {
 	other := *s
 	other.tenant = s.newTenant()
-	c := newCheck(&other, "binding")
+	c := newCheck(&other, "leaving")
 	pod := runKeptPod(c)
-	c.kubectl("delete apibinding kubernetes --timeout=2m")
+	leave(c)
 	c.down.requireUnreplaced(pods, pod)
 	requirePodDeletes(c)
 }
