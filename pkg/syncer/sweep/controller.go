@@ -70,7 +70,8 @@ func New(config Config) *Controller {
 	c := &Controller{config: config, queue: retry.NewQueue("sweep"), emptied: map[kube.Key]time.Time{}, absent: map[kube.Key]bool{}}
 	c.guard = newGuard(guardConfig{
 		budget: config.Budget, ledger: newLedger(config.Client, config.Namespace, config.Target.Current().Identity()), board: config.Board,
-		target: config.Target.Current, copies: config.Cluster.Len, accounted: c.accounted, requeue: func(key kube.Key) { c.queue.Add(key, retry.Backlog) },
+		target: config.Target.Current, copies: config.Cluster.Len, doubtful: c.doubtful, accounted: c.accounted,
+		requeue: func(key kube.Key) { c.queue.Add(key, retry.Backlog) },
 	})
 	config.Sources.Subscribe(c.sourceChanged)
 	config.Sources.OnAPI(c.enqueueAll)
@@ -120,18 +121,20 @@ func sourced(key kube.Key, copied *kube.Object, source upstream.Source) bool {
 
 // accounted reports whether the caches are complete and leave no copy to suspect.
 func (c *Controller) accounted() bool {
-	cluster := c.config.Cluster
-	if !c.config.Sources.Settled() || !cluster.Settled() {
-		return false
-	}
-	for _, resource := range cluster.Resources() {
-		for key, copied := range cluster.Copies(resource, "") {
-			if source, _ := c.config.Sources.Get(key); !sourced(key, copied, source) && !copied.Flag(workload.AnnotationKeep) {
-				return false
+	return c.config.Sources.Settled() && c.config.Cluster.Settled() && c.doubtful() == 0
+}
+
+// doubtful counts the copies without a source, and those whose source is in a cache that has stopped following kcp.
+func (c *Controller) doubtful() (count int) {
+	for _, resource := range c.config.Cluster.Resources() {
+		for key, copied := range c.config.Cluster.Copies(resource, "") {
+			source, present := c.config.Sources.Get(key)
+			if !copied.Flag(workload.AnnotationKeep) && (!sourced(key, copied, source) || present && !source.Shard.Current(resource)) {
+				count++
 			}
 		}
 	}
-	return true
+	return count
 }
 
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {

@@ -26,6 +26,8 @@ const (
 	guardTick   = 500 * time.Millisecond
 	// maxListed keeps the SyncTarget, which every heartbeat rewrites, small.
 	maxListed = 500
+	// maxDoubt bounds the wait for other copies to be judged: a withdrawn claim or API can leave them in doubt for ever.
+	maxDoubt = 5 * time.Minute
 )
 
 var (
@@ -61,6 +63,8 @@ type suspect struct {
 	// approved is the operator's word.
 	approved bool
 	held     bool
+	// dueAt is when it first asked to be admitted.
+	dueAt time.Time
 }
 
 type guardConfig struct {
@@ -68,8 +72,9 @@ type guardConfig struct {
 	ledger *ledger
 	board  *health.Board
 	target func() *workload.SyncTarget
-	// copies counts all copies, and accounted reports whether each is known to have its source.
-	copies    func() int
+	// copies counts all copies, and doubtful those that are not known to have a source, suspects included.
+	copies, doubtful func() int
+	// accounted reports whether the caches are complete and give each copy its source.
 	accounted func() bool
 	requeue   func(kube.Key)
 }
@@ -142,6 +147,21 @@ func (g *guard) overBudget() bool {
 	return g.budget.exceeded(waiting, g.ledger.spent(), max(g.copies()-charged, waiting))
 }
 
+// mayGoOverBudget reports whether the budget would be passed if every doubtful copy became a
+// suspect. kcp's APIs come back one by one, so the first suspects of a large loss can look like a small one.
+func (g *guard) mayGoOverBudget() bool {
+	doubtful, total := g.doubtful(), g.copies()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, s := range g.suspects {
+		if g.allowed(s) {
+			doubtful--
+			total--
+		}
+	}
+	return g.budget.exceeded(doubtful, g.ledger.spent(), max(total, doubtful))
+}
+
 // useLedger has one request stand in for every suspect while the ledger is failing.
 func (g *guard) useLedger(ctx context.Context, use func(context.Context) error) error {
 	if time.Now().Before(g.retryAt) {
@@ -172,7 +192,7 @@ func (g *guard) load(ctx context.Context) error {
 	return err
 }
 
-// admit charges a suspect's deletion to the budget before it happens, or returns errHeld.
+// admit charges a suspect's deletion to the budget before it happens, or returns errHeld or a retry.Later.
 func (g *guard) admit(ctx context.Context, key kube.Key) error {
 	g.deciding.Lock()
 	defer g.deciding.Unlock()
@@ -184,12 +204,17 @@ func (g *guard) admit(ctx context.Context, key kube.Key) error {
 	allowed := g.allowed(s)
 	g.stopped = g.stopped || !allowed && g.overBudget()
 	s.held = !allowed && g.stopped
+	if s.dueAt.IsZero() {
+		s.dueAt = time.Now()
+	}
 	g.mu.Unlock()
 	switch {
 	case allowed:
 		return nil
 	case g.stopped:
 		return errHeld
+	case time.Since(s.dueAt) < maxDoubt && g.mayGoOverBudget():
+		return retry.Later(recheck)
 	}
 	return g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.charge(ctx, s.uid) })
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/test/fakeapi"
 )
 
@@ -36,6 +37,7 @@ type fixture struct {
 	broken      bool
 	requests    int
 	total       int
+	unjudged    int
 	allSourced  bool
 	annotations map[string]string
 	requeued    []kube.Key
@@ -67,6 +69,7 @@ func (f *fixture) restart(budget Budget) {
 			return t
 		},
 		copies:    func() (n int) { f.locked(func() { n = f.total }); return n },
+		doubtful:  func() (n int) { f.locked(func() { n = f.unjudged }); return n },
 		accounted: func() (ok bool) { f.locked(func() { ok = f.allSourced }); return ok },
 		requeue:   func(key kube.Key) { f.locked(func() { f.requeued = append(f.requeued, key) }) },
 	})
@@ -164,6 +167,21 @@ func TestOverBudgetNotEvenTheFirstCopyGoes(t *testing.T) {
 				f.t.Errorf("%q is missing from %q", want, got)
 			}
 		}
+	})
+}
+
+func TestFirstSuspectsWaitForTheRestToBeJudged(t *testing.T) {
+	withGuard(t, Budget{2, 100}, 10, func(f *fixture) {
+		f.locked(func() { f.unjudged = 5 })
+		f.vanish("a")
+		f.sweep(retry.Later(recheck), "a")
+		time.Sleep(maxDoubt - time.Minute)
+		f.sweep(retry.Later(recheck), "a")
+		if got := f.shown(workload.ConditionDeletionsAllowed); got != "" {
+			f.t.Errorf("doubt alone has stopped the sweep: %s", got)
+		}
+		time.Sleep(time.Minute)
+		f.sweep(nil, "a")
 	})
 }
 
