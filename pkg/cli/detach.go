@@ -202,8 +202,12 @@ func (d *detachment) releaseFinalizers(ctx context.Context) (err error) {
 		// kcp v0.11 removes them itself once the SyncTarget is gone, also from objects that it hides from us.
 		return nil
 	}
+	return d.release(ctx, d.held)
+}
+
+func (d *detachment) release(ctx context.Context, held []heldObject) error {
 	errs := []error{d.w.removeMirrors(ctx, d.id)}
-	for _, object := range d.held {
+	for _, object := range held {
 		errs = append(errs, object.release(ctx, d.id.Finalizer()))
 	}
 	return errors.Join(errs...)
@@ -225,5 +229,30 @@ func (d *detachment) deleteTarget(ctx context.Context) error {
 	if err := d.w.targets().remove(ctx, d.id.Name, d.id.UID); err != nil {
 		return err
 	}
-	return d.w.revokeAccess(ctx, d.id, d.settings)
+	if err := d.w.revokeAccess(ctx, d.id, d.settings); err != nil {
+		return err
+	}
+	if d.force && !d.w.legacy && isAlive(d.target, time.Now()) {
+		return d.outlastSyncer(ctx)
+	}
+	return nil
+}
+
+// revocationLag is how long a syncer's requests may still succeed after its access is gone.
+const revocationLag = 2 * time.Second
+
+// outlastSyncer releases the finalizers that a syncer puts back for as long as it has not heard of the detach.
+func (d *detachment) outlastSyncer(ctx context.Context) error {
+	return d.w.await(ctx, max(d.timeout, time.Minute), func() (string, error) {
+		select {
+		case <-ctx.Done():
+			return "", ctx.Err()
+		case <-time.After(revocationLag):
+		}
+		held, err := d.w.findHeld(ctx, d.id)
+		if err != nil || len(held) == 0 {
+			return "", err
+		}
+		return "the syncer to stop putting its finalizers back", d.release(ctx, held)
+	})
 }
