@@ -11,10 +11,10 @@ DEMO_ARGS ?=
 .DEFAULT_GOAL := help
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
-.PHONY: help build tools lint test test-unit test-e2e test-soak demo servers
+.PHONY: help build tools lint test test-unit test-e2e test-soak test-safeguards demo servers
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the syncer and the kubectl plugin into bin/
 	$(GO) build -o bin/ ./cmd/...
@@ -35,6 +35,9 @@ test-e2e: build tools ## Run the end-to-end tests on real servers (TEST_ARGS='-r
 
 test-soak: build tools ## Run the long fault runs
 	$(GO) test -tags e2e,soak -count=1 -parallel $(E2E_PARALLEL) -timeout 4h -v -run Soak $(TEST_ARGS) ./test/e2e/...
+
+test-safeguards: build tools ## Break each safeguard in turn, and require a test to catch it
+	hack/break-safeguards.sh
 
 demo: build tools ## Run a workload through kcp (DEMO_ARGS: --once, --kubeconfig=FILE, --kcp=v0.11)
 	$(GO) build -o bin/demo ./test/demo
