@@ -67,7 +67,7 @@ func (f *fleet) prepare(name string, cluster *framework.Cluster, resources ...st
 	s := prepareScene(f.t, f.env, sceneOptions{
 		resources: resources,
 		target:    framework.TargetOptions{Name: name, Cluster: cluster, Labels: []string{"name=" + name}},
-		syncer:    framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s", "--heartbeat-interval=5s", "--removal-grace=5s"}},
+		syncer:    framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s", "--heartbeat-interval=5s", "--removal-grace=5s", "--sweep-grace=2s"}},
 	})
 	s.tenant, f.members[name] = f.tenant, s
 	return s
@@ -343,7 +343,6 @@ func TestLostTargetFailsOverAndCleansUpOnReturn(t *testing.T) {
 		f.up("shop").await(deployments, "web", "{.status.readyReplicas}", "2")
 		framework.Must(t, east.down("shop").lacks(placedJobs, "once")())
 
-		west.syncer.Options.Flags = append(west.syncer.Options.Flags, "--sweep-grace=1s")
 		f.start(west)
 		west.down("").awaitGone(namespaces, west.down("shop").namespace)
 		west.down("db").awaitGone(deployments, "doomed")
@@ -468,7 +467,7 @@ func TestV011DrainsAndFailsOver(t *testing.T) {
 			f.up("shop").patch(deployments, "web", `{"spec":{"replicas":`+replicas+`}}`)
 		}
 
-		pluginSays(t, env.Location.Client, "drain west --wait", "evicts every namespace", "west drained")
+		pluginSays(t, env.Location.Client, "drain west --wait --timeout=2m", "evicts every namespace", "west drained")
 		framework.Must(t, west.down("shop").lacks(deployments, "web")())
 		scale("2")
 		f.up("shop").await(deployments, "web", "{.status.readyReplicas} {.metadata.finalizers[*]}", "2 "+east.target.Finalizer())
@@ -492,14 +491,20 @@ func TestV011NamespaceRunsOnTwoTargetsAtOnce(t *testing.T) {
 		f.tenant.Bind(selectTarget(t, env, "east")...)
 		up := f.up("default")
 		up.create(deployments, deploymentYAML("web", 2))
+		up.create(configMaps, configMapYAML("settings", "blue"))
 		for _, s := range f.members {
+			s.down("default").awaitObject(configMaps, "settings")
 			s.down("default").await(deployments, "web", "{.status.readyReplicas}", "2")
 			// With two targets kcp keeps each one's status in an annotation.
 			up.awaitText(deployments, "web", `{.metadata.annotations.diff\.syncer\.internal\.kcp\.io/`+s.target.Key()+`}`, `"readyReplicas":2`)
 		}
 		west.requireQuietRestart()
 		up.delete(deployments, "web")
+		up.delete(configMaps, "settings")
 		up.awaitGone(deployments, "web")
+		up.awaitGone(configMaps, "settings")
+		west.down("default").awaitGone(configMaps, "settings")
+		east.down("default").awaitGone(configMaps, "settings")
 		framework.Must(t, errors.Join(west.down("default").lacks(deployments, "web")(), east.down("default").lacks(deployments, "web")()))
 	})
 }

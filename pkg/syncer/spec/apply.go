@@ -30,7 +30,7 @@ func (c *Controller) syncDown(ctx context.Context, source upstream.Source) error
 		return lookupErr
 	}
 	// Even a source that cannot be applied gets it: v0.11 takes a status only from a finalizer's holder.
-	if c.config.Upstream.Finalizes(key.Resource) {
+	if upstream.CanRelease(c.config.Upstream, source, c.config.Settings.TargetKey) {
 		var err error
 		if source, err = source.AddFinalizer(ctx, c.finalizer); err != nil {
 			return upstreamError{err}

@@ -5,11 +5,13 @@ package upstream
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 // Upstream is what differs between the generations of kcp.
@@ -27,6 +29,21 @@ type Upstream interface {
 	Finalizes(resource schema.GroupResource) bool
 	// Writable reports whether kcp takes more from us than status and our finalizer.
 	Writable() bool
+}
+
+// CanRelease reports whether we could get our finalizer off this source again.
+// When kcp v0.11 lets one of two holders go it writes the other's status, and
+// for a kind that has none it answers with a route 404, for ever. So while such
+// a source is on another target too, we do not become its second holder.
+func CanRelease(u Upstream, source Source, targetKey string) bool {
+	if mapping, _ := source.Shard.Mapping(source.Key.Resource); !u.Writable() && !mapping.HasStatus {
+		for label := range source.Labels {
+			if key, state := strings.CutPrefix(label, workload.LabelStatePrefix); state && key != targetKey {
+				return false
+			}
+		}
+	}
+	return u.Finalizes(source.Key.Resource)
 }
 
 // State is what should become of a source's copy.
