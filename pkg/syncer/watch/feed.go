@@ -112,8 +112,7 @@ func (f *Feed) attempt(ctx context.Context, retrying bool) (interrupted bool, er
 		return false, err
 	case <-f.relist:
 		cancel()
-		<-done
-		return true, nil
+		return true, <-done
 	}
 }
 
