@@ -38,6 +38,7 @@ func TestSoakRandomFaults(t *testing.T) {
 			_, err := r.syncer.Get("/debug/pprof/heap?gc=1")
 			framework.Must(t, err)
 			goroutines, heap = append(goroutines, r.mustSample("go_goroutines")), append(heap, r.mustSample("go_memstats_heap_alloc_bytes")/(1<<20))
+			t.Logf("round %d leaves %.0f goroutines and %.1f MiB of live heap", round, goroutines[len(heap)-1], heap[len(heap)-1])
 			r.syncer.Upstream.Forget()
 			r.syncer.Downstream.Forget()
 		}
@@ -57,7 +58,6 @@ func (r *randomRun) mustSample(series string) float64 {
 // requireFlat compares the lowest of the early and of the late samples: a leak raises the floor.
 func requireFlat(t *testing.T, what string, samples []float64, slack float64) {
 	t.Helper()
-	t.Logf("%s after each round: %.1f", what, samples)
 	part := max(len(samples)/3, 2)
 	if early, late := slices.Min(samples[:part]), slices.Min(samples[len(samples)-part:]); late > early+slack {
 		t.Errorf("%s grew from %.1f to %.1f", what, early, late)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -207,8 +208,11 @@ func (r *randomRun) meddle() {
 func (r *randomRun) turnNamespace() {
 	kind := pickOne(r, valuedKinds...)
 	if len(r.passing) > 0 {
-		r.note("delete a namespace", r.passing[0], r.tryDelete(r.up(""), namespaces, r.passing[0]))
-		r.passing = nil
+		err := r.tryDelete(r.up(""), namespaces, r.passing[0])
+		r.note("delete a namespace", r.passing[0], err)
+		if err == nil || apierrors.IsNotFound(err) {
+			r.passing = nil
+		}
 		return
 	}
 	name := fmt.Sprint("passing-", r.step)
@@ -323,11 +327,6 @@ func (r *randomRun) disagreement() error {
 			}
 		}
 	}
-	for _, namespace := range r.target.DownstreamNamespaces() {
-		if !slices.Contains(expected, namespace.Name) {
-			return fmt.Errorf("namespace %s is left over: %v", namespace.Name, namespace.Annotations)
-		}
-	}
 	for _, kind := range valuedKinds {
 		all, err := r.up("").api(kind.resource).List(r.t.Context(), metav1.ListOptions{})
 		if err != nil {
@@ -337,6 +336,15 @@ func (r *randomRun) disagreement() error {
 			if source.GetDeletionTimestamp() != nil {
 				return fmt.Errorf("%s %s/%s is stuck on %v", source.GetKind(), source.GetNamespace(), source.GetName(), source.GetFinalizers())
 			}
+			// A kcp that has just restarted can finish deleting a namespace and miss what it held. That is still a source.
+			if namespace := source.GetNamespace(); !slices.Contains(standing, namespace) && r.up("").lacks(namespaces, namespace)() == nil {
+				r.note("delete what kcp left behind", namespace, r.tryDelete(r.up(namespace), kind.resource, source.GetName()))
+			}
+		}
+	}
+	for _, namespace := range r.target.DownstreamNamespaces() {
+		if !slices.Contains(expected, namespace.Name) {
+			return fmt.Errorf("namespace %s is left over: %v", namespace.Name, namespace.Annotations)
 		}
 	}
 	return nil
