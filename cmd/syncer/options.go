@@ -55,7 +55,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&c.DeletionBudget, "deletion-budget", c.DeletionBudget, "Most copies deleted in an hour, without approval, because their sources vanished.")
 	flags.IntVar(&c.DeletionBudgetPercent, "deletion-budget-percent", c.DeletionBudgetPercent, "The same limit, as a percentage of all copies.")
 	flags.BoolVar(&c.LeaderElect, "leader-elect", c.LeaderElect, "Sync only while holding a Lease, so that several replicas can run.")
-	flags.DurationVar(&c.LeaseDuration, "lease-duration", c.LeaseDuration, "How long after a leader's last renewal another takes over.")
+	flags.DurationVar(&c.LeaseDuration, "lease-duration", c.LeaseDuration, "How long after a leader's last renewal another has taken over, at the latest.")
 	flags.StringVar(&c.ListenAddress, "listen-address", c.ListenAddress, "Address of /healthz, /readyz and /metrics; empty serves nothing.")
 	flags.BoolVar(&c.Profiling, "profiling", false, "Serve /debug/pprof/ as well.")
 	flags.StringSliceVar(&o.featureGates, "feature-gates", nil, "Accepted for the stock syncer's manifests; no gate changes anything.")

@@ -114,7 +114,7 @@ func (c Config) Validate() error {
 	require(c.NamespaceCleanDelay >= 0, "--downstream-namespace-clean-delay must not be negative")
 	require(c.DeletionBudget >= 0, "--deletion-budget must not be negative")
 	require(c.DeletionBudgetPercent >= 0 && c.DeletionBudgetPercent <= 100, "--deletion-budget-percent must be from 0 to 100")
-	require(c.LeaseDuration >= 2*time.Second, "--lease-duration must be at least 2s")
+	require(c.LeaseDuration >= 10*time.Second, "--lease-duration must be at least 10s")
 	_, _, err := net.SplitHostPort(c.ListenAddress)
 	require(c.ListenAddress == "" || err == nil, "--listen-address %q must be HOST:PORT or :PORT", c.ListenAddress)
 	server, err := url.Parse(c.WorkloadServer)

@@ -115,9 +115,13 @@ func (p *process) newLease(id string, server kube.Client, cluster, namespace, na
 	if cluster == "" || !p.features.election {
 		holder += "/" + p.config.Replica
 	}
+	duration := p.config.LeaseDuration
+	if cluster != "" {
+		duration *= 2 // Every syncer of the location keeps asking for it.
+	}
 	return lease.New(lease.Config{
 		REST: server.RESTConfig(cluster), Namespace: namespace, Name: name, Holder: holder,
-		Duration: p.config.LeaseDuration,
+		Duration: duration,
 		Report: func(err error) {
 			if err == nil {
 				p.board.Resolve(id)

@@ -28,7 +28,7 @@ type Config struct {
 	Namespace, Name string
 	// Holder names this process. A restart under the same name resumes without waiting.
 	Holder string
-	// Duration is how long after the last renewal another process may take over.
+	// Duration is how long after the last renewal another process has taken over, at the latest.
 	Duration time.Duration
 	// Report is told whether each request for the Lease worked.
 	Report func(error)
@@ -58,7 +58,17 @@ func New(config Config) (*Lease, error) {
 	return l, nil
 }
 
-func (l *Lease) renewDeadline() time.Duration { return l.config.Duration * 2 / 3 }
+func (l *Lease) retryPeriod() time.Duration { return l.config.Duration / 15 }
+
+// expiry is what the Lease says. It leaves a standby the time for two looks:
+// one to see the last renewal, and one to find that it has run out.
+func (l *Lease) expiry() time.Duration {
+	look := time.Duration(float64(l.retryPeriod()) * (1 + leaderelection.JitterFactor))
+	return (l.config.Duration - 2*look).Truncate(time.Second)
+}
+
+// renewDeadline allows for standbys, which compare renewals in whole seconds.
+func (l *Lease) renewDeadline() time.Duration { return l.expiry() - 2*time.Second }
 
 // Run calls work each time the lease is won, until ctx ends. The lease is
 // released only after work has returned, so two leaders never overlap.
@@ -74,7 +84,7 @@ func (l *Lease) Run(ctx context.Context, work func(context.Context)) error {
 func (l *Lease) term(ctx context.Context, work func(context.Context)) error {
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: l.lock, LeaseDuration: l.config.Duration, RenewDeadline: l.renewDeadline(), RetryPeriod: l.config.Duration / 8, ReleaseOnCancel: true,
+		Lock: l.lock, LeaseDuration: l.expiry(), RenewDeadline: l.renewDeadline(), RetryPeriod: l.retryPeriod(), ReleaseOnCancel: true,
 		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(leading context.Context) { won <- leading }, OnStoppedLeading: func() {}},
 	})
 	if err != nil {

@@ -22,7 +22,7 @@ import (
 const (
 	duration = 15 * time.Second
 	// look is the longest time between two looks at the lease, with the elector's jitter.
-	look = duration / 8 * 22 / 10
+	look = duration / 15 * 22 / 10
 )
 
 // server stores one Lease.
@@ -143,7 +143,7 @@ func TestLeaderThatCannotRenewIsFencedBeforeItIsReplaced(t *testing.T) {
 		a, b := s.join(t, "a"), s.join(t, "b")
 		a.windDown.Store(int64(2 * duration)) // Work that ignores its cancellation.
 		a.cutOff.Store(true)
-		watchFor(t, duration+2*look, a, b)
+		watchFor(t, duration, a, b)
 		if a.may(http.MethodPatch) || !a.failing.Load() || !b.working.Load() {
 			t.Error("the standby has not taken over from a leader that is fenced and says why")
 		}
