@@ -306,6 +306,24 @@ func TestRelievedTargetWritesNoStatus(t *testing.T) {
 	})
 }
 
+func TestOrphanedCopiesSurviveAMoveThatIsSeenFirst(t *testing.T) {
+	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
+		f := newFleet(t, env)
+		east, west := f.join("east", env.Cluster), f.prepare("west", env.Cluster)
+		// The answer to a heartbeat would tell it of the detach too.
+		west.syncer.Options.Flags = []string{"--heartbeat-interval=45s"}
+		f.start(west)
+		env.Location.Plugin("cordon", "east")
+		f.bind()
+		f.run("shop")
+		env.Location.Plugin("uncordon", "east")
+		defer west.syncer.Upstream.HoldWatches(proxy.Match{Resource: "synctargets"}).Release()
+		env.Location.Plugin("detach", "west", "--orphan")
+		f.up("shop").await(deployments, "web", "{.metadata.finalizers[*]}", east.target.Finalizer())
+		west.requireNoDeletes()
+	})
+}
+
 func TestLostTargetFailsOverAndCleansUpOnReturn(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		f := newFleet(t, env)

@@ -13,17 +13,28 @@ import (
 
 // ConfirmRemoval reads the namespace's placement, or the detach request, again.
 func (u *Upstream) ConfirmRemoval(ctx context.Context, source upstream.Source) (upstream.State, error) {
-	switch u.config.Target.Detach() {
-	case workload.DetachOrphan:
+	state := upstream.Removed
+	if u.config.Target.Detach() == "" {
+		namespace, err := u.readHome(ctx, source.Shard, source.Key)
+		if err != nil {
+			return upstream.Idle, err
+		}
+		state = u.state(source, namespace)
+	}
+	if u.config.Target.Detach() == workload.DetachOrphan {
 		return upstream.Orphaned, nil
-	case workload.DetachRemove:
-		return upstream.Removed, nil
 	}
-	namespace, _, err := source.Shard.Read(ctx, source.Key.Home())
-	if err != nil {
-		return upstream.Idle, err
+	return state, nil
+}
+
+// readHome also reads the SyncTarget if the namespace has left. The placer may
+// have moved it for a detach that we have yet to see, and that keeps the copies.
+func (u *Upstream) readHome(ctx context.Context, shard *upstream.Shard, key kube.Key) (*kube.Object, error) {
+	namespace, _, err := shard.Read(ctx, key.Home())
+	if err == nil && u.placement(namespace.Object) == upstream.Removed {
+		_, err = u.config.Target.Live(ctx)
 	}
-	return u.state(source, namespace.Object), nil
+	return namespace.Object, err
 }
 
 // Investigate asks the binding, since the object's own 404 could also be a withdrawn claim.
@@ -66,11 +77,11 @@ func (u *Upstream) Investigate(ctx context.Context, missing upstream.Missing) (u
 }
 
 func (u *Upstream) confirmElsewhere(ctx context.Context, shard *upstream.Shard, key kube.Key) (upstream.Evidence, error) {
-	namespace, _, err := shard.Read(ctx, key.Home())
+	namespace, err := u.readHome(ctx, shard, key)
 	if err != nil {
 		return upstream.Unknown, err
 	}
-	if u.placement(namespace.Object) != upstream.Removed {
+	if u.placement(namespace) != upstream.Removed || u.config.Target.Detach() == workload.DetachOrphan {
 		return upstream.Unknown, upstream.ErrStale
 	}
 	return upstream.Deleted, nil
