@@ -55,6 +55,10 @@ rules:
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]
+# Keeping a namespace with its data.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [list, watch]
 # Letting the resolvers reach the API server.
 - apiGroups: [""]
   resources: [endpoints]

@@ -20,6 +20,7 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
+	"github.com/syncer/syncer/pkg/syncer/volumes"
 )
 
 // This file wires in the parts that stand beside the engine and have clients of their own.
@@ -176,6 +177,7 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 		return err
 	}
 	placer := placement.New(placement.Config{Client: client, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding})
+	s.add(volumes.New(volumes.Config{Sources: s.sources, Upstream: current, Cluster: s.copies}).Run)
 	s.add(arrival.New(arrival.Config{Sources: s.sources, Upstream: current, Cluster: s.copies, Problems: &s.problems, Identity: s.config.Target}).Run)
 	s.add(func(ctx context.Context) {
 		defer s.board.Drop(id)

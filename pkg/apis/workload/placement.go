@@ -20,6 +20,8 @@ type Placement struct {
 	Next *Grant `json:"next,omitempty"`
 	// Reason says why the namespace has no target, is moving, or cannot move.
 	Reason string `json:"reason,omitempty"`
+	// Orphaned is true when Target was detached with its copies left running.
+	Orphaned bool `json:"orphaned,omitempty"`
 	// Arrival is the one part that Next writes, and not the placer.
 	Arrival Arrival `json:"arrival,omitzero"`
 }
@@ -42,6 +44,8 @@ const (
 	AnnotationExclude = "workload.kcp.io/exclude"
 	// AnnotationMovable, when "true" on a namespace or on its SyncTarget, lets it move although it holds volumes.
 	AnnotationMovable = "workload.kcp.io/movable"
+	// AnnotationVolumes is set to "true" by the syncer on a namespace that has volume claims in its cluster.
+	AnnotationVolumes = "workload.kcp.io/volumes"
 	// AnnotationFailoverAfter, on a SyncTarget, is how long it may be not ready before its namespaces move, or "never".
 	AnnotationFailoverAfter = "workload.kcp.io/failover-after"
 	// AnnotationHandoverTimeout, on a SyncTarget, is how long a leaving namespace waits to be ready elsewhere.

@@ -59,6 +59,11 @@ func (r request) decide() decision {
 	if r.excluded {
 		return placed(workload.Placement{Reason: "its annotation " + workload.AnnotationExclude + " keeps it off every cluster"})
 	}
+	if r.orphaned() {
+		return placed(workload.Placement{Target: r.current.Target, Orphaned: true, Reason: fmt.Sprintf(
+			"it was left running on %.63q, which is detached, and waits for that to be registered again. To run it elsewhere as well, annotate it %s=true",
+			r.current.Target.Name, workload.AnnotationMovable)})
+	}
 	selector, err := labels.Parse(r.selector)
 	if err != nil {
 		// A typing mistake must not take a workload down.
@@ -76,6 +81,18 @@ func (r request) decide() decision {
 		return r.stay(on.Name + " is silent, but so are most clusters of the location, so nothing moves")
 	}
 	return r.stay("")
+}
+
+// orphaned reports whether the namespace runs on a cluster that no syncer looks after. Placed anew, it would run twice.
+func (r request) orphaned() bool {
+	if r.current.Target == nil || r.movable {
+		return false
+	}
+	if on := r.granted(r.current.Target); on != nil {
+		return on.detach() != "" && on.detach() != workload.DetachRemove
+	}
+	again := r.targets.named(r.current.Target.Name)
+	return r.current.Orphaned && (again == nil || !again.schedulable() || again.lacking(r.contents().kinds, unaccepted) != "")
 }
 
 // stay also keeps a target that is no longer registered, maybe with the copies

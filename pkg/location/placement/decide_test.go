@@ -213,9 +213,6 @@ func TestVolumesMoveOnlyWhenToldTo(t *testing.T) {
 			l.targets["west"].Status.SyncedResources[0].State = workload.ResourceIncompatible
 		},
 		"unregistered": func(l *location, _ *request) { delete(l.targets, "west") },
-		"orphaning": func(l *location, _ *request) {
-			l.targets["west"].Annotations[workload.AnnotationDetach] = workload.DetachOrphan
-		},
 	} {
 		t.Run(cause, func(t *testing.T) {
 			l, r := onWest("east")
@@ -230,6 +227,26 @@ func TestVolumesMoveOnlyWhenToldTo(t *testing.T) {
 			l.pass(6 * time.Minute)
 			r.require(t, "east", "")
 		})
+	}
+}
+
+func TestOrphanedNamespaceWaitsForItsCluster(t *testing.T) {
+	l, r := onWest("east")
+	l.targets["west"].Annotations[workload.AnnotationDetach] = workload.DetachOrphan
+	l.drain("west")
+	l.pass(time.Minute)
+	delete(l.targets, "west")
+	l.elect()
+	l.pass(time.Hour)
+	r.require(t, "west", "left running")
+	l.register("west")
+	l.silent["west"] = true
+	l.pass(time.Minute)
+	r.require(t, "west", "left running")
+	l.silent["west"] = false
+	l.pass(0)
+	if r.require(t, "west", ""); r.granted(r.current.Target) == nil {
+		t.Error("the new registration got no grant")
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 // contents leaves out mirrors, and the kinds that every cluster has.
 func (t *term) contents(namespace upstream.Source) contents {
-	c := contents{whole: t.Sources.Current(namespace.Shard)}
+	c := contents{whole: t.Sources.Current(namespace.Shard), stateful: namespace.Flag(workload.AnnotationVolumes)}
 	for _, source := range t.Sources.At(namespace.Key) {
 		kind := source.Key.Resource
 		if !t.Upstream.Finalizes(kind) || source.DeletionTimestamp != nil || isMirror(source) {
