@@ -10,7 +10,7 @@ const (
 	FinalizerPrefix = "workload.kcp.io/syncer-"
 	// AnnotationRemovalPrefix holds the time at which an object must leave a target.
 	AnnotationRemovalPrefix = "deletion.internal.workload.kcp.io/"
-	// AnnotationHoldPrefix, while not empty, holds back removal from a target.
+	// AnnotationHoldPrefix, while not empty, holds back removal from a target on kcp v0.11.
 	AnnotationHoldPrefix = "finalizers.workload.kcp.io/"
 	// AnnotationCluster names the logical cluster of an upstream object.
 	AnnotationCluster = "kcp.io/cluster"
@@ -34,7 +34,7 @@ const ExportName = "kubernetes"
 const (
 	// AnnotationKeep, when "true", leaves the copy running when its source goes.
 	AnnotationKeep = "workload.kcp.io/keep"
-	// AnnotationPaused, when "true", stops all changes to the copy.
+	// AnnotationPaused, when "true", stops all changes to a copy that exists.
 	AnnotationPaused = "workload.kcp.io/paused"
 	// AnnotationRecreate, when "true", lets a change of an immutable field replace the copy.
 	AnnotationRecreate = "workload.kcp.io/recreate"

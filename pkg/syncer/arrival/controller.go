@@ -98,7 +98,7 @@ func (c *Controller) awaitingOf(source upstream.Source) string {
 	key := source.Key
 	_, mirror := workload.MirrorStampOf(source.Kind, source.Object)
 	switch {
-	case source.DeletionTimestamp != nil || mirror || source.Flag(workload.AnnotationPaused):
+	case source.DeletionTimestamp != nil || mirror:
 		return ""
 	case source.Abridged:
 		return "to be copied"

@@ -39,8 +39,8 @@ func (c *Controller) syncDown(ctx context.Context, source upstream.Source) error
 	switch {
 	case lookupErr != nil:
 		return lookupErr
-	case source.Flag(workload.AnnotationPaused):
-		return nil
+	case copied != nil && source.Flag(workload.AnnotationPaused):
+		return nil // A missing copy is made all the same, or a move would lose the workload.
 	case copied == nil && translate.Finished(key.Resource, source.Object):
 		return nil
 	case copied == nil:

@@ -158,7 +158,7 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 	case upstream.Active, upstream.Arriving:
 		return c.syncDown(ctx, source)
 	case upstream.Deleting, upstream.Removed:
-		return c.remove(ctx, source)
+		return c.remove(ctx, source, state)
 	case upstream.Orphaned:
 		return c.release(ctx, source)
 	case upstream.Held:

@@ -13,15 +13,17 @@ import (
 
 // remove deletes the copy of a source that is leaving, and releases the source
 // once the cluster confirms that the copy is gone.
-func (c *Controller) remove(ctx context.Context, source upstream.Source) error {
+func (c *Controller) remove(ctx context.Context, source upstream.Source, state upstream.State) error {
 	key := source.Key
+	// A workload that has only moved would run twice if it were kept.
+	moved := state == upstream.Removed && translate.RunsPods(key.Resource)
 	copied, err := c.findCopy(ctx, source)
 	switch {
 	case err != nil:
 		return err
 	case copied == nil || !translate.MadeFrom(copied, source.Object):
 		// A namesake's copy is not this source's to delete.
-	case source.Flag(workload.AnnotationKeep):
+	case source.Flag(workload.AnnotationKeep) && !moved:
 		// The mark tells the sweep that this copy has no source on purpose.
 		if !copied.Flag(workload.AnnotationKeep) {
 			if err := c.config.Cluster.Annotate(ctx, key, copied, workload.AnnotationKeep, "true"); err != nil {

@@ -38,7 +38,6 @@ type Config struct {
 type Upstream struct {
 	config    Config
 	finalizer string
-	hold      string
 	changed   chan struct{}
 
 	mu       sync.RWMutex
@@ -55,7 +54,7 @@ type Upstream struct {
 // that the others see its state up to date.
 func New(config Config) *Upstream {
 	u := &Upstream{
-		config: config, finalizer: config.Identity.Finalizer(), hold: workload.AnnotationHoldPrefix + config.Identity.Key(),
+		config: config, finalizer: config.Identity.Finalizer(),
 		changed: make(chan struct{}, 1), bindings: map[string]binding{}, released: map[string]time.Time{},
 	}
 	config.Sources.Subscribe(u.sourceChanged)
@@ -122,14 +121,6 @@ func (u *Upstream) State(source upstream.Source) upstream.State {
 }
 
 func (u *Upstream) state(source upstream.Source, namespace *kube.Object) upstream.State {
-	state := u.wanted(source, namespace)
-	if (state == upstream.Deleting || state == upstream.Removed) && source.Annotations[u.hold] != "" {
-		return upstream.Idle
-	}
-	return state
-}
-
-func (u *Upstream) wanted(source upstream.Source, namespace *kube.Object) upstream.State {
 	binding, bound, released := u.binding(source.Key.Cluster)
 	switch {
 	case IsMirror(source.Object) && !source.HasFinalizer(u.finalizer):
