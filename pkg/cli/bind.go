@@ -108,6 +108,10 @@ func (o *bindOptions) run(ctx context.Context, w *workspace, _ string) error {
 	if err != nil {
 		return fmt.Errorf("%w\nThe binding stays in place; run this command again to go on waiting", err)
 	}
+	if w.legacy {
+		// kcp v0.11 serves Pods, but never hands one to a syncer.
+		resources = slices.DeleteFunc(resources, func(resource string) bool { return resource == "pods" })
+	}
 	w.printf("Bound to %s. Ready to use: %s", o.location, strings.Join(resources, ", "))
 	return nil
 }

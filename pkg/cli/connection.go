@@ -52,7 +52,7 @@ func (c *connection) run(command func(context.Context, *workspace, string) error
 func (c *connection) connect(cmd *cobra.Command) (*workspace, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no kubeconfig found; set KUBECONFIG or --kubeconfig to one that points at a kcp workspace")
+		return nil, errors.New("no kubeconfig found, or its current context names no server; set KUBECONFIG or --kubeconfig to one that points at a kcp workspace")
 	}
 	if err != nil {
 		return nil, err

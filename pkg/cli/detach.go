@@ -83,6 +83,9 @@ func (o *detachOptions) run(ctx context.Context, w *workspace, name string) erro
 			return fmt.Errorf("%w\nThe detach is unfinished; run the same command to go on", err)
 		}
 	}
+	if d.target == nil && len(d.held) == 0 {
+		return d.checkNothingLeft(ctx) // The name may be mistyped.
+	}
 	d.report()
 	return nil
 }
@@ -132,7 +135,7 @@ func (d *detachment) plan() []step {
 	case d.orphan:
 		steps = append(steps, step{"Have the syncer let go of its copies, and leave them running", d.awaitSyncer})
 	default:
-		steps = append(steps, step{"Have the syncer delete its copies", d.awaitSyncer})
+		steps = append(steps, step{"Have the syncer delete its copies, and with them every volume claim and its data", d.awaitSyncer})
 	}
 	// Finalizers go before imports: kcp v0.11 shows only objects of imported APIs.
 	return append(steps, release, imports, step{"Delete the sync target and the syncer's access", d.deleteTarget})

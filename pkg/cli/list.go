@@ -121,7 +121,7 @@ func (c console) printTable(targets []*workload.SyncTarget, namespaces map[strin
 			target.Name, summarize(target, now), heartbeat, cmp.Or(namespaces[target.Name], "<unknown>"), failingAPIs(target), age, ownLabels(target))
 		for _, condition := range target.Status.Conditions {
 			if condition.Status == corev1.ConditionFalse {
-				problems = append(problems, target.Name+": "+describe(condition))
+				problems = append(problems, target.Name+": "+describe(condition)+details(condition))
 			}
 		}
 	}
@@ -194,6 +194,16 @@ func ownLabels(target *workload.SyncTarget) string {
 	own := maps.Clone(target.Labels)
 	maps.DeleteFunc(own, func(key, _ string) bool { return strings.HasPrefix(key, "internal.") })
 	return labels.FormatLabels(own)
+}
+
+// details returns the lines that a summary ending in a colon announces.
+func details(c workload.Condition) string {
+	const shown = 5
+	lines := strings.Split(c.Message, "\n")
+	if len(lines) == 1 || !strings.HasSuffix(lines[0], ":") {
+		return ""
+	}
+	return "\n  " + strings.Join(lines[1:min(len(lines), 1+shown)], "\n  ")
 }
 
 // describe puts a condition that is not true on one line.

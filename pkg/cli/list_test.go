@@ -21,6 +21,12 @@ func TestASilentTargetIsNotListedAsReady(t *testing.T) {
 	}
 }
 
+func TestFailingObjectsAreListed(t *testing.T) {
+	if got := details(workload.Condition{Message: "2 objects cannot be synced:\none\ntwo"}); got != "\n  one\n  two" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestProblemsAreListedWithoutControlCharacters(t *testing.T) {
 	target := &workload.SyncTarget{ObjectMeta: metav1.ObjectMeta{Name: "west"}}
 	target.Status.Conditions = []workload.Condition{{Type: "Syncing", Status: "False", Message: "bad\x1b[2J name\nmore"}}
