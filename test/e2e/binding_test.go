@@ -251,7 +251,8 @@ func TestForgedMarkersReachNothing(t *testing.T) {
 			"annotations": {
 				reserved.target.PlacementAnnotation(): workload.Placement{Target: stolen.Target, Next: stolen.Target}.String(),
 				workload.AnnotationLocator:            locator, workload.AnnotationCluster: victim.Cluster,
-				workload.AnnotationSource: victimCopy.GetAnnotations()[workload.AnnotationSource],
+				workload.AnnotationHoldPrefix + west.target.Key(): "for ever",
+				workload.AnnotationSource:                         victimCopy.GetAnnotations()[workload.AnnotationSource],
 			},
 		})
 		framework.Must(t, err)

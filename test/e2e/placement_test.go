@@ -216,8 +216,12 @@ func TestDrainMakesBeforeItBreaks(t *testing.T) {
 		f.up("shop").create(services, serviceYAML("web", "ClusterIP"))
 		f.up("shop").create(placedJobs, onceJob)
 		f.up("shop").await(placedJobs, "once", "{.status.succeeded}", "1")
-		f.up("db").create(placedClaims, dataClaim)
-		west.down("db").awaitObject(placedClaims, "data")
+		// As a StatefulSet would leave it behind: with no source.
+		west.down("db").create(placedClaims, dataClaim)
+		f.up("").awaitText(namespaces, "db", "{.metadata.annotations}", workload.AnnotationVolumes)
+		for _, annotation := range []string{workload.AnnotationPaused, workload.AnnotationKeep} {
+			f.up("db").annotate(deployments, "web", annotation+"=true")
+		}
 		east := f.join("east", env.NewPrivateCluster(), "jobs", "pvc")
 		east.target.AwaitCondition(workload.ConditionAPIsCompatible, corev1.ConditionTrue, "")
 		refuse := func(namespace string) *proxy.Fault {
@@ -256,8 +260,9 @@ func TestDrainMakesBeforeItBreaks(t *testing.T) {
 
 		// The one that never gets ready leaves at the timeout, and the one with a volume when told to.
 		pluginSays(t, env.Location.Client, "drain west --wait --handover-timeout=5s --move-stateful", "west drained")
-		framework.Must(t, errors.Join(f.is("slow", "east", "")(), west.down("slow").lacks(deployments, "web")(), west.down("db").lacks(placedClaims, "data")()))
-		east.down("db").awaitObject(placedClaims, "data")
+		framework.Must(t, errors.Join(f.is("slow", "east", "")(), west.down("slow").lacks(deployments, "web")(), west.down("db").lacks(deployments, "web")()))
+		east.down("db").await(deployments, "web", "{.status.readyReplicas}", "1")
+		f.up("").await(namespaces, "db", annotationField(workload.AnnotationVolumes), "")
 		f.up("shop").require(placedJobs, "once", "{.status.succeeded}", "1")
 		if writes := east.syncer.Downstream.Requests(proxy.Match{Resource: "jobs", Writes: true}); len(writes) > 0 {
 			t.Errorf("the finished Job was started again: %v", writes)
@@ -306,7 +311,7 @@ func TestRelievedTargetWritesNoStatus(t *testing.T) {
 	})
 }
 
-func TestOrphanedCopiesSurviveAMoveThatIsSeenFirst(t *testing.T) {
+func TestOrphansBesideAnotherTargetSurviveAndAreAdopted(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		f := newFleet(t, env)
 		east, west := f.join("east", env.Cluster), f.prepare("west", env.Cluster)
@@ -316,11 +321,24 @@ func TestOrphanedCopiesSurviveAMoveThatIsSeenFirst(t *testing.T) {
 		env.Location.Plugin("cordon", "east")
 		f.bind()
 		f.run("shop")
+		f.run("moving")
+		f.up("").annotate(namespaces, "moving", workload.AnnotationMovable+"=true")
+		before := west.down("shop").uids(deployments)
 		env.Location.Plugin("uncordon", "east")
+		// It sees one namespace move before it sees why.
 		defer west.syncer.Upstream.HoldWatches(proxy.Match{Resource: "synctargets"}).Release()
 		env.Location.Plugin("detach", "west", "--orphan")
-		f.up("shop").await(deployments, "web", "{.metadata.finalizers[*]}", east.target.Finalizer())
+		f.up("moving").await(deployments, "web", "{.metadata.finalizers[*]}", east.target.Finalizer())
+		f.await("shop", "west", "left running")
 		west.requireNoDeletes()
+		pluginSays(t, env.Location.Client, "detach wets --force", "Nothing to detach", "east")
+
+		west.syncer.Stop()
+		west = f.join("west", env.Cluster)
+		f.up("shop").patch(deployments, "web", `{"spec":{"replicas":2}}`)
+		west.down("shop").await(deployments, "web", "{.spec.replicas}", "2")
+		west.down("shop").requireSame(before, deployments)
+		framework.Must(t, east.down("shop").lacks(deployments, "web")())
 	})
 }
 

@@ -393,7 +393,7 @@ func TestPluginForcedDetachFollowsAPlainDelete(t *testing.T) {
 		if !env.IsV011() {
 			pluginRefuses(t, env.Location.Client, "detach west", "detach west --force")
 		}
-		pluginSays(t, env.Location.Client, "detach west --force", "west detached")
+		pluginSays(t, env.Location.Client, "detach west --force", map[bool]string{false: "west detached", true: "Nothing to detach"}[env.IsV011()])
 		s.requireReleased()
 	})
 }
