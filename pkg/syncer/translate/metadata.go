@@ -14,9 +14,8 @@ const revisionAnnotation = "deployment.kubernetes.io/revision"
 // localKeys are labels and annotations that mean something only on the side
 // where they were written.
 var localKeys = []string{
-	workload.AnnotationCluster, workload.AnnotationLocator, workload.AnnotationSource, workload.AnnotationError,
-	workload.AnnotationWarning, workload.AnnotationAllocated, workload.LabelTenant, workload.LabelMirror,
-	workload.AnnotationMirror, workload.AnnotationTemplate, "kcp.io/path", revisionAnnotation,
+	workload.AnnotationSource, workload.AnnotationError, workload.AnnotationWarning, workload.AnnotationAllocated,
+	workload.LabelMirror, workload.AnnotationMirror, workload.AnnotationTemplate, revisionAnnotation,
 	"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node",
 }
 
@@ -26,9 +25,13 @@ var localDomains = []string{
 	"spec-diff.workload.kcp.io", "internal.apis.kcp.io", "internal.kcp.io",
 }
 
+// kcpDomain is so for its own keys. kcp adds some of them to an object in one
+// answer and not in the next, which would have its copy written again.
+const kcpDomain = "kcp.io"
+
 func isLocal(key string) bool {
 	domain, _, _ := strings.Cut(key, "/")
-	return slices.Contains(localKeys, key) ||
+	return strings.HasPrefix(key, kcpDomain+"/") || slices.Contains(localKeys, key) ||
 		slices.ContainsFunc(localDomains, func(d string) bool { return domain == d || strings.HasSuffix(domain, "."+d) })
 }
 
