@@ -200,7 +200,7 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 func TestCrashAfterEveryWriteOfARemovalOrDetach(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		var bindFlags []string
-		unplace := annotationPatch(workload.AnnotationSelector, "no=match")
+		unplace := annotationPatch(workload.AnnotationExclude, "true")
 		if env.IsV011() {
 			bindFlags, unplace = []string{"--namespace-selector=!unplaced"}, `{"metadata":{"labels":{"unplaced":"true"}}}`
 		}
