@@ -32,6 +32,8 @@ const sessionIssue = "the start of syncing"
 // SyncTarget. Losing either ends it, and with it every watch and cache.
 type session struct {
 	*process
+	// kcp ends the session when it finds that access is lost.
+	kcp      kube.Client
 	monitor  *target.Monitor
 	legacy   bool
 	sources  *upstream.Sources
@@ -46,7 +48,10 @@ type session struct {
 }
 
 func (p *process) runSession(ctx context.Context, monitor *target.Monitor) {
-	s := &session{process: p, monitor: monitor}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &session{process: p, kcp: p.kcp, monitor: monitor}
+	s.kcp.Transport = monitor.Guard(p.kcp.Transport, cancel)
 	p.board.Set(sessionIssue, health.Issue{Pending: true, Unready: true, Message: "starting"})
 	defer p.board.Drop(sessionIssue)
 	built := p.persist(ctx, sessionIssue, "find out which kcp this is", p.kcp, func() (err error) {
@@ -62,7 +67,6 @@ func (p *process) runSession(ctx context.Context, monitor *target.Monitor) {
 		return
 	}
 	klog.FromContext(ctx).V(1).Info("Syncing", "upstream", map[bool]string{true: "tmc", false: "apiexport"}[s.legacy])
-	ctx, cancel := context.WithCancel(ctx)
 	var wg sync.WaitGroup
 	for _, part := range s.parts {
 		wg.Go(func() { part(ctx) })

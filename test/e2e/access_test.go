@@ -77,6 +77,8 @@ func TestDeletedSyncTargetLeavesWorkloadsRunning(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newRunningScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: []string{"--sweep-grace=1s", "--downstream-namespace-clean-delay=0s"}}})
 		uid, logged := s.down("default").get(deployments, "web").GetUID(), s.syncer.Log()
+		// Whatever else the syncer is doing notices first.
+		defer s.syncer.Upstream.HoldWatches(proxy.Match{Resource: "synctargets"}).Release()
 		env.Location.Kubectl("delete", "synctarget", s.target.Name)
 		requireGoesQuiet(s, logged, time.Now())
 
