@@ -1,19 +1,29 @@
 package target
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
+	"io"
 	"net/http"
-	"strings"
 	"sync"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
-// guardInterval bounds the reads that denials cause, since a deleted workspace keeps answering 403.
-const guardInterval = time.Second
+const (
+	// guardInterval lets a burst of refusals share one read.
+	guardInterval = 100 * time.Millisecond
+	maxRefusal    = 64 << 10
+)
 
-// Guard returns a transport that holds each denial back until it knows whether
-// all access is lost, and if so calls lost first. Otherwise every part that
-// noticed before the monitor would report a problem of its own.
+// Guard returns a transport that holds back each 403 and missing route until it
+// knows whether all access is lost, and if so calls lost first. Otherwise every
+// part that noticed before the monitor would report a problem of its own.
 func (m *Monitor) Guard(next http.RoundTripper, lost func()) http.RoundTripper {
 	return &guard{monitor: m, next: next, lost: lost}
 }
@@ -23,28 +33,38 @@ type guard struct {
 	next    http.RoundTripper
 	lost    func()
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// checked is when the last read that ran to its end was sent.
 	checked time.Time
 }
 
 func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := g.next.RoundTrip(req)
-	if err == nil && (resp.StatusCode == http.StatusForbidden ||
-		resp.StatusCode == http.StatusNotFound && strings.HasSuffix(req.URL.Path, "/synctargets/"+g.monitor.config.Identity.Name)) {
-		g.check(req.Context())
+	if err == nil && (resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusNotFound && !missesAnObject(resp)) {
+		g.check(req.Context(), time.Now())
 	}
 	return resp, err
 }
 
-func (g *guard) check(ctx context.Context) {
+// missesAnObject reports whether a 404 is the ordinary one, about something other than a SyncTarget.
+func missesAnObject(resp *http.Response) bool {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxRefusal)) // The caller makes do with the code, as we do.
+	_ = resp.Body.Close()
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	var status metav1.Status
+	return json.Unmarshal(body, &status) == nil && status.Details != nil && status.Details.Name != "" && status.Details.Kind != workload.SyncTargets.Resource
+}
+
+func (g *guard) check(ctx context.Context, refused time.Time) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if time.Since(g.checked) < guardInterval || ctx.Err() != nil {
+	if g.checked.After(refused) || !retry.Sleep(ctx, time.Until(g.checked.Add(guardInterval))) {
 		return
 	}
+	sent := time.Now()
 	_, err := g.monitor.Live(ctx)
 	if ctx.Err() == nil {
-		g.checked = time.Now()
+		g.checked = sent
 	}
 	if revoked(err) {
 		g.monitor.report(err)
