@@ -49,14 +49,6 @@ type Event struct {
 	watch.Change
 }
 
-// Priority puts what just happened ahead of what a list found.
-func (e Event) Priority() retry.Priority {
-	if e.Listed {
-		return retry.Backlog
-	}
-	return retry.Fresh
-}
-
 // Cluster is the physical cluster.
 type Cluster struct {
 	config     Config

@@ -13,7 +13,6 @@ import (
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
-	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/watch"
 )
 
@@ -42,14 +41,6 @@ type Source struct {
 type Event struct {
 	Key kube.Key
 	watch.Change
-}
-
-// Priority puts what somebody just did ahead of what a list found.
-func (e Event) Priority() retry.Priority {
-	if e.Listed {
-		return retry.Backlog
-	}
-	return retry.Fresh
 }
 
 // Sources caches the upstream objects of all workspaces on all shards.

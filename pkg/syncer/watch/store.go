@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 // Change is a difference in a feed's cache. Old is nil for a new object, and
@@ -20,6 +21,14 @@ func (c Change) Latest() *kube.Object {
 		return c.New
 	}
 	return c.Old
+}
+
+// Priority puts what just happened ahead of what a list found.
+func (c Change) Priority() retry.Priority {
+	if c.Listed {
+		return retry.Backlog
+	}
+	return retry.Fresh
 }
 
 type names = map[string]*kube.Object
