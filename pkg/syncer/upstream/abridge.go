@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
@@ -59,18 +58,13 @@ func (a *Abridger) reconcile(ctx context.Context, key kube.Key) error {
 }
 
 func (sh *Shard) fill(ctx context.Context, key kube.Key, abridged []Source) error {
-	whole := map[string]*kube.Object{}
-	_, err := sh.send(ctx, "list", key, false, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
-		page, err := kube.List(ctx, sh.router.Client, ref, kube.Selector{}, 0, "")
-		if err == nil {
-			for _, object := range page.Items {
-				whole[object.Name] = object
-			}
-		}
-		return nil, err
-	})
+	objects, err := sh.list(ctx, key)
 	if err != nil {
 		return err
+	}
+	whole := map[string]*kube.Object{}
+	for _, object := range objects {
+		whole[object.Name] = object
 	}
 	for _, source := range abridged {
 		if live := whole[source.Name]; live != nil && live.UID == source.UID && !live.OlderThan(source.Object) {

@@ -54,8 +54,13 @@ func (sh *Shard) Read(ctx context.Context, key kube.Key) (source Source, found b
 }
 
 // ReadAll lists an API across all workspaces from kcp itself.
-func (sh *Shard) ReadAll(ctx context.Context, resource schema.GroupResource) (objects []*kube.Object, err error) {
-	_, err = sh.send(ctx, "list", kube.Key{Resource: resource, Cluster: kube.AllClusters}, false,
+func (sh *Shard) ReadAll(ctx context.Context, resource schema.GroupResource) ([]*kube.Object, error) {
+	return sh.list(ctx, kube.Key{Resource: resource, Cluster: kube.AllClusters})
+}
+
+// list reads the collection at a key that has no name.
+func (sh *Shard) list(ctx context.Context, key kube.Key) (objects []*kube.Object, err error) {
+	_, err = sh.send(ctx, "list", key, false,
 		func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
 			page, err := kube.List(ctx, sh.router.Client, ref, kube.Selector{}, 0, "")
 			if err == nil {
