@@ -9,8 +9,10 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -80,6 +82,7 @@ func (p *process) connect() error {
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", flag, err))
 		}
+		client.Transport = promhttp.InstrumentRoundTripperInFlight(metrics.InFlight.WithLabelValues(side), client.Transport)
 		return client
 	}
 	if p.config.Upstream.Kubeconfig != "" {
@@ -153,10 +156,16 @@ func (p *process) campaign(ctx context.Context) error {
 func (p *process) lead(ctx context.Context) {
 	metrics.Leader.Set(1)
 	defer metrics.Leader.Set(0)
+	var beat atomic.Pointer[time.Time]
+	noteBeat := func() { beat.Store(new(time.Now())) }
+	noteBeat()
+	defer metrics.HeartbeatAge.Track(func() float64 { return time.Since(*beat.Load()).Seconds() })()
 	defer target.Starting(p.board)()
 	for ctx.Err() == nil {
 		started := time.Now()
-		monitor, err := target.Await(ctx, target.Config{Client: p.kcp, Identity: p.config.Target, Board: p.board, HeartbeatInterval: p.config.HeartbeatInterval})
+		monitor, err := target.Await(ctx, target.Config{
+			Client: p.kcp, Identity: p.config.Target, Board: p.board, HeartbeatInterval: p.config.HeartbeatInterval, OnHeartbeat: noteBeat,
+		})
 		if err != nil {
 			return
 		}

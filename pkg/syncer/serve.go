@@ -32,6 +32,7 @@ func (p *process) serve() (stop func(), err error) {
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second}
+	untrack := metrics.Ready.Track(p.readiness)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -40,17 +41,29 @@ func (p *process) serve() (stop func(), err error) {
 	return func() {
 		_ = server.Close()
 		<-done
+		untrack()
 	}, nil
 }
 
-func (p *process) readyz(w http.ResponseWriter, _ *http.Request) {
-	var failing []string
+// unready returns the reasons for which /readyz fails.
+func (p *process) unready() (failing []string) {
 	for _, issue := range p.board.Issues() {
 		if issue.Unready {
 			failing = append(failing, issue.Message)
 		}
 	}
-	if len(failing) > 0 {
+	return failing
+}
+
+func (p *process) readiness() float64 {
+	if len(p.unready()) > 0 {
+		return 0
+	}
+	return 1
+}
+
+func (p *process) readyz(w http.ResponseWriter, _ *http.Request) {
+	if failing := p.unready(); len(failing) > 0 {
 		http.Error(w, strings.Join(failing, "\n"), http.StatusServiceUnavailable)
 		return
 	}

@@ -62,11 +62,13 @@ func New(config Config) *Census {
 func (c *Census) Run(ctx context.Context) {
 	defer c.issues.Drop()
 	defer metrics.Objects.Reset()
+	defer metrics.FinalizersWaiting.Set(0)
 	for started := time.Now(); retry.Sleep(ctx, interval); {
 		t := c.count()
 		for state, n := range map[string]int{"synced": t.synced, "failed": t.failed, "pending": t.pending, "leaving": t.leaving} {
 			metrics.Objects.WithLabelValues(state).Set(float64(n))
 		}
+		metrics.FinalizersWaiting.Set(float64(t.leaving))
 		issues := map[string]health.Issue{}
 		starting := time.Since(started) < retry.MaxDelay && (t.pending > 0 || !c.settled())
 		if issue, ok := c.objectsIssue(starting); ok {

@@ -44,6 +44,8 @@ const (
 	Failing Class = "ServerError"
 )
 
+var failureClasses = []Class{NotFound, RouteMissing, Conflict, Rejected, Forbidden, Unauthorized, Throttled, Unreachable, Failing}
+
 // ErrNotServed is the RouteMissing that discovery, not a request, found.
 var ErrNotServed = errors.New("the API is not served")
 

@@ -65,6 +65,21 @@ func (f *fair) finish(key kube.Key) time.Time {
 	return since
 }
 
+// age returns how long ago the oldest unfinished key was queued.
+func (f *fair) age() time.Duration {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	var oldest time.Duration
+	for _, queued := range f.queued {
+		oldest = max(oldest, now.Sub(queued.since))
+	}
+	for _, since := range f.active {
+		oldest = max(oldest, now.Sub(since))
+	}
+	return oldest
+}
+
 func (f *fair) Touch(key kube.Key) { f.Push(key) }
 
 func (f *fair) Push(key kube.Key) {

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/syncer/syncer/internal/kube"
 )
@@ -75,4 +77,21 @@ func TestEveryAddedKeyComesOutOnce(t *testing.T) {
 			t.Fatalf("%d keys are queued, want %d", q.keys.Len(), len(waiting))
 		}
 	}
+}
+
+func TestAgeCountsAKeyUntilItsWorkEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := NewQueue("test")
+		fill(q, "early", 1, Backlog)
+		time.Sleep(time.Minute)
+		fill(q, "late", 1, Backlog)
+		time.Sleep(time.Second)
+		key, _ := q.keys.Get()
+		if age := q.order.age(); age != time.Minute+time.Second {
+			t.Errorf("with the first key in a worker's hands the age is %s", age)
+		}
+		if q.order.finish(key); q.order.age() != time.Second {
+			t.Errorf("with only the second key left the age is %s", q.order.age())
+		}
+	})
 }

@@ -64,6 +64,8 @@ type Parked struct {
 	Scope Scope
 	// Cause is the scope's last error, which may be about another object.
 	Cause error
+	// sent is false when the request was spared, and so did not fail itself.
+	sent  bool
 	gates *Gates
 }
 
@@ -105,6 +107,7 @@ type Gates struct {
 // NewGates returns open gates. report is told when a scope closes, and with a
 // nil error when it opens. It must not call back.
 func NewGates(side string, report func(Scope, error)) *Gates {
+	metrics.Parked.WithLabelValues(side)
 	return &Gates{side: side, report: report, gates: map[Scope]*gate{}, nextProbe: map[Scope]time.Time{}, worked: map[Scope]time.Time{}}
 }
 
@@ -191,7 +194,7 @@ func (g *Gates) close(scope Scope, cause error, probe bool) error {
 		g.arm(scope, gate, time.Until(gate.due), 1)
 		g.report(scope, cause)
 	}
-	return &Parked{Scope: scope, Cause: cause, gates: g}
+	return &Parked{Scope: scope, Cause: cause, sent: true, gates: g}
 }
 
 // probeTime exempts a first failure from the spacing, so that a blip in one

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
@@ -22,9 +23,10 @@ func (l Later) Error() string { return "try again in " + time.Duration(l).String
 
 // Queue feeds keys to workers, one worker for a key at a time.
 type Queue struct {
-	name  string
-	order *fair
-	keys  workqueue.TypedInterface[kube.Key]
+	name    string
+	order   *fair
+	keys    workqueue.TypedInterface[kube.Key]
+	latency prometheus.Observer
 
 	mu       sync.Mutex
 	failures map[kube.Key]int
@@ -36,7 +38,8 @@ func NewQueue(name string) *Queue {
 	order := newFair()
 	return &Queue{
 		name: name, order: order, failures: map[kube.Key]int{}, timers: map[kube.Key]*time.Timer{},
-		keys: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[kube.Key]{Queue: order}),
+		keys:    workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[kube.Key]{Queue: order}),
+		latency: metrics.Latency.WithLabelValues(name),
 	}
 }
 
@@ -57,6 +60,7 @@ func (q *Queue) Waiting(key kube.Key) bool {
 
 // Run reconciles keys until ctx ends, and returns when all workers have.
 func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Context, kube.Key) error) {
+	defer q.publish()()
 	var wg sync.WaitGroup
 	for range workers {
 		wg.Go(func() {
@@ -72,7 +76,20 @@ func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Con
 	for _, timer := range q.timers {
 		timer.Stop()
 	}
-	metrics.QueueDepth.WithLabelValues(q.name).Set(0)
+}
+
+// publish shows the queue in the metrics until stop is called.
+func (q *Queue) publish() (stop func()) {
+	// A counter that first appears at 1 hides that increase from rate().
+	for _, class := range failureClasses {
+		metrics.Errors.WithLabelValues(q.name, string(class))
+	}
+	stopDepth := metrics.QueueDepth.Track(func() float64 { return float64(q.order.Len()) }, q.name)
+	stopAge := metrics.QueueAge.Track(func() float64 { return q.order.age().Seconds() }, q.name)
+	return func() {
+		stopDepth()
+		stopAge()
+	}
 }
 
 func (q *Queue) processNext(ctx context.Context, reconcile func(context.Context, kube.Key) error) bool {
@@ -81,9 +98,8 @@ func (q *Queue) processNext(ctx context.Context, reconcile func(context.Context,
 		return false
 	}
 	defer q.keys.Done(key)
-	metrics.QueueDepth.WithLabelValues(q.name).Set(float64(q.keys.Len()))
 	err := reconcile(ctx, key)
-	metrics.Latency.WithLabelValues(q.name).Observe(time.Since(q.order.finish(key)).Seconds())
+	q.latency.Observe(time.Since(q.order.finish(key)).Seconds())
 	if ctx.Err() == nil {
 		q.settle(ctx, key, err)
 	}
@@ -102,6 +118,9 @@ func (q *Queue) settle(ctx context.Context, key kube.Key, err error) {
 		q.schedule(key, 0, max(time.Duration(later), time.Millisecond))
 	case errors.As(err, &parked):
 		q.schedule(key, 0, 0)
+		if parked.sent {
+			metrics.Errors.WithLabelValues(q.name, string(Classify(err))).Inc()
+		}
 		parked.wait(waiter{queue: q, key: key})
 	default:
 		q.mu.Lock()

@@ -172,7 +172,7 @@ func (c *Controller) recreate(ctx context.Context, source upstream.Source, copie
 	if wait := c.repairs.Take(source.Key); wait > 0 {
 		return retry.Later(wait)
 	}
-	return c.delete(ctx, source.Key, copied, "recreated")
+	return c.delete(ctx, source.Key, copied, metrics.CauseRecreated)
 }
 
 func (c *Controller) delete(ctx context.Context, key kube.Key, copied *kube.Object, cause string) error {

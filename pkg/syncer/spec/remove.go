@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/metrics"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -39,7 +40,7 @@ func (c *Controller) remove(ctx context.Context, source upstream.Source, state u
 				return upstreamError{err}
 			}
 		}
-		return c.delete(ctx, key, copied, "source")
+		return c.delete(ctx, key, copied, metrics.CauseSource)
 	}
 	return c.release(ctx, source)
 }

@@ -184,7 +184,7 @@ func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.O
 		return err
 	case evidence == upstream.Deleted:
 		c.guard.clear(key)
-		return c.delete(ctx, key, copied, "source")
+		return c.delete(ctx, key, copied, metrics.CauseSource)
 	case evidence == upstream.Present:
 		c.guard.clear(key)
 		return upstream.ErrStale
@@ -201,7 +201,7 @@ func (c *Controller) sweepCopy(ctx context.Context, key kube.Key, copied *kube.O
 		return err
 	}
 	klog.FromContext(ctx).Info("Deleting a copy whose source has vanished", "object", key.String())
-	return c.delete(ctx, key, copied, "vanished")
+	return c.delete(ctx, key, copied, metrics.CauseVanished)
 }
 
 // delete spares a copy that has changed since we judged it, as when a new source has just taken it over.

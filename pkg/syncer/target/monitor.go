@@ -42,6 +42,8 @@ type Config struct {
 	Identity          workload.Identity
 	Board             *health.Board
 	HeartbeatInterval time.Duration
+	// OnHeartbeat, if set, is called each time kcp accepts one.
+	OnHeartbeat func()
 }
 
 // Monitor follows one SyncTarget.
@@ -212,6 +214,9 @@ func (m *Monitor) heartbeat(ctx context.Context) error {
 		return err
 	}
 	metrics.Heartbeat.SetToCurrentTime()
+	if m.config.OnHeartbeat != nil {
+		m.config.OnHeartbeat()
+	}
 	return nil
 }
 
