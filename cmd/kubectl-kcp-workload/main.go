@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -17,7 +18,11 @@ import (
 )
 
 func main() {
-	if err := run(); err != nil {
+	err := run()
+	if code, reported := errors.AsType[cli.ExitCode](err); reported {
+		os.Exit(int(code))
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)
 	}

@@ -46,6 +46,14 @@ func (f flavour) syncerRules(target string) []rbacv1.PolicyRule {
 	}
 }
 
+// leaseRules returns what a syncer may do in the namespace "default" of its location, on current kcp.
+func leaseRules() []rbacv1.PolicyRule {
+	return []rbacv1.PolicyRule{
+		rule("coordination.k8s.io", "leases", "get update", locationLease),
+		rule("coordination.k8s.io", "leases", "create"), // RBAC cannot limit a create by name.
+	}
+}
+
 // ownedBy names an object after the target, and has kcp delete it with the target.
 func ownedBy(id workload.Identity, namespace string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: id.SyncerID(), Namespace: namespace, OwnerReferences: []metav1.OwnerReference{
@@ -104,10 +112,7 @@ func (w *workspace) grantLease(ctx context.Context, id workload.Identity, subjec
 	}
 	meta := ownedBy(id, metav1.NamespaceDefault)
 	err := clientFor[rbacv1.Role](w, roleResource, meta.Namespace).apply(ctx, &rbacv1.Role{
-		TypeMeta: typeMeta(roleResource, "Role"), ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
-			rule("coordination.k8s.io", "leases", "get update", locationLease),
-			rule("coordination.k8s.io", "leases", "create"), // RBAC cannot limit a create by name.
-		},
+		TypeMeta: typeMeta(roleResource, "Role"), ObjectMeta: meta, Rules: leaseRules(),
 	})
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/tools/pager"
 )
 
 const (
@@ -105,6 +106,25 @@ func decode[T any](object *unstructured.Unstructured, err error) (*T, error) {
 	return result, nil
 }
 
+// each lists in pages, so that a large location need not fit in memory.
+func (w *workspace) each(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions, visit func(*unstructured.Unstructured)) error {
+	list := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return w.dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
+	})
+	return list.EachListItem(ctx, options, func(item runtime.Object) error {
+		if object, ok := item.(*unstructured.Unstructured); ok {
+			visit(object)
+		}
+		return nil
+	})
+}
+
+// find is get for an object that may be missing, which gives nil.
+func (c client[T]) find(ctx context.Context, name string) (*T, error) {
+	object, err := c.get(ctx, name)
+	return object, ignoreNotFound(err)
+}
+
 // fetch reads a discovery document.
 func fetch[T any](ctx context.Context, w *workspace, path string) (*T, error) {
 	result := w.discovery.RESTClient().Get().AbsPath(path).SetHeader("Accept", "application/json").Do(ctx)
@@ -139,7 +159,9 @@ func (w *workspace) resources(ctx context.Context) (map[schema.GroupResource]met
 	for _, gv := range order {
 		list, err := fetch[metav1.APIResourceList](ctx, w, paths[gv])
 		if err != nil {
-			errs = append(errs, ignoreNotFound(err))
+			if !apierrors.IsNotFound(err) {
+				errs = append(errs, fmt.Errorf("%s: %w", gv, err))
+			}
 			continue
 		}
 		for _, resource := range list.APIResources {

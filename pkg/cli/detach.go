@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/syncer/syncer/internal/diagnose"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -120,7 +121,7 @@ func (d *detachment) load(ctx context.Context, name string) error {
 // runsStockSyncer recognises a live syncer that has set none of our own conditions.
 func runsStockSyncer(target *workload.SyncTarget, now time.Time) bool {
 	ours := []string{workload.ConditionSyncing, workload.ConditionAPIsImported, workload.ConditionDetached}
-	return isAlive(target, now) && !slices.ContainsFunc(target.Status.Conditions, func(c workload.Condition) bool { return slices.Contains(ours, c.Type) })
+	return diagnose.IsAlive(target, now) && !slices.ContainsFunc(target.Status.Conditions, func(c workload.Condition) bool { return slices.Contains(ours, c.Type) })
 }
 
 func (d *detachment) plan() []step {
@@ -189,7 +190,7 @@ func (d *detachment) awaitSyncer(ctx context.Context) error {
 		switch c := target.Condition(workload.ConditionDetached); {
 		case c.Status == corev1.ConditionTrue:
 			return "", nil
-		case !isAlive(target, time.Now()):
+		case !diagnose.IsAlive(target, time.Now()):
 			return "the syncer, which is not running; if the cluster is gone for good, add --force", nil
 		default:
 			return "the syncer: " + cmp.Or(c.Message, "it has not begun; if it is the stock syncer or has just died, add --force"), nil
@@ -235,7 +236,7 @@ func (d *detachment) deleteTarget(ctx context.Context) error {
 	if err := d.w.revokeAccess(ctx, d.id, d.settings); err != nil {
 		return err
 	}
-	if d.force && !d.w.legacy && isAlive(d.target, time.Now()) {
+	if d.force && !d.w.legacy && diagnose.IsAlive(d.target, time.Now()) {
 		return d.outlastSyncer(ctx)
 	}
 	return nil

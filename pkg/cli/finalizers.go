@@ -11,9 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -78,38 +76,40 @@ func (w *workspace) endpoints(ctx context.Context, id workload.Identity) (urls [
 	return sortedSet(urls), ignoreNotFound(err)
 }
 
-func (w *workspace) findHeldAt(ctx context.Context, endpoint, finalizer string) ([]heldObject, error) {
+func (w *workspace) findHeldAt(ctx context.Context, endpoint, finalizer string) (held []heldObject, err error) {
+	err = w.eachFinalizable(ctx, endpoint, func(resource schema.GroupVersionResource, object *unstructured.Unstructured) {
+		if slices.Contains(object.GetFinalizers(), finalizer) {
+			held = append(held, heldObject{
+				resource: resource, via: w, endpoint: endpoint,
+				cluster: object.GetAnnotations()[workload.AnnotationCluster], namespace: object.GetNamespace(), name: object.GetName(),
+			})
+		}
+	})
+	return held, err
+}
+
+// eachFinalizable visits every object of one virtual workspace that a syncer could have put its finalizer on.
+func (w *workspace) eachFinalizable(ctx context.Context, endpoint string, visit func(schema.GroupVersionResource, *unstructured.Unstructured)) error {
 	all, err := w.at(endpoint + "/clusters/*")
 	if err != nil {
-		return nil, err
+		return err
 	}
 	served, err := all.resources(ctx)
 	if err != nil {
-		return nil, ignoreNotFound(err)
+		return ignoreNotFound(err)
 	}
-	var held []heldObject
 	for _, resource := range served {
-		if strings.Contains(resource.Name, "/") || resource.Group == apisGroup {
+		claimed := !w.legacy && slices.ContainsFunc(w.exportClaims(true), func(c claim) bool { return c.Group == resource.Group && c.Resource == resource.Name })
+		if claimed || strings.Contains(resource.Name, "/") || resource.Group == apisGroup {
 			continue
 		}
-		list := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return all.dynamic.Resource(versioned(resource)).List(ctx, options)
-		})
-		err := list.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			if object, ok := item.(*unstructured.Unstructured); ok && slices.Contains(object.GetFinalizers(), finalizer) {
-				held = append(held, heldObject{
-					resource: versioned(resource), via: w, endpoint: endpoint,
-					cluster: object.GetAnnotations()[workload.AnnotationCluster], namespace: object.GetNamespace(), name: object.GetName(),
-				})
-			}
-			return nil
-		})
+		err := all.each(ctx, versioned(resource), "", metav1.ListOptions{}, func(object *unstructured.Unstructured) { visit(versioned(resource), object) })
 		// A shard on which no workspace has bound the API answers 404.
 		if ignoreNotFound(err) != nil {
-			return nil, fmt.Errorf("listing %s: %w", resource.Name, err)
+			return fmt.Errorf("listing %s: %w", resource.Name, err)
 		}
 	}
-	return held, nil
+	return nil
 }
 
 // release takes one finalizer off the object, and leaves all others.

@@ -23,6 +23,7 @@ const (
 
 var (
 	endpointSliceResource  = schema.GroupVersionResource{Group: apisGroup, Version: apisV1alpha1, Resource: "apiexportendpointslices"}
+	schemaResource         = schema.GroupVersionResource{Group: apisGroup, Version: apisV1alpha1, Resource: "apiresourceschemas"}
 	placementResource      = schema.GroupVersionResource{Group: "scheduling.kcp.io", Version: "v1alpha1", Resource: "placements"}
 	importResource         = schema.GroupVersionResource{Group: "apiresource.kcp.io", Version: "v1alpha1", Resource: "apiresourceimports"}
 	logicalClusterResource = schema.GroupVersionResource{Group: "core.kcp.io", Version: "v1alpha1", Resource: "logicalclusters"}
@@ -61,9 +62,15 @@ type apiExport struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		PermissionClaims []claim `json:"permissionClaims,omitempty"`
+		// Schemas is v1alpha1's, and Resources v1alpha2's.
+		Schemas   []string `json:"latestResourceSchemas,omitempty"`
+		Resources []struct {
+			Schema string `json:"schema"`
+		} `json:"resources,omitempty"`
 	} `json:"spec"`
 	Status struct {
-		VirtualWorkspaces []endpoint `json:"virtualWorkspaces"`
+		VirtualWorkspaces []endpoint           `json:"virtualWorkspaces"`
+		Conditions        []workload.Condition `json:"conditions"`
 	} `json:"status"`
 }
 
@@ -89,6 +96,7 @@ type apiBinding struct {
 	} `json:"spec"`
 	Status struct {
 		Phase          string                 `json:"phase"`
+		ExportCluster  string                 `json:"apiExportClusterName"`
 		BoundResources []metav1.GroupResource `json:"boundResources"`
 		Conditions     []workload.Condition   `json:"conditions"`
 	} `json:"status"`
@@ -113,11 +121,22 @@ type apiImport struct {
 	Spec              struct {
 		Location     string `json:"location"`
 		GroupVersion struct {
-			Group string `json:"group"`
+			Group   string `json:"group"`
+			Version string `json:"version"`
 		} `json:"groupVersion"`
-		Plural     string   `json:"plural"`
-		Kind       string   `json:"kind"`
-		ShortNames []string `json:"shortNames"`
+		Schema     runtime.RawExtension `json:"openAPIV3Schema"`
+		Plural     string               `json:"plural"`
+		Kind       string               `json:"kind"`
+		ShortNames []string             `json:"shortNames"`
+	} `json:"spec"`
+}
+
+type resourceSchema struct {
+	Spec struct {
+		Versions []struct {
+			Name   string               `json:"name"`
+			Schema runtime.RawExtension `json:"schema"`
+		} `json:"versions"`
 	} `json:"spec"`
 }
 

@@ -21,11 +21,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
 
+	"github.com/syncer/syncer/internal/diagnose"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
-
-// silentAfter is how long a syncer may go without a heartbeat.
-const silentAfter = time.Minute
 
 var outputFormats = []string{"json", "yaml", "name"}
 
@@ -171,7 +169,7 @@ func failingAPIs(target *workload.SyncTarget) string {
 func summarize(target *workload.SyncTarget, now time.Time) string {
 	status := "NotReady"
 	// On current kcp a syncer writes Ready, so it stays true when the last of them dies.
-	if target.Condition(workload.ConditionReady).Status == corev1.ConditionTrue && isAlive(target, now) {
+	if target.Condition(workload.ConditionReady).Status == corev1.ConditionTrue && diagnose.IsAlive(target, now) {
 		status = "Ready"
 	}
 	switch {
@@ -183,11 +181,6 @@ func summarize(target *workload.SyncTarget, now time.Time) string {
 		return status + ",Cordoned"
 	}
 	return status
-}
-
-func isAlive(target *workload.SyncTarget, now time.Time) bool {
-	last := target.Status.LastSyncerHeartbeatTime
-	return last != nil && now.Sub(last.Time) < silentAfter
 }
 
 func ownLabels(target *workload.SyncTarget) string {

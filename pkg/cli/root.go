@@ -35,7 +35,7 @@ func NewCommand() *cobra.Command {
 	root.AddCommand(
 		newSyncCommand(c), newBindCommand(c), newListCommand(c),
 		newCordonCommand(c), newUncordonCommand(c), newDrainCommand(c),
-		newHeldDeletionsCommand(c), newDetachCommand(c),
+		newHeldDeletionsCommand(c), newDetachCommand(c), newDoctorCommand(c), newTraceCommand(c),
 	)
 	return root
 }

@@ -15,9 +15,8 @@ import (
 )
 
 const (
-	exportName = workload.ExportName
-	// annotationSettings, on a SyncTarget, holds its settings as JSON.
-	annotationSettings = "workload.kcp.io/sync-settings"
+	exportName         = workload.ExportName
+	annotationSettings = workload.AnnotationSettings
 )
 
 // rootCompute is kcp v0.11's export of Deployments, Services, Ingresses and Pods.

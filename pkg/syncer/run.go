@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -137,7 +136,7 @@ func (p *process) newLease(id string, server kube.Client, cluster, namespace, na
 
 // campaign leads whenever this replica holds the lease. A replica that stands by is ready.
 func (p *process) campaign(ctx context.Context) error {
-	election, err := p.newLease(clusterIssue, p.cluster, "", p.config.Namespace, "syncer-"+strings.ToLower(p.config.Target.Key()))
+	election, err := p.newLease(clusterIssue, p.cluster, "", p.config.Namespace, p.config.Target.LeaseName())
 	if err != nil {
 		return err
 	}

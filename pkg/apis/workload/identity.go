@@ -27,6 +27,9 @@ func (id Identity) SyncerID() string {
 	return "kcp-syncer-" + id.Name + "-" + base36(string(id.UID))[:8]
 }
 
+// LeaseName names the Lease, in the syncer's namespace, by which its replicas elect a leader.
+func (id Identity) LeaseName() string { return "syncer-" + strings.ToLower(id.Key()) }
+
 // DNSRoleID names the Role that lets the syncer manage resolvers.
 func (id Identity) DNSRoleID() string {
 	return "kcp-dns-" + id.Name + "-" + base36(string(id.UID))[:8]

@@ -48,6 +48,8 @@ const (
 const (
 	// AnnotationApprovedDeletions holds the digest of the held deletions that may go ahead.
 	AnnotationApprovedDeletions = "workload.kcp.io/approved-deletions"
+	// AnnotationSettings holds, as JSON, the choices of earlier runs of sync.
+	AnnotationSettings = "workload.kcp.io/sync-settings"
 	// AnnotationDetach asks the syncer to let go of everything.
 	AnnotationDetach = "workload.kcp.io/detach"
 	// DetachRemove deletes the copies.

@@ -58,6 +58,11 @@ const (
 	DefaultHandoverTimeout = 5 * time.Minute
 )
 
+// IsSystemNamespace reports whether a tenant's namespace is one of those that are never placed.
+func IsSystemNamespace(name string) bool {
+	return name == "kube-system" || name == "kube-public" || name == "kube-node-lease" || name == "kcp-system"
+}
+
 // Grant gives one namespace to one target.
 type Grant struct {
 	Name  string `json:"name"`

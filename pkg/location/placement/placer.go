@@ -5,7 +5,6 @@ package placement
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,9 +21,6 @@ const (
 	// warmUp bounds the wait for every cache at the start, so that one failing shard holds up no other.
 	warmUp = 10 * time.Second
 )
-
-// systemNamespaces hold kcp's own objects, and are never placed.
-var systemNamespaces = []string{"kube-system", "kube-public", "kube-node-lease", "kcp-system"}
 
 // Config describes a Placer.
 type Config struct {
@@ -121,7 +117,7 @@ func (t *term) reconcile(ctx context.Context, key kube.Key) error {
 	}
 	namespace, exists := t.Sources.Get(key)
 	binding := t.Binding(key.Cluster)
-	if !exists || binding == nil || namespace.DeletionTimestamp != nil || slices.Contains(systemNamespaces, key.Name) {
+	if !exists || binding == nil || namespace.DeletionTimestamp != nil || workload.IsSystemNamespace(key.Name) {
 		t.ledger.forget(key)
 		return nil
 	}

@@ -1,0 +1,57 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// Binding is an APIBinding through which a workspace gets workload APIs.
+type Binding struct {
+	metav1.ObjectMeta
+	// Location is the path of the export's workspace, and LocationCluster its logical cluster if kcp tells that.
+	Location, LocationCluster string
+	Export                    string
+	Phase                     string
+	Conditions                []workload.Condition
+	Resources                 []string
+	// Unaccepted names the claims that a syncer needs and the tenant does not accept.
+	Unaccepted []string
+}
+
+// checkBinding takes the flags that lead to the binding's workspace, if that is not the current one.
+func (r Run) checkBinding(t topic, b Binding, there ...string) Finding {
+	shell := Shell{KCPFlags: slices.Concat(r.KCPFlags, there)}
+	describe := shell.kubectl("describe", "apibindings/"+b.Name)
+	failing := falseConditions(b.Conditions)
+	switch {
+	case b.DeletionTimestamp != nil:
+		return t.is(r.patience(b.DeletionTimestamp.Time), "it has been deleting its objects for %s", r.age(b.DeletionTimestamp.Time)).list(failing).
+			advise("It goes once the syncers have deleted their copies. Bind again after that.").inspect(describe)
+	case len(b.Unaccepted) > 0:
+		return t.is(Failed, "it does not accept the claim on %s, so the syncers leave those copies as they are", strings.Join(b.Unaccepted, ", ")).
+			advise("An admin of that workspace can accept the claims again:", shell.plugin("bind", b.Location))
+	case len(failing) > 0:
+		return t.is(Failed, "kcp cannot bind %s:%s", b.Location, b.Export).list(failing).
+			advise("If the export is missing or wrong, the location's operator can see why with doctor. If names conflict, remove the other CRD or binding.").inspect(describe)
+	case b.Phase != "Bound":
+		return t.is(r.patience(b.CreationTimestamp.Time), "kcp has not bound it in %s", r.age(b.CreationTimestamp.Time)).inspect(describe)
+	case len(b.Resources) == 0:
+		return t.is(r.patience(b.CreationTimestamp.Time), "%s offers no API yet", b.Location).advise("A syncer must run there first. " + askOperator)
+	}
+	return t.is(OK, "binds %s:%s, with %s", b.Location, b.Export, strings.Join(b.Resources, ", "))
+}
+
+func falseConditions(conditions []workload.Condition) (lines []string) {
+	for _, c := range conditions {
+		if c.Status == corev1.ConditionFalse {
+			lines = append(lines, c.Type+": "+cmp.Or(c.Message, c.Reason))
+		}
+	}
+	return lines
+}

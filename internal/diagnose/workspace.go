@@ -1,0 +1,282 @@
+package diagnose
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+const askOperator = "Ask the location's operator to run `kubectl kcp workload doctor`."
+
+// Workspace is what a tenant can read of their own workspace.
+type Workspace struct {
+	Run
+	Bindings Fact[[]Binding]
+	// Placements are read on kcp v0.11 only.
+	Placements Fact[[]Placement]
+	// Targets are those of the bound locations, which most tenants may not read.
+	Targets []*workload.SyncTarget
+	// Served may hold the healthy groups' resources beside an error.
+	Served Fact[[]string]
+
+	// Namespaces and Objects, by resource, are read by doctor alone.
+	Namespaces Fact[[]*Object]
+	Objects    map[string]Fact[[]*Object]
+}
+
+// Placement is the object of kcp v0.11 that chooses a target for a workspace's namespaces.
+type Placement struct {
+	Name, Location string
+	Conditions     []workload.Condition
+}
+
+// Synced returns the resources that a syncer copies from this workspace.
+func (w *Workspace) Synced() []string {
+	resources := []string{"configmaps", "secrets"}
+	for _, b := range w.Bindings.Value {
+		resources = append(resources, b.Resources...)
+	}
+	slices.Sort(resources)
+	// kcp v0.11 serves Pods, but never hands one to a syncer.
+	return slices.DeleteFunc(slices.Compact(resources), func(resource string) bool { return w.Legacy && resource == "pods" })
+}
+
+// Check looks at the bindings, then at every namespace, then at every synced object.
+func (w *Workspace) Check() []Finding {
+	findings := w.checkBindings()
+	if w.Bindings.Err != nil || len(w.Bindings.Value) == 0 {
+		return findings
+	}
+	return slices.Concat(findings, []Finding{w.checkServed()}, w.checkNamespaces(), w.checkTargets(), w.checkObjects())
+}
+
+func (w *Workspace) checkBindings() (findings []Finding) {
+	t := topic{check: "binding"}
+	if w.Bindings.Err != nil {
+		return []Finding{t.unchecked(w.Bindings.Err)}
+	}
+	bind := w.plugin("bind") + " " + variable("LOCATION")
+	for _, b := range w.Bindings.Value {
+		findings = append(findings, w.checkBinding(topic{t.check, b.Name}, b))
+	}
+	if len(findings) == 0 {
+		return []Finding{t.is(Failed, "workspace %s binds no location, so nothing in it runs", w.Path).advise("Bind one, by its path:", bind)}
+	}
+	if !w.Legacy {
+		return findings
+	}
+	return append(findings, w.checkPlacements(bind)...)
+}
+
+func (w *Workspace) checkPlacements(bind string) (findings []Finding) {
+	t := topic{check: "scheduling"}
+	if w.Placements.Err != nil {
+		return []Finding{t.unchecked(w.Placements.Err)}
+	}
+	for _, p := range w.Placements.Value {
+		f := topic{t.check, p.Name}.is(OK, "kcp has chosen a cluster of %s", p.Location)
+		if failing := falseConditions(p.Conditions); len(failing) > 0 {
+			f = topic{t.check, p.Name}.is(Failed, "kcp finds no cluster of %s for this Placement", p.Location).list(failing).
+				advise("A cluster must match its selectors, be ready and uncordoned, and accept every bound API. " + askOperator).
+				inspect(w.kubectl("describe", "placements/"+p.Name))
+		} else if !slices.ContainsFunc(p.Conditions, func(c workload.Condition) bool { return c.Type == "Scheduled" }) {
+			f = topic{t.check, p.Name}.is(Waiting, "kcp has not yet chosen a cluster of %s", p.Location)
+		}
+		findings = append(findings, f)
+	}
+	return orElse(findings, t.is(Failed, "the workspace has no Placement, so kcp places nothing").advise("Bind the location again:", bind))
+}
+
+func (w *Workspace) checkServed() Finding {
+	t := topic{check: "api"}
+	missing := slices.DeleteFunc(w.Synced(), func(resource string) bool { return slices.Contains(w.Served.Value, resource) })
+	switch {
+	case len(missing) == 0:
+		return t.is(OK, "the workspace serves every bound API")
+	case w.Served.Err != nil:
+		return t.unchecked(w.Served.Err)
+	}
+	return t.is(Failed, "bound, but not served: %s", strings.Join(missing, ", ")).advise("A new API takes kcp some seconds. If this lasts: " + askOperator)
+}
+
+func (w *Workspace) checkNamespaces() (findings []Finding) {
+	t := topic{check: "placement"}
+	if w.Namespaces.Err != nil {
+		return []Finding{t.unchecked(w.Namespaces.Err)}
+	}
+	for _, namespace := range w.Namespaces.Value {
+		if isPlaceable(namespace) {
+			findings = append(findings, w.checkNamespace(namespace))
+		}
+	}
+	return orElse(findings, t.is(OK, "no namespace is to be placed"))
+}
+
+func (w *Workspace) checkNamespace(namespace *Object) Finding {
+	t := topic{"placement", namespace.Name}
+	switch {
+	case workload.IsSystemNamespace(namespace.Name):
+		return t.is(Failed, "this namespace is never placed").advise("Use another one.")
+	case w.Legacy:
+		return w.checkLegacyNamespace(t, namespace)
+	case namespace.flag(workload.AnnotationExclude):
+		return t.is(Failed, "its annotation %s keeps it off every cluster", workload.AnnotationExclude).
+			advise("To have it run:", w.kubectl(namespace.args("annotate", workload.AnnotationExclude+"-")...))
+	}
+	placement, _ := placementOf(namespace, w.binding().LocationCluster)
+	f := w.judgePlacement(t, namespace, placement)
+	_, ownSelector := namespace.Annotations[workload.AnnotationSelector]
+	switch bySelector := strings.Contains(placement.Reason, "selector"); {
+	case bySelector && ownSelector:
+		return f.advise("Correct the namespace's selector, or remove it:", w.kubectl(namespace.args("annotate", workload.AnnotationSelector+"-")...))
+	case bySelector && w.binding().Location != "":
+		return f.advise("Correct the binding's selector, or allow every cluster:", w.plugin("bind", w.binding().Location, "--selector="))
+	case f.Status == Failed:
+		return f.advise(askOperator)
+	}
+	return f
+}
+
+func (w *Workspace) checkLegacyNamespace(t topic, namespace *Object) Finding {
+	staying, leaving := legacyKeys(namespace)
+	switch {
+	case len(staying) > 0:
+		return t.is(OK, "on %s", w.describeTargets(staying))
+	case len(leaving) > 0:
+		return t.is(Failed, "kcp is taking it off %s, and has no other cluster for it", w.describeTargets(leaving)).advise(askOperator)
+	}
+	return t.is(w.patience(namespace.CreationTimestamp.Time), "kcp has not placed it").
+		advise("A Placement that is scheduled must select this namespace.").inspect(w.kubectl("get", "placements", "--output=yaml"))
+}
+
+// binding returns the one binding that a workspace of current kcp can have, or the zero Binding.
+func (w *Workspace) binding() Binding {
+	if len(w.Bindings.Value) == 0 {
+		return Binding{}
+	}
+	return w.Bindings.Value[0]
+}
+
+// keysOf returns the keys of the targets that run a namespace.
+func (w *Workspace) keysOf(namespace *Object) []string {
+	if namespace == nil {
+		return nil
+	}
+	if w.Legacy {
+		staying, _ := legacyKeys(namespace)
+		return staying
+	}
+	if placement, location := placementOf(namespace, w.binding().LocationCluster); placement.Target != nil {
+		return []string{workload.Identity{Cluster: location, Name: placement.Target.Name}.Key()}
+	}
+	return nil
+}
+
+func (w *Workspace) target(key string) *workload.SyncTarget {
+	if i := slices.IndexFunc(w.Targets, func(t *workload.SyncTarget) bool { return t.Identity().Key() == key }); i >= 0 {
+		return w.Targets[i]
+	}
+	return nil
+}
+
+// describeTargets names targets as far as the tenant can know them.
+func (w *Workspace) describeTargets(keys []string, namespaces ...*Object) string {
+	names := map[string]string{}
+	for _, target := range w.Targets {
+		names[target.Identity().Key()] = target.Name
+	}
+	for _, namespace := range namespaces {
+		if placement, location := placementOf(cmp.Or(namespace, &Object{}), ""); placement.Target != nil {
+			names[workload.Identity{Cluster: location, Name: placement.Target.Name}.Key()] = placement.Target.Name
+		}
+	}
+	var described []string
+	for _, key := range keys {
+		described = append(described, cmp.Or(names[key], "the target with key "+key))
+	}
+	return strings.Join(described, " and ")
+}
+
+func (w *Workspace) checkTargets() []Finding {
+	var keys []string
+	for _, namespace := range w.Namespaces.Value {
+		keys = append(keys, w.keysOf(namespace)...)
+	}
+	slices.Sort(keys)
+	return w.checkHeartbeats(slices.Compact(keys))
+}
+
+func (w *Workspace) checkHeartbeats(keys []string) (findings []Finding) {
+	hidden := false
+	for _, key := range keys {
+		target := w.target(key)
+		if target == nil {
+			hidden = true
+			continue
+		}
+		f := w.judgeHeartbeat(topic{"heartbeat", target.Name}, target)
+		if f.Status == Failed {
+			f = f.advise(askOperator)
+		}
+		findings = append(findings, f)
+	}
+	if hidden {
+		findings = append(findings, topic{check: "heartbeat"}.is(Skipped, "not checked: you cannot read the sync target, which is usual for a tenant"))
+	}
+	return findings
+}
+
+// checkObjects traces every object, and reports the gravest finding of each that has one.
+func (w *Workspace) checkObjects() (findings []Finding) {
+	t, total := topic{check: "object"}, 0
+	var errs []error
+	for _, resource := range slices.Sorted(maps.Keys(w.Objects)) {
+		errs = append(errs, w.Objects[resource].Err)
+		for _, object := range w.Objects[resource].Value {
+			total++
+			if f, found := w.troubleOf(object); found {
+				findings = append(findings, f)
+			}
+		}
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
+	if extra := len(findings) - maxDetails; extra > 0 {
+		findings = append(findings[:maxDetails], t.is(findings[maxDetails].Status, "and %d more", extra))
+	}
+	if err := errors.Join(errs...); err != nil {
+		return append(findings, t.unchecked(err))
+	}
+	return orElse(findings, t.is(OK, "%s, none with a problem that shows here", count(total, "object")))
+}
+
+func (w *Workspace) troubleOf(object *Object) (Finding, bool) {
+	trace := Trace{Workspace: w, Resource: object.Resource, Name: object.Name, Namespace: object.Namespace, Object: Fact[*Object]{Value: object}}
+	if i := slices.IndexFunc(w.Namespaces.Value, func(n *Object) bool { return n.Name == trace.HomeName() }); i >= 0 {
+		trace.Home.Value = w.Namespaces.Value[i]
+	}
+	if _, mirror := workload.MirrorStampOf(object.Kind, object); mirror && object.DeletionTimestamp == nil {
+		return Finding{}, false // Its owner speaks for it.
+	}
+	all := trace.checkObject()
+	f := slices.MinFunc(all, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
+	f.Check, f.Subject = "object", strings.TrimPrefix(object.Namespace+"/"+object.ref(), "/")
+	return f.inspect(w.plugin(object.args("trace")...)), gravity(f.Status) < gravity(OK)
+}
+
+// gravity orders the outcomes that say something is amiss before the others.
+func gravity(status Status) int {
+	return slices.Index([]Status{Failed, Waiting, Warning, OK, Unchecked, Skipped}, status)
+}
+
+var (
+	namespaces      = schema.GroupResource{Resource: "namespaces"}
+	configMaps      = schema.GroupResource{Resource: "configmaps"}
+	secrets         = schema.GroupResource{Resource: "secrets"}
+	serviceAccounts = schema.GroupResource{Resource: "serviceaccounts"}
+)
