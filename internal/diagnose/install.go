@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
-	"slices"
 	"strings"
 )
 
@@ -43,24 +41,33 @@ func (l *Location) register(name string, old *Syncer) []string {
 	return commands
 }
 
+// install runs sync with these shell words, and installs its output in the way that the running syncer was.
 func (l *Location) install(arguments string, running *Syncer) []string {
-	command := "kubectl kcp workload sync " + arguments + " --syncer-image=" + variable("IMAGE")
-	flags := slices.Clone(l.KCPFlags)
-	if running != nil {
-		command = "kubectl kcp workload sync " + arguments
-		flags = append(flags, "--syncer-image="+running.container().Image)
-		for _, name := range passedOn {
-			if value := running.flag(name); value != "" {
-				flags = append(flags, "--"+name+"="+value)
-			}
+	sync := "kubectl kcp workload sync " + strings.TrimSpace(arguments+" "+words(l.KCPFlags...))
+	apply := " --output-file=- | " + l.inCluster("apply", "-f", "-")
+	if running == nil {
+		return []string{sync + " --syncer-image=" + variable("IMAGE") + apply}
+	}
+	sync += " " + quote("--syncer-image="+running.container().Image)
+	for _, name := range passedOn {
+		if value := running.flag(name); value != "" {
+			sync += " " + quote("--"+name+"="+value)
 		}
 	}
-	if running != nil && !running.fromManifest() {
-		// Applying the manifest would start a second syncer beside this one.
-		tool := cmp.Or(running.Deployment.Labels["app.kubernetes.io/managed-by"], "your overlay")
-		return []string{command + " " + words(append(flags, "--output-file=syncer.yaml")...), ": " + quote("then carry its arguments, kubeconfig and rules over to "+tool)}
+	if release := running.helmRelease(); release != nil {
+		const values, credentials = `"$dir/values.yaml"`, `"$dir/kubeconfig"`
+		return []string{
+			"dir=$(mktemp -d)",
+			sync + " --format=helm --output-file=" + values + " --credentials-file=" + credentials,
+			l.helm("upgrade", release) + " " + variable("CHART") + " --reuse-values --values=" + values + " --set-file=kubeconfig=" + credentials,
+			`rm -r "$dir"`,
+		}
 	}
-	return []string{command + " " + words(append(flags, "--output-file=-")...) + " | " + l.inCluster("apply", "-f", "-")}
+	if !running.fromManifest() {
+		// Applying the manifest would start a second syncer beside this one.
+		return []string{sync + ` --output-file="${MANIFEST:?a new file, from which to update your own installation}"`}
+	}
+	return []string{sync + apply}
 }
 
 func ownKubeconfig(target *Target) string {

@@ -29,6 +29,17 @@ func (s Shell) inCluster(args ...string) string {
 	return words(slices.Concat([]string{"kubectl"}, s.ClusterFlags, args)...)
 }
 
+func (s Shell) helm(verb string, release []string) string {
+	all := append([]string{"helm", verb}, release...)
+	for _, flag := range s.ClusterFlags {
+		if context, found := strings.CutPrefix(flag, "--context="); found {
+			flag = "--kube-context=" + context
+		}
+		all = append(all, flag)
+	}
+	return words(all...)
+}
+
 // variable stands for a value that only the reader knows. Until it is set, the shell refuses the command.
 func variable(name string) string { return `"${` + name + `:?}"` }
 

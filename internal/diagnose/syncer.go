@@ -119,7 +119,16 @@ func (s *Syncer) isFor(id workload.Identity) bool {
 // fromManifest reports whether applying the output of sync is how this syncer is installed.
 func (s *Syncer) fromManifest() bool {
 	name, found := strings.CutPrefix(s.Deployment.Name, "kcp-syncer-"+s.Identity().Name+"-")
-	return found && len(name) == 8 && s.Deployment.Labels["app.kubernetes.io/managed-by"] != "Helm"
+	return found && len(name) == 8 && s.helmRelease() == nil
+}
+
+// helmRelease returns the arguments that name the release which installed this syncer, or nil.
+func (s *Syncer) helmRelease() []string {
+	annotations := s.Deployment.Annotations
+	if name := annotations["meta.helm.sh/release-name"]; name != "" {
+		return []string{name, "--namespace=" + annotations["meta.helm.sh/release-namespace"]}
+	}
+	return nil
 }
 
 func (s *Syncer) String() string { return s.Deployment.Namespace + "/" + s.Deployment.Name }

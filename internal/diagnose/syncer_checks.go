@@ -14,6 +14,7 @@ func (l *Location) logs(s *Syncer) string {
 	return l.inCluster(s.args("logs", "--all-pods", "--tail=20")...)
 }
 
+// removal leaves the namespace, whose resolvers serve the pods that still run.
 func (l *Location) removal(s *Syncer) string { return l.inCluster(s.args("delete")...) }
 
 func (l *Location) checkSyncer(target *Target, s *Syncer) []Finding {

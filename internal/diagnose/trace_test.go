@@ -1,0 +1,104 @@
+package diagnose
+
+import (
+	"fmt"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+func healthyTrace() *Trace {
+	w := &Workspace{Run: testRun(), Bindings: Read([]Binding{healthyBinding()}, nil), Served: Read([]string{"configmaps", "deployments.apps", "pods", "secrets"}, nil)}
+	o := healthyDeployment()
+	return &Trace{Workspace: w, Resource: o.Resource, Namespace: o.Namespace, Name: o.Name, Object: Read(o, nil), Home: Read(placedNamespace(), nil)}
+}
+
+func (t *Trace) becomes(o *Object) { t.Object.Value, t.Resource = o, o.Resource }
+
+func (t *Trace) onV011() {
+	t.Legacy, t.Home.Value.Labels = true, map[string]string{workload.LabelStatePrefix + west.Key(): workload.StateSync}
+	t.Placements.Value = []Placement{{Name: "p", Conditions: []workload.Condition{{Type: "Scheduled", Status: "True"}}}}
+}
+
+func TestTrace(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*Trace, *Object)
+		want   expectation
+	}{
+		"healthy":          {func(*Trace, *Object) {}, expectation{OK, "sync", "taken up by west", 0}},
+		"healthy on v0.11": {func(t *Trace, _ *Object) { t.onV011() }, expectation{OK, "placement", "the target with key " + west.Key(), 0}},
+		"unknown kind":     {func(t *Trace, _ *Object) { t.Resource = schema.GroupResource{} }, expectation{Failed, "kind", "no such kind", 2}},
+		"broken discovery": {func(t *Trace, _ *Object) { t.Resource, t.Served.Err = schema.GroupResource{}, errDenied }, expectation{Unchecked, "kind", "denied", 3}},
+		"a Pod on v0.11":   {func(t *Trace, _ *Object) { t.onV011(); t.Resource = schema.GroupResource{Resource: "pods"} }, expectation{Failed, "kind", "no Pod", 2}},
+		"hidden bindings":  {func(t *Trace, _ *Object) { t.Bindings = Fact[[]Binding]{Err: errDenied} }, expectation{OK, "sync", "west", 3}},
+		"hidden object":    {func(t *Trace, _ *Object) { t.Object = Fact[*Object]{Err: errDenied} }, expectation{Unchecked, "object", "denied", 3}},
+		"no namespace":     {func(t *Trace, _ *Object) { t.Object.Value, t.Home.Value = nil, nil }, expectation{Failed, "object", "nor does that namespace", 2}},
+		"a rejected claim": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Unaccepted = []string{"secrets"} }, expectation{Failed, "binding", "bind root:loc", 2}},
+		"no Placement":     {func(t *Trace, _ *Object) { t.onV011(); t.Placements.Value = nil }, expectation{Failed, "scheduling", "no Placement", 2}},
+		"evicted": {func(t *Trace, _ *Object) {
+			t.onV011()
+			t.Home.Value.Annotations[workload.AnnotationRemovalPrefix+west.Key()] = "then"
+		}, expectation{Failed, "placement", "taking it off", 2}},
+		"excluded": {func(t *Trace, _ *Object) { t.Home.Value.Annotations[workload.AnnotationExclude] = "true" }, expectation{Failed, "placement", "exclude-", 2}},
+		"the binding's selector": {func(t *Trace, _ *Object) {
+			place(t.Home.Value, workload.Placement{Reason: "none matches the selector"})
+		},
+			expectation{Failed, "placement", "bind root:loc --selector=", 2}},
+		"moving": {func(t *Trace, _ *Object) {
+			place(t.Home.Value, workload.Placement{Target: &workload.Grant{Name: "west"}, Next: &workload.Grant{}, Arrival: workload.Arrival{Awaiting: "db"}})
+		}, expectation{Waiting, "placement", "waiting for db", 4}},
+		"new":          {func(_ *Trace, o *Object) { o.Finalizers, o.CreationTimestamp = nil, justNow }, expectation{Waiting, "sync", "west has not taken it up", 4}},
+		"not taken up": {func(_ *Trace, o *Object) { o.Finalizers = []string{workload.FinalizerPrefix + "other"} }, expectation{Failed, "sync", "west has not taken it up", 2}},
+		"a ConfigMap":  {func(t *Trace, _ *Object) { t.becomes(object("configmaps", "metadata: {name: c}")) }, expectation{Skipped, "sync", "cannot be seen", 0}},
+		"its error": {func(t *Trace, _ *Object) {
+			t.becomes(object("configmaps", "metadata: {name: c, annotations: {workload.kcp.io/error: too big}}"))
+		}, expectation{Failed, "sync", "too big", 2}},
+		"behind": {func(_ *Trace, o *Object) { o.Generation++ }, expectation{Failed, "status", "not yet 3", 2}},
+		"just edited": {func(_ *Trace, o *Object) {
+			o.Generation, o.ManagedFields = 3, []metav1.ManagedFieldsEntry{{Time: &justNow}}
+		},
+			expectation{Waiting, "status", "not yet 3", 4}},
+		"not ready":  {func(_ *Trace, o *Object) { o.Status.ReadyReplicas = 0 }, expectation{Failed, "status", "0 of 1 replica ready", 2}},
+		"autoscaled": {func(_ *Trace, o *Object) { o.Spec.Replicas = new(int64(5)) }, expectation{OK, "status", "1 of 1", 0}},
+		"kept":       {func(_ *Trace, o *Object) { o.Annotations[workload.AnnotationKeep] = "true" }, expectation{Warning, "kept", "keep-", 0}},
+		"held by another": {func(_ *Trace, o *Object) { o.DeletionTimestamp, o.Finalizers = &longAgo, append(o.Finalizers, "it's") },
+			expectation{Failed, "deletion", `"path":"/metadata/finalizers/1","value":"it'\''s"`, 2}},
+		"only its own pods": {func(t *Trace, _ *Object) {
+			t.Mirrors.Value = []*Object{
+				object("replicasets.apps", `{kind: ReplicaSet, metadata: {uid: set, ownerReferences: [{uid: web}]}}`),
+				object("pods", `{kind: Pod, metadata: {name: own, ownerReferences: [{uid: set}]}}`),
+				object("pods", `{kind: Pod, metadata: {name: other, ownerReferences: [{uid: else}]}}`),
+			}
+		}, expectation{Warning, "pods", "0 of 1 ", 0}},
+		"a free-form status": {func(t *Trace, _ *Object) {
+			t.becomes(object("deployments.apps", `{metadata: {name: w}, status: {phase: 1, conditions: [{type: workload.kcp.io/Synced, status: "False", message: bad, lastTransitionTime: 1}]}}`))
+		}, expectation{Failed, "sync", "bad", 2}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			trace := healthyTrace()
+			c.change(trace, trace.Object.Value)
+			c.want.require(t, trace.Check())
+		})
+	}
+}
+
+func TestAWorkspaceListsAFewTroubledObjectsAndCountsTheRest(t *testing.T) {
+	w := healthyTrace().Workspace
+	w.Namespaces.Value = []*Object{placedNamespace()}
+	w.Objects = map[string]Fact[[]*Object]{"deployments.apps": {Value: []*Object{healthyDeployment()}}}
+	expectation{OK, "object", "1 object", 0}.require(t, w.Check())
+
+	w.Objects["secrets"] = Fact[[]*Object]{Err: errDenied}
+	expectation{Unchecked, "object", "denied", 3}.require(t, w.Check())
+
+	var stuck []*Object
+	for i := range maxDetails + 3 {
+		stuck = append(stuck, object("deployments.apps", fmt.Sprintf("metadata: {name: web-%d, namespace: shop}", i)))
+	}
+	w.Objects["deployments.apps"] = Read(stuck, nil)
+	expectation{Failed, "object", "trace deployments.apps/web-0 --namespace=shop", 2}.require(t, w.Check())
+	expectation{Failed, "object", "and 3 more", 2}.require(t, w.Check())
+}
