@@ -41,6 +41,9 @@ func (r Run) checkBinding(t topic, b Binding, there ...string) Finding {
 			advise("If the export is missing or wrong, the location's operator can see why with doctor. If names conflict, remove the other CRD or binding.").inspect(describe)
 	case b.Phase != "Bound":
 		return t.is(r.patience(b.CreationTimestamp.Time), "kcp has not bound it in %s", r.age(b.CreationTimestamp.Time)).inspect(describe)
+	case len(b.Resources) == 0 && r.Legacy:
+		// A location's own export stays empty while root:compute has all that it syncs.
+		return t.is(OK, "binds %s:%s, which adds no API", b.Location, b.Export)
 	case len(b.Resources) == 0:
 		return t.is(r.patience(b.CreationTimestamp.Time), "%s offers no API yet", b.Location).advise("A syncer must run there first. " + askOperator)
 	}

@@ -38,6 +38,11 @@ func TestTrace(t *testing.T) {
 		"no namespace":     {func(t *Trace, _ *Object) { t.Object.Value, t.Home.Value = nil, nil }, expectation{Failed, "object", "nor does that namespace", 2}},
 		"a rejected claim": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Unaccepted = []string{"secrets"} }, expectation{Failed, "binding", "bind root:loc", 2}},
 		"no Placement":     {func(t *Trace, _ *Object) { t.onV011(); t.Placements.Value = nil }, expectation{Failed, "scheduling", "no Placement", 2}},
+		"an empty export":  {func(t *Trace, _ *Object) { t.Bindings.Value = append(t.Bindings.Value, Binding{Phase: "Bound"}) }, expectation{Failed, "binding", "offers no API", 2}},
+		"one on v0.11": {func(t *Trace, _ *Object) {
+			t.onV011()
+			t.Bindings.Value = append(t.Bindings.Value, Binding{Phase: "Bound"})
+		}, expectation{OK, "binding", "adds no API", 0}},
 		"evicted": {func(t *Trace, _ *Object) {
 			t.onV011()
 			t.Home.Value.Annotations[workload.AnnotationRemovalPrefix+west.Key()] = "then"
