@@ -2,6 +2,17 @@ GO ?= go
 TOOLS := bin/tools
 SERVER_TOOLS := $(addsuffix /.done,$(addprefix $(TOOLS)/,kube kube-old kwok kcp-v0.11.0 kcp-v0.26.0))
 LINTER := $(TOOLS)/golangci-lint
+PROMTOOL := $(TOOLS)/promtool
+GORELEASER := $(TOOLS)/goreleaser
+ACTIONLINT := $(TOOLS)/actionlint
+
+# Empty outside a Git checkout.
+VERSION := $(shell hack/version.sh)
+STAMP := -X github.com/syncer/syncer/internal/version.stamp=$(VERSION)
+# Only the command line sets IMAGE, so that a stray variable in the environment pushes nothing.
+IMAGE :=
+ARCHS := amd64 arm64
+ARCHIVE := bin/image.tar
 
 # End-to-end tests mostly wait, so many more than one per core can run at once.
 E2E_PARALLEL ?= 6
@@ -12,26 +23,43 @@ DEMO_ARGS ?=
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
 .PHONY: help build tools lint test test-unit test-e2e test-soak test-safeguards demo servers
+.PHONY: image test-release snapshot release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build the syncer and the kubectl plugin into bin/
-	$(GO) build -o bin/ ./cmd/...
+	$(GO) build -ldflags '$(STAMP)' -o bin/ ./cmd/...
+
+# The flags are those of .goreleaser.yaml, so that both share Go's cache.
+image: ## Write the syncer's image to bin/image.tar, or push it (IMAGE=NAME, ARCHS='amd64 arm64')
+	for arch in $(ARCHS); do \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(GO) build -trimpath -buildvcs=false -ldflags '-s -w $(STAMP)' -o bin/image/$$arch/syncer ./cmd/syncer || exit; \
+	done
+	$(GO) -C hack/image build -o ../../bin/image/pack .
+	@bin/image/pack -version='$(VERSION)' $(if $(VERSION),$$(git log -1 --format='-revision=%H -created=%ct')) \
+		-push='$(strip $(IMAGE))' -archive='$(ARCHIVE)' $(ARCHS:%=bin/image/%/syncer)
 
 tools: $(SERVER_TOOLS) ## Get kcp, Kubernetes, kwok and Helm into bin/tools/
 
-lint: $(LINTER)/.done ## Run go vet and golangci-lint on all code and tests
+lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code, the release configuration and the workflows
 	$(GO) vet -tags e2e,soak ./...
 	$(LINTER)/golangci-lint run ./...
+	cd hack/image && $(abspath $(LINTER))/golangci-lint run ./...
+	$(GORELEASER)/goreleaser check
+	$(ACTIONLINT)/actionlint .github/workflows/*.yaml
 
-test: test-unit test-e2e ## Run the unit and end-to-end tests
+test: test-unit test-e2e test-release ## Run the unit, end-to-end and release tests
 
 test-unit: ## Run the unit tests with the race detector
 	$(GO) test -race $(TEST_ARGS) ./...
 
-test-e2e: build tools ## Run the end-to-end tests on real servers (TEST_ARGS='-run NAME', KCP_BIN=FILE)
+test-e2e: build tools $(PROMTOOL)/.done ## Run the end-to-end tests on real servers (TEST_ARGS='-run NAME', KCP_BIN=FILE)
 	$(GO) test -tags e2e -count=1 -parallel $(E2E_PARALLEL) -timeout 90m $(TEST_ARGS) ./test/e2e/...
+
+test-release: build tools $(GORELEASER)/.done ## Test the image, go install and the release archives
+	$(GO) -C hack/image test -tags e2e -count=1 -timeout 40m $(TEST_ARGS) .
+	$(GO) test -tags e2e -count=1 -timeout 40m $(TEST_ARGS) ./test/release
 
 test-soak: build tools ## Run the long fault runs
 	$(GO) test -tags e2e,soak -count=1 -parallel $(E2E_PARALLEL) -timeout 4h -v -run Soak $(TEST_ARGS) ./test/e2e/...
@@ -46,6 +74,15 @@ demo: build tools ## Run a workload through kcp (DEMO_ARGS: --once, --kubeconfig
 servers: tools ## Keep test servers running; tests use them with TEST_SERVERS=.test/servers.json
 	$(GO) build -o bin/test-servers ./test/servers
 	@bin/test-servers
+
+snapshot: $(GORELEASER)/.done ## Build the release archives and the krew manifest into bin/dist/
+	$(GORELEASER)/goreleaser release --clean --snapshot
+
+release: $(GORELEASER)/.done ## Publish them for the current tag, with GITHUB_TOKEN
+	$(GORELEASER)/goreleaser release --clean
+
+$(PROMTOOL)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done: hack/fetch-tool.sh
+	hack/fetch-tool.sh $(notdir $(@D))
 
 $(TOOLS)/kube/.done: hack/kube-tools.sh
 	hack/kube-tools.sh

@@ -22,10 +22,8 @@ if [ "${1:-}" = old ]; then
 	kube_version=1.31.4 out=$tools/kube-old KUBE_BIN=${KUBE_OLD_BIN:-}
 fi
 
-fail() {
-	echo "kube-tools: $*" >&2
-	exit 1
-}
+way_out="set KUBE_BIN to a directory that holds ${programs[*]}"
+. "$root/hack/download.sh"
 
 link_from() {
 	local dir program
@@ -49,26 +47,6 @@ from_conda() {
 		"kubernetes-server=$kube_version" "kubernetes-client=$kube_version" "kubernetes-helm=$helm_version" etcd ||
 		fail "$1 failed; set KUBE_SOURCE=download to use the official releases instead"
 	link_from "$env/bin"
-}
-
-sha256() {
-	if command -v sha256sum >/dev/null; then sha256sum "$1"; else shasum -a 256 "$1"; fi | cut -d' ' -f1
-}
-
-get() {
-	curl -fsSL --retry 2 -o "$2" "$1" || fail "cannot download $1; set KUBE_BIN to a directory that holds ${programs[*]}"
-}
-
-# fetch URL SUMS_URL downloads into $work. The sums are one bare digest, or
-# lines of "DIGEST  NAME".
-fetch() {
-	local name=${1##*/} want got
-	echo "Downloading $1"
-	get "$1" "$work/$name"
-	get "$2" "$work/sums"
-	want=$(tr -d '\r*' <"$work/sums" | awk -v name="$name" 'NF == 1 || $2 == name { print tolower($1); exit }')
-	got=$(sha256 "$work/$name")
-	[ "$got" = "$want" ] || fail "checksum mismatch for $name: got $got, but $2 says ${want:-nothing about it}"
 }
 
 from_releases() {
@@ -95,7 +73,7 @@ from_releases() {
 }
 
 conda_client() {
-	[ "${KUBE_SOURCE:-}" != download ] && { command -v micromamba || command -v mamba || command -v conda; }
+	[ "${KUBE_SOURCE:-}" != download ] && find_conda
 }
 
 # Everything is staged, so a failure leaves no half-filled directory behind.

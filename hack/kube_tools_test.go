@@ -51,8 +51,7 @@ func archive(t *testing.T, name string) []byte {
 	return buf.Bytes()
 }
 
-// install runs the script against a local server, and returns its output directory.
-func install(t *testing.T, files map[string][]byte, kubeBin string) (dir, output string, err error) {
+func serve(t *testing.T, files map[string][]byte) *httptest.Server {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if data, ok := files[r.URL.Path]; ok {
 			_, _ = w.Write(data)
@@ -60,7 +59,13 @@ func install(t *testing.T, files map[string][]byte, kubeBin string) (dir, output
 		}
 		http.NotFound(w, r)
 	}))
-	defer server.Close()
+	t.Cleanup(server.Close)
+	return server
+}
+
+// install runs the script against a local server, and returns its output directory.
+func install(t *testing.T, files map[string][]byte, kubeBin string) (dir, output string, err error) {
+	server := serve(t, files)
 	tools := t.TempDir()
 	cmd := exec.Command("./kube-tools.sh")
 	cmd.Env = append(os.Environ(), "TOOLS_DIR="+tools, "KUBE_BIN="+kubeBin, "KUBE_SOURCE=download", "KUBE_OS=linux",

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // For kubeconfigs that use it.
 
+	"github.com/syncer/syncer/internal/version"
 	"github.com/syncer/syncer/pkg/cli"
 )
 
@@ -32,6 +33,7 @@ func run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	command := cli.NewCommand()
+	command.Version = version.String()
 	// kubectl completes a plugin's arguments by running a program of this name, which can be a link to us.
 	if strings.HasPrefix(filepath.Base(os.Args[0]), "kubectl_complete-") {
 		command.SetArgs(append([]string{cobra.ShellCompRequestCmd}, os.Args[1:]...))

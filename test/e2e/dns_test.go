@@ -42,7 +42,7 @@ func dnsStartResolver(t *testing.T, env *framework.Env, deployment *appsv1.Deplo
 	framework.Must(t, err)
 	address := "127.0.0.1:" + ports[0]
 	resolver, err := process.Start(process.Config{
-		Path: servers.Path("bin", "syncer"),
+		Path: framework.SyncerProgram(),
 		Args: append(pod.Containers[0].Args,
 			"--kubeconfig="+client.Kubeconfig, "--listen-address="+address, "--upstream="+dnsStartClusterServer(t, env.Cluster)),
 		Env: []string{"NAMESPACE=" + deployment.Namespace},

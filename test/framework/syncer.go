@@ -141,8 +141,8 @@ func (s *Syncer) EditKubeconfig(file string, edit func(*clientcmdapi.Cluster, *c
 	Must(s.t, servers.WriteKubeconfig(config, file))
 }
 
-// syncerProgram is bin/syncer, or the build that SYNCER_BIN names.
-func syncerProgram() string {
+// SyncerProgram is bin/syncer, or the build that SYNCER_BIN names.
+func SyncerProgram() string {
 	if file := os.Getenv("SYNCER_BIN"); file != "" {
 		return servers.FromRoot(file)
 	}
@@ -157,7 +157,7 @@ func (s *Syncer) Start() {
 	}
 	path, args := servers.StockTool("syncer"), s.target.Manifest.Args(s.Pod)
 	if !s.Options.Stock {
-		path, args = syncerProgram(), append(args, "--listen-address="+s.address)
+		path, args = SyncerProgram(), append(args, "--listen-address="+s.address)
 	}
 	started, err := process.Start(process.Config{
 		Path: path, Args: append(args, s.Options.Flags...), Env: s.target.Manifest.Env(s.Pod), Log: s.file("syncer.log"),
