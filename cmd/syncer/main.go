@@ -21,13 +21,25 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := newCommand().ExecuteContext(ctx)
+	command := newCommand()
+	err := command.ExecuteContext(ctx)
 	stop()
+	if err != nil {
+		reportFailure(command, err)
+	}
 	klog.Flush()
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "syncer cannot run:\n  %s\nSee syncer --help.\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
 		os.Exit(1)
 	}
+}
+
+// reportFailure keeps to the log's format, since a collector of JSON would drop the one line that matters.
+func reportFailure(command *cobra.Command, err error) {
+	if format, _ := command.Flags().GetString("logging-format"); strings.EqualFold(format, "json") {
+		klog.ErrorS(err, "The syncer cannot run; see syncer --help")
+		return
+	}
+	fmt.Fprintf(os.Stderr, "syncer cannot run:\n  %s\nSee syncer --help.\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }
 
 func newCommand() *cobra.Command {
