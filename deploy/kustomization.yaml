@@ -1,6 +1,6 @@
-# A base for those who keep the syncer in Git. An overlay supplies what
-# `kubectl kcp workload sync` would: the image, the target's arguments, the
-# kubeconfig and a rule for each synced resource. See docs/plugin.md.
+# A base for those who keep the syncer in Git. An overlay adds the component that
+# `kubectl kcp workload sync --format kustomize` writes, and the kubeconfig.
+# See docs/install.md and examples/kustomize.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -2,6 +2,8 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: kcp-syncer
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -131,8 +133,8 @@ metadata:
   name: kcp-syncer
   namespace: kcp-syncer
 spec:
-  replicas: 1
-  # A syncer is not ready while kcp is away, which must not hold up an upgrade.
+  replicas: 2
+  # A lone syncer is not ready while kcp is away, which must not hold up an upgrade.
   strategy:
     type: RollingUpdate
     rollingUpdate:
@@ -145,8 +147,19 @@ spec:
     metadata:
       labels:
         app: kcp-syncer
+        app.kubernetes.io/name: kcp-syncer
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8080"
     spec:
       serviceAccountName: kcp-syncer
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app: kcp-syncer
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -175,11 +188,12 @@ spec:
           httpGet: {path: /healthz, port: 8080}
           periodSeconds: 20
           timeoutSeconds: 5
+        # Were the leader unready while kcp is away, the budget would forbid draining the standby's node.
         readinessProbe:
-          httpGet: {path: /readyz, port: 8080}
+          httpGet: {path: "/readyz?scope=election", port: 8080}
           timeoutSeconds: 5
         resources:
-          requests: {cpu: 50m, memory: 64Mi}
+          requests: {cpu: 100m, memory: 128Mi}
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
@@ -195,3 +209,15 @@ spec:
         secret:
           secretName: kcp-syncer
           optional: false
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kcp-syncer
+  namespace: kcp-syncer
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app: kcp-syncer

@@ -107,6 +107,14 @@ func (b *Board) leave(issue Issue) bool {
 	return true
 }
 
+// Has reports whether an issue stands.
+func (b *Board) Has(id string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, found := b.issues[id]
+	return found
+}
+
 // Issues returns the current issues in a stable order.
 func (b *Board) Issues() []Issue {
 	b.mu.Lock()

@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,6 +31,9 @@ type manifestConfig struct {
 	kubeconfig []byte
 }
 
+// ownsNamespace is false where the operator chose the namespace, which may then hold other things.
+func (c manifestConfig) ownsNamespace() bool { return c.namespace == c.target.SyncerID() }
+
 // manifest holds the objects of deploy/syncer.yaml. Values go into typed fields,
 // never into text, so no value can change the document's structure.
 type manifest struct {
@@ -42,12 +46,13 @@ type manifest struct {
 	roleBinding        rbacv1.RoleBinding
 	kubeconfig         corev1.Secret
 	deployment         appsv1.Deployment
+	budget             policyv1.PodDisruptionBudget
 }
 
 // objects lists the objects in the file's order.
 func (m *manifest) objects() []metav1.Object {
 	return []metav1.Object{
-		&m.namespace, &m.account, &m.token, &m.clusterRole, &m.clusterRoleBinding, &m.role, &m.roleBinding, &m.kubeconfig, &m.deployment,
+		&m.namespace, &m.account, &m.token, &m.clusterRole, &m.clusterRoleBinding, &m.role, &m.roleBinding, &m.kubeconfig, &m.deployment, &m.budget,
 	}
 }
 
@@ -66,24 +71,40 @@ func parseManifest(data []byte) (*manifest, error) {
 	return m, nil
 }
 
-func renderManifest(config manifestConfig) ([]byte, error) {
+// newManifest returns the objects for one target, without its credentials.
+func newManifest(config manifestConfig) (*manifest, error) {
 	m, err := parseManifest(deploy.Syncer)
 	if err != nil {
 		return nil, err
 	}
 	m.rename(config.target, config.namespace)
 	m.configurePod(config)
+	m.configureReplicas(config)
 	m.clusterRole.Rules = append(m.clusterRole.Rules, syncedRules(config.resources)...)
+	if !config.ownsNamespace() {
+		// The Pod Security level would also bind whatever else runs there.
+		m.namespace.Labels = nil
+	}
+	return m, nil
+}
+
+func renderManifest(config manifestConfig) ([]byte, error) {
+	m, err := newManifest(config)
+	if err != nil {
+		return nil, err
+	}
 	// With data, unlike stringData, applying the manifest again changes nothing.
 	m.kubeconfig.Data = map[string][]byte{"kubeconfig": config.kubeconfig}
 
 	var documents [][]byte
 	for _, object := range m.objects() {
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+		if m.omits(object) {
+			continue
+		}
+		content, err := contentOf(object)
 		if err != nil {
 			return nil, err
 		}
-		delete(content, "status")
 		document, err := yaml.Marshal(content)
 		if err != nil {
 			return nil, err
@@ -91,6 +112,17 @@ func renderManifest(config manifestConfig) ([]byte, error) {
 		documents = append(documents, document)
 	}
 	return bytes.Join(documents, []byte(documentSeparator)), nil
+}
+
+func contentOf(object metav1.Object) (map[string]any, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	delete(content, "status")
+	return content, err
+}
+
+// omits reports whether an object is left out: a lone replica has no use for a budget.
+func (m *manifest) omits(object metav1.Object) bool {
+	return object == &m.budget && *m.deployment.Spec.Replicas < 2
 }
 
 // rename gives the objects the names that the stock plugin gives them.
@@ -112,9 +144,9 @@ func (m *manifest) rename(target workload.Identity, namespace string) {
 
 func (m *manifest) configurePod(config manifestConfig) {
 	id, spec := config.target.SyncerID(), &m.deployment.Spec
-	spec.Replicas = &config.replicas
 	spec.Selector.MatchLabels["app"], spec.Template.Labels["app"] = id, id
 	pod := &spec.Template.Spec
+	m.budget.Spec.Selector, pod.TopologySpreadConstraints[0].LabelSelector = spec.Selector, spec.Selector
 	pod.ServiceAccountName, pod.Volumes[0].Secret.SecretName = id, id
 	container := &pod.Containers[0]
 	container.Image = config.image
@@ -122,7 +154,21 @@ func (m *manifest) configurePod(config manifestConfig) {
 		"--sync-target-name=" + config.target.Name,
 		"--sync-target-uid=" + string(config.target.UID),
 		"--from-cluster=" + config.target.Cluster,
+		"--dns-image=" + config.image,
 	}, config.args)
+}
+
+func (m *manifest) configureReplicas(config manifestConfig) {
+	spec := &m.deployment.Spec
+	spec.Replicas = &config.replicas
+	if m.omits(&m.budget) {
+		// With no budget to upset, the pod's readiness can tell of kcp as well.
+		spec.Template.Spec.Containers[0].ReadinessProbe.HTTPGet.Path = "/readyz"
+	}
+	if !electsLeader(config.args) {
+		// Nothing else would keep the old pod and the new one from syncing at once.
+		spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
+	}
 }
 
 // syncedRules returns one rule for each API group.

@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 )
@@ -25,7 +23,10 @@ Running it again is safe. It keeps the target's resources, labels, exports, name
   kubectl kcp workload sync west --syncer-image IMAGE --resources widgets.example.com -o - | kubectl --context west apply -f -
 
   # Give each tenant namespace a quota.
-  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--namespace-quota=pods=20`,
+  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--namespace-quota=pods=20
+
+  # Write values for the Helm chart, with the credentials in a file of their own.
+  kubectl kcp workload sync west --syncer-image IMAGE --format helm -o west.yaml --credentials-file west.kubeconfig`,
 		Args:              oneArgument(targetArgument),
 		ValidArgsFunction: c.completeTarget,
 		PreRunE:           func(_ *cobra.Command, args []string) error { return o.complete(args[0]) },
@@ -74,14 +75,10 @@ func (o *syncOptions) run(ctx context.Context, w *workspace, name string) error 
 			return err
 		}
 	}
-	manifest, err := renderManifest(manifestConfig{
+	return o.output(w, manifestConfig{
 		target: target.Identity(), namespace: settings.Namespace, image: o.image, replicas: settings.Replicas,
 		args: o.syncerArgs(settings), resources: resources, kubeconfig: kubeconfig,
 	})
-	if err != nil {
-		return err
-	}
-	return o.output(w, manifest, settings.Namespace)
 }
 
 // resolveResources replaces the typed names by exact ones, before anything is written.
@@ -103,43 +100,4 @@ func (o *syncOptions) resolveResources(ctx context.Context, w *workspace) error 
 		w.warnf("%s", note)
 	}
 	return err
-}
-
-func (o *syncOptions) output(w *workspace, manifest []byte, namespace string) error {
-	if o.outputFile == "-" {
-		_, err := w.out.Write(manifest)
-		return err
-	}
-	if err := writePrivateFile(o.outputFile, manifest); err != nil {
-		return fmt.Errorf("writing the manifest: %w", err)
-	}
-	w.notef(`Wrote %[1]s. It holds the syncer's kcp credentials, so keep it private. Next:
-  kubectl --context CLUSTER apply -f %[1]q
-  kubectl --context CLUSTER get pods -n %[2]s
-Tenants then run:
-  %[3]s bind %[4]s`, o.outputFile, namespace, commandName, w.path)
-	return nil
-}
-
-// writePrivateFile leaves a file that only its owner can read, even if it was there before.
-func writePrivateFile(name string, data []byte) error {
-	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
-		if err := os.Chmod(name, 0o600); err != nil {
-			return err
-		}
-	}
-	return os.WriteFile(name, data, 0o600)
-}
-
-func checkOutputFile(name string) error {
-	if name == "" {
-		return fmt.Errorf("--output-file is required; use -o - for standard output")
-	}
-	if info, err := os.Stat(name); err == nil && info.IsDir() {
-		return fmt.Errorf("--output-file: %s is a directory; name a file in it", name)
-	}
-	if _, err := os.Stat(filepath.Dir(name)); err != nil {
-		return fmt.Errorf("--output-file: %w", err)
-	}
-	return nil
 }

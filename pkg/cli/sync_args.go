@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/version"
@@ -41,6 +42,18 @@ func parseSyncerArgs(typed []string) ([]string, error) {
 		}
 	}
 	return args, errors.Join(errs...)
+}
+
+// electsLeader reports whether a syncer with these arguments takes turns with other replicas.
+func electsLeader(args []string) bool {
+	elects := true
+	for _, arg := range args {
+		if name, value, _ := strings.Cut(arg, "="); strings.ReplaceAll(name, "_", "-") == "--leader-elect" {
+			on, err := strconv.ParseBool(value)
+			elects = on || err != nil
+		}
+	}
+	return elects
 }
 
 // checkEventsClaim refuses a flag that would have this kcp claim Events, if that would harm it.

@@ -22,6 +22,7 @@ var (
 
 type syncOptions struct {
 	image, outputFile                 string
+	format, credentialsFile           string
 	namespace, kcpNamespace           string
 	kcpKubeconfig, kcpUser            string
 	resources, apiExports, labels     []string
@@ -46,6 +47,8 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	o.changed = f.Changed
 	f.StringVar(&o.image, "syncer-image", "", "The syncer's container image (required)")
 	f.StringVarP(&o.outputFile, "output-file", "o", "", "Where to write the manifest, or - for standard output (required)")
+	f.StringVar(&o.format, "format", formatManifest, "What to write: manifest, helm for the chart's values, or kustomize for a component. The last two hold no credentials")
+	f.StringVar(&o.credentialsFile, "credentials-file", "", "Where to write the kubeconfig with which the syncer reaches kcp, for --format helm or kustomize")
 	f.StringArrayVar(&o.resources, "resources", nil, "Resources to sync besides the default and earlier ones, such as daemonsets,widgets.example.com")
 	f.BoolVar(&o.replaceResources, "replace-resources", false, "Sync only --resources, dropping the default and earlier ones")
 	f.StringArrayVar(&o.apiExports, "apiexports", nil, "On kcp v0.11, the exports that the cluster serves, as WORKSPACE:NAME (default "+rootCompute.String()+")")
@@ -54,7 +57,7 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	f.StringVar(&o.kcpNamespace, "kcp-namespace", "default", "The namespace of the syncer's ServiceAccount in kcp")
 	f.StringVar(&o.kcpKubeconfig, "kcp-kubeconfig", "", "A kubeconfig with which the syncer reaches kcp, in place of a ServiceAccount token")
 	f.StringVar(&o.kcpUser, "kcp-user", "", "The user that --kcp-kubeconfig authenticates as, who is given the syncer's rights")
-	f.Int32Var(&o.replicas, "replicas", 1, "How many syncer pods to run; they elect one to work")
+	f.Int32Var(&o.replicas, "replicas", defaultReplicas, "How many syncer pods to run; they elect one to work. Use 1 on a cluster of one node")
 	f.Float32Var(&o.qps, "qps", 0, "The syncer's requests per second to each server (default: the syncer's own)")
 	f.IntVar(&o.burst, "burst", 0, "The syncer's burst of requests to each server (default: the syncer's own)")
 	f.StringArrayVar(&o.featureGates, "feature-gates", nil, "Feature gates for the syncer, as NAME=true or NAME=false")
@@ -69,11 +72,13 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 		names = append(names, resource.String())
 	}
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("resources", cobra.FixedCompletions(names, cobra.ShellCompDirectiveNoFileComp)))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions(formatNames(), cobra.ShellCompDirectiveNoFileComp)))
 }
 
 // complete parses the flags, and reports all that are wrong at once.
 func (o *syncOptions) complete(name string) error {
 	o.image, o.resources, o.featureGates = strings.TrimSpace(o.image), splitList(o.resources), splitList(o.featureGates)
+	o.format = strings.ToLower(strings.TrimSpace(o.format))
 	var labelsErr, exportsErr, kubeconfigErr, argsErr error
 	o.extraArgs, argsErr = parseSyncerArgs(o.extraArgs)
 	o.labelChanges, labelsErr = parseLabels(o.labels)
@@ -81,7 +86,7 @@ func (o *syncOptions) complete(name string) error {
 	if o.kcpKubeconfig != "" {
 		o.ownKubeconfig, kubeconfigErr = loadOwnKubeconfig(o.kcpKubeconfig)
 	}
-	return errors.Join(checkTargetName(name), checkOutputFile(o.outputFile), o.checkValues(), labelsErr, exportsErr, kubeconfigErr, argsErr)
+	return errors.Join(checkTargetName(name), o.checkOutputs(), o.checkValues(), labelsErr, exportsErr, kubeconfigErr, argsErr)
 }
 
 func (o *syncOptions) checkValues() error {
@@ -128,7 +133,6 @@ func (o *syncOptions) syncerArgs(s settings) []string {
 	if s.RelayEvents {
 		args = append(args, "--relay-events")
 	}
-	args = append(args, "--dns-image="+o.image)
 	for _, arg := range s.SyncerArgs {
 		// The kubelet would expand $(NAME) and halve $$.
 		args = append(args, strings.ReplaceAll(arg, "$", "$$"))

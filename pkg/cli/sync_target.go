@@ -17,6 +17,7 @@ import (
 const (
 	exportName         = workload.ExportName
 	annotationSettings = workload.AnnotationSettings
+	defaultReplicas    = 2
 )
 
 // rootCompute is kcp v0.11's export of Deployments, Services, Ingresses and Pods.
@@ -39,6 +40,10 @@ type settings struct {
 // that the stock plugin registered.
 func (f flavour) settingsOf(target *workload.SyncTarget) (settings, error) {
 	s := settings{KCPNamespace: metav1.NamespaceDefault, Replicas: 1}
+	if target.UID == "" {
+		// Not for a target that has a syncer already: the stock one would be scaled up before it is replaced.
+		s.Replicas = defaultReplicas
+	}
 	recorded, found := target.Annotations[annotationSettings]
 	if !found && !f.legacy {
 		s.Resources = slices.Clone(defaultResources)
@@ -76,6 +81,12 @@ func (o *syncOptions) update(s settings) (settings, error) {
 	}
 	if o.changed("replicas") {
 		s.Replicas = o.replicas
+	}
+	if s.Replicas > 1 && !electsLeader(s.SyncerArgs) {
+		if o.changed("replicas") {
+			return s, fmt.Errorf("--replicas=%d: with --leader-elect=false they would all sync at once; use --replicas=1, or drop that --syncer-arg", s.Replicas)
+		}
+		s.Replicas = 1
 	}
 	return s, nil
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -84,7 +85,7 @@ func TestSupportedExportsOnV011(t *testing.T) {
 
 func TestManifestKeepsValuesAsText(t *testing.T) {
 	target := workload.Identity{Cluster: "1qfugs714hb9wy2s", Name: "west", UID: "8f597d08-4a75-44e7-847a-fd87c05fbe19"}
-	config := manifestConfig{target: target, namespace: "123", image: "no", args: []string{"--x=a\n---\nkind: Pod"}, kubeconfig: []byte("---\n")}
+	config := manifestConfig{target: target, namespace: "123", image: "no", replicas: 2, args: []string{"--x=a\n---\nkind: Pod"}, kubeconfig: []byte("---\n")}
 	data, err := renderManifest(config)
 	if err != nil {
 		t.Fatal(err)
@@ -97,7 +98,7 @@ func TestManifestKeepsValuesAsText(t *testing.T) {
 	if m.deployment.Namespace != "123" || container.Image != "no" || !slices.Contains(container.Args, config.args[0]) {
 		t.Errorf("the Deployment is in %q and runs %+v", m.deployment.Namespace, container)
 	}
-	if m.deployment.Name != "kcp-syncer-west-xptjrvsn" || m.role.Name != "kcp-dns-west-xptjrvsn" || *m.deployment.Spec.Replicas != 0 {
+	if m.deployment.Name != "kcp-syncer-west-xptjrvsn" || m.role.Name != "kcp-dns-west-xptjrvsn" || *m.deployment.Spec.Replicas != 2 {
 		t.Errorf("the Deployment is %s with %d replicas, and the Role %s", m.deployment.Name, *m.deployment.Spec.Replicas, m.role.Name)
 	}
 }
@@ -145,5 +146,59 @@ func TestExistingManifestFileBecomesPrivate(t *testing.T) {
 	info, _ := os.Stat(file)
 	if data, _ := os.ReadFile(file); string(data) != "new" || info.Mode().Perm() != 0o600 {
 		t.Errorf("the file holds %q with mode %s", data, info.Mode())
+	}
+}
+
+func TestOutputFlagsAreChecked(t *testing.T) {
+	requireError(t, execute("sync", "west", "--syncer-image=image", "--format=json", "-o", "west.yaml", "--credentials-file=./west.yaml"),
+		`"json" is none of helm, kustomize, manifest`, "must differ")
+	requireError(t, execute("sync", "west", "--syncer-image=image", "-o-", "--credentials-file", t.TempDir()), "--credentials-file", "is a directory")
+	if o := syncFlags(t, "--format= Helm"); o.format != formatHelm {
+		t.Errorf("the format is %q", o.format)
+	}
+}
+
+func TestReplicasNeverSyncAtOnce(t *testing.T) {
+	for name, test := range map[string]struct {
+		target workload.SyncTarget
+		flags  []string
+		want   int32
+	}{
+		"a new target":       {want: 2},
+		"the stock plugin's": {target: workload.SyncTarget{ObjectMeta: metav1.ObjectMeta{UID: "1"}}, want: 1},
+		"election off":       {flags: []string{"--syncer-arg=--leader_elect=False"}, want: 1},
+		"off and on again":   {flags: []string{"--syncer-arg=--leader-elect=0", "--syncer-arg=--leader-elect"}, want: 2},
+		"none":               {flags: []string{"--syncer-arg=--leader-elect=false", "--replicas=0"}, want: 0},
+	} {
+		s, err := flavour{}.settingsOf(&test.target)
+		if err == nil {
+			s, err = syncFlags(t, test.flags...).update(s)
+		}
+		if err != nil || s.Replicas != test.want {
+			t.Errorf("%s: %d replicas, want %d: %v", name, s.Replicas, test.want, err)
+		}
+	}
+	_, err := syncFlags(t, "--replicas=2").update(settings{SyncerArgs: []string{"--leader-elect=false"}})
+	requireError(t, err, "use --replicas=1")
+}
+
+func TestManifestSuitsItsReplicasAndNamespace(t *testing.T) {
+	target := workload.Identity{Cluster: "1qfugs714hb9wy2s", Name: "west", UID: "1"}
+	texts := []string{"kind: PodDisruptionBudget", "/readyz?scope=election", "enforce: restricted", "type: Recreate"}
+	for name, test := range map[string]struct {
+		config manifestConfig
+		want   []string
+	}{
+		"two":                {manifestConfig{replicas: 2, namespace: target.SyncerID()}, texts[:3]},
+		"a chosen namespace": {manifestConfig{replicas: 3, namespace: "kube-system"}, texts[:2]},
+		"none":               {manifestConfig{namespace: target.SyncerID()}, texts[2:3]},
+		"election off":       {manifestConfig{replicas: 1, namespace: target.SyncerID(), args: []string{"--leader-elect=false"}}, texts[2:]},
+	} {
+		test.config.target = target
+		data, err := renderManifest(test.config)
+		got := slices.DeleteFunc(slices.Clone(texts), func(text string) bool { return !bytes.Contains(data, []byte(text)) })
+		if err != nil || !slices.Equal(got, test.want) {
+			t.Errorf("%s: the manifest has %q, want %q: %v", name, got, test.want, err)
+		}
 	}
 }

@@ -62,8 +62,13 @@ func (p *process) readiness() float64 {
 	return 1
 }
 
-func (p *process) readyz(w http.ResponseWriter, _ *http.Request) {
-	if failing := p.unready(); len(failing) > 0 {
+func (p *process) readyz(w http.ResponseWriter, r *http.Request) {
+	failing := p.unready()
+	// A probe under a disruption budget asks only whether this replica could take the lead, which needs no kcp.
+	if r.URL.Query().Get("scope") == "election" && !p.board.Has(clusterIssue) {
+		failing = nil
+	}
+	if len(failing) > 0 {
 		http.Error(w, strings.Join(failing, "\n"), http.StatusServiceUnavailable)
 		return
 	}

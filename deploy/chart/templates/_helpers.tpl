@@ -1,0 +1,33 @@
+{{- define "syncer.namespace" -}}
+{{ .Values.namespace | default .Release.Namespace | quote }}
+{{- end }}
+
+{{- define "syncer.metadata" -}}
+name: {{ .Values.name | quote }}
+namespace: {{ include "syncer.namespace" . }}
+{{- end }}
+
+{{- define "syncer.roleName" -}}
+{{ printf "kcp-dns-%s" (trimPrefix "kcp-syncer-" .Values.name) | quote }}
+{{- end }}
+
+{{- define "syncer.selector" -}}
+matchLabels:
+  app: {{ .Values.name | quote }}
+{{- end }}
+
+{{- define "syncer.subjects" -}}
+- kind: ServiceAccount
+  {{- include "syncer.metadata" . | nindent 2 }}
+{{- end }}
+
+{{/* Empty if the last --leader-elect turns the election off. */}}
+{{- define "syncer.elects" -}}
+{{- $elects := true }}
+{{- range concat .Values.args .Values.extraArgs }}
+  {{- if regexMatch "^--leader[-_]elect(=|$)" . }}
+    {{- $elects = not (regexMatch "=(?i:0|f|false)$" .) }}
+  {{- end }}
+{{- end }}
+{{- if $elects }}true{{ end }}
+{{- end }}

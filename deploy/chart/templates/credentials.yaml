@@ -1,0 +1,22 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "syncer.metadata" . | nindent 2 }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ printf "%s-token" .Values.name | quote }}
+  namespace: {{ include "syncer.namespace" . }}
+  annotations:
+    kubernetes.io/service-account.name: {{ .Values.name | quote }}
+type: kubernetes.io/service-account-token
+{{- if .Values.kubeconfig }}
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "syncer.metadata" . | nindent 2 }}
+data:
+  kubeconfig: {{ b64enc .Values.kubeconfig | quote }}
+{{- end }}
