@@ -126,6 +126,7 @@ kind: Secret
 metadata:
   name: kcp-syncer
   namespace: kcp-syncer
+type: Opaque
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -117,6 +117,9 @@ func renderManifest(config manifestConfig) ([]byte, error) {
 func contentOf(object metav1.Object) (map[string]any, error) {
 	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
 	delete(content, "status")
+	if _, ok := object.(*corev1.Namespace); ok {
+		delete(content, "spec")
+	}
 	return content, err
 }
 

@@ -61,6 +61,10 @@ func parseForm(t *testing.T, text string) *launch.Manifest {
 func objectsByName(manifest *launch.Manifest) map[string]map[string]any {
 	objects := map[string]map[string]any{}
 	for _, object := range manifest.Objects {
+		// kustomize wraps base64 in lines.
+		if data, ok := object.Object["data"].(map[string]any); ok {
+			data["kubeconfig"] = strings.ReplaceAll(fmt.Sprint(data["kubeconfig"]), "\n", "")
+		}
 		objects[object.GetKind()+"/"+object.GetName()] = object.Object
 	}
 	return objects

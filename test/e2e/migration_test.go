@@ -25,14 +25,15 @@ func TestMigrationFromTheStockSyncerAndBack(t *testing.T) {
 		up.awaitAPI(deployments)
 		up.create(deployments, deploymentYAML("web", 1))
 		up.await(deployments, "web", "{.status.availableReplicas}", "1")
-		stock, id, before := s.target, s.target.SyncerID(), down.uids(deployments, pods)
+		stock, id, before := *s.target, s.target.SyncerID(), down.uids(deployments, pods)
 		own := place{t, env.Cluster.Client, s.target.Namespace()}
 
 		s.syncer.Kill()
-		s.target = env.Register(framework.TargetOptions{Resources: options.Resources})
+		env.Register(framework.TargetOptions{Resources: options.Resources})
 		own.require(deployments, id, "{.spec.replicas}", "1")
-		s.target = env.Register(framework.TargetOptions{Flags: []string{"--replicas=2"}})
-		s.syncer = s.target.StartSyncer(framework.SyncerOptions{})
+		// The proxies stay, since pods are told kcp's address.
+		s.target.Manifest, s.syncer.Options.Stock = env.Register(framework.TargetOptions{Flags: []string{"--replicas=2"}}).Manifest, false
+		s.syncer.Start()
 		up.patch(deployments, "web", `{"spec":{"replicas":2}}`)
 		up.await(deployments, "web", "{.status.availableReplicas} {.status.observedGeneration}", "2 2")
 		own.await(deployments, id, "{.status.updatedReplicas} {.status.readyReplicas} {.status.replicas}", "2 2 2")
@@ -43,7 +44,8 @@ func TestMigrationFromTheStockSyncerAndBack(t *testing.T) {
 		env.Cluster.Kubectl("-n", own.namespace, "delete", "deployment,poddisruptionbudget", id, "--ignore-not-found", "--cascade=foreground")
 		env.Cluster.Kubectl("apply", "-f", stock.ManifestFile)
 		own.await(deployments, id, "{.status.readyReplicas}", "1")
-		s.syncer = stock.StartSyncer(framework.SyncerOptions{Stock: true})
+		s.target.Manifest, s.syncer.Options.Stock = stock.Manifest, true
+		s.syncer.Start()
 		up.patch(deployments, "web", `{"spec":{"replicas":3}}`)
 		up.await(deployments, "web", "{.status.availableReplicas}", "3")
 		down.requireSame(before, deployments, pods)

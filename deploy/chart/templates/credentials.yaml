@@ -17,6 +17,7 @@ apiVersion: v1
 kind: Secret
 metadata:
   {{- include "syncer.metadata" . | nindent 2 }}
+type: Opaque
 data:
   kubeconfig: {{ b64enc .Values.kubeconfig | quote }}
 {{- end }}
