@@ -3,6 +3,7 @@ package diagnose
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -26,6 +27,9 @@ func (l *Location) checkAPIs(target *Target) (findings []Finding) {
 	if l.Imports.Err != nil {
 		return []Finding{t.unchecked(l.Imports.Err)}
 	}
+	if target.Status.LastSyncerHeartbeatTime == nil {
+		return []Finding{t.is(Unchecked, "not checked: nothing is imported until its syncer has run")}
+	}
 	resources := map[string]bool{}
 	for _, resource := range target.Resources.Value {
 		resources[resource] = !slices.Contains(target.Native, resource)
@@ -45,7 +49,7 @@ func (l *Location) checkAPIs(target *Target) (findings []Finding) {
 		}
 	}
 	if len(well) > 0 {
-		findings = append(findings, t.is(OK, "imported and compatible: %s", words(well...)))
+		findings = append(findings, t.is(OK, "imported and compatible: %s", strings.Join(well, ", ")))
 	}
 	return orElse(findings, t.is(Warning, "it syncs no API besides ConfigMaps and Secrets"))
 }
@@ -101,5 +105,5 @@ func (l *Location) notAccepted(t topic, target *Target, state string, exported, 
 	if target.Condition(workload.ConditionSyncing).Status != "" {
 		return f.advise(advice + "Give the cluster's CRD these fields back; with several targets, kcp may have judged another's import.")
 	}
-	return f.advise(advice+"To change over, set IMAGE to our syncer's:", l.install(quote(target.Name), nil)...)
+	return f.advise(advice+"To change over, set IMAGE to our syncer's:", l.install(quote(target.Name)+ownKubeconfig(target), l.SyncerOf(target), false)...)
 }

@@ -1,7 +1,12 @@
 package diagnose
 
 import (
+	"fmt"
 	"strings"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 // passedOn are the flags that sync hands to the syncer and does not remember.
@@ -15,14 +20,19 @@ func (l *Location) resync(target *Target) string {
 // reinstall returns the commands that bring both kcp and the cluster in line with a target.
 func (l *Location) reinstall(target *Target, flags ...string) []string {
 	arguments := strings.TrimSpace(words(append([]string{target.Name}, flags...)...) + ownKubeconfig(target))
-	return l.install(arguments, l.Cluster.syncerOf(target.Identity()))
+	return l.install(arguments, l.SyncerOf(target), !mayBeStock(target))
+}
+
+// mayBeStock reports whether neither our plugin nor our syncer has left a mark. The stock image cannot run in our manifest.
+func mayBeStock(target *Target) bool {
+	return target.Annotations[workload.AnnotationSettings] == "" && target.Condition(workload.ConditionSyncing).Status == ""
 }
 
 // register is reinstall for a target that does not exist. Its name is a shell word. What sync
 // had recorded went with the target, so the old syncer's arguments stand in for it.
 func (l *Location) register(name string, old *Syncer) []string {
 	if old == nil {
-		return l.install(name, nil)
+		return l.install(name, nil, false)
 	}
 	var flags []string
 	if resources := old.Resources(); len(resources) > 0 {
@@ -34,7 +44,10 @@ func (l *Location) register(name string, old *Syncer) []string {
 	if old.flag("relay-events") == "true" {
 		flags = append(flags, "--relay-events")
 	}
-	commands := l.install(strings.TrimSpace(name+" "+words(flags...)), old)
+	if replicas := ptr.Deref(old.Deployment.Spec.Replicas, 0); replicas > 0 {
+		flags = append(flags, fmt.Sprint("--replicas=", replicas))
+	}
+	commands := l.install(strings.TrimSpace(name+" "+words(flags...)), old, true)
 	if old.fromManifest() {
 		commands = append(commands, l.removal(old))
 	}
@@ -42,13 +55,20 @@ func (l *Location) register(name string, old *Syncer) []string {
 }
 
 // install runs sync with these shell words, and installs its output in the way that the running syncer was.
-func (l *Location) install(arguments string, running *Syncer) []string {
+func (l *Location) install(arguments string, running *Syncer, sameImage bool) []string {
 	sync := "kubectl kcp workload sync " + strings.TrimSpace(arguments+" "+words(l.KCPFlags...))
 	apply := " --output-file=- | " + l.inCluster("apply", "-f", "-")
-	if running == nil {
-		return []string{sync + " --syncer-image=" + variable("IMAGE") + apply}
+	if running != nil && sameImage {
+		sync += " " + quote("--syncer-image="+running.container().Image)
+	} else {
+		sync += " --syncer-image=" + variable("IMAGE")
 	}
-	sync += " " + quote("--syncer-image="+running.container().Image)
+	if running == nil {
+		return []string{sync + apply}
+	}
+	if namespace := running.Deployment.Namespace; namespace != running.Deployment.Name {
+		sync += " " + quote("--namespace="+namespace)
+	}
 	for _, name := range passedOn {
 		if value := running.flag(name); value != "" {
 			sync += " " + quote("--"+name+"="+value)

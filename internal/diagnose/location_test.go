@@ -167,7 +167,7 @@ func TestLocationChecks(t *testing.T) {
 		"a nameless holder": {func(l *Location) { l.Held.Value[0].Finalizers = []string{workload.MirrorFinalizerPrefix + "key"} },
 			expectation{Failed, "finalizers", `detach --force "${NAME:?}"`, 2}},
 		"registering again": {func(l *Location) { l.Targets, l.Only = nil, "west" },
-			expectation{Failed, "target", "--replace-resources --resources=deployments.apps --syncer-arg=--workers=2 --syncer-image=syncer:1 --qps=7", 2}},
+			expectation{Failed, "target", "--replace-resources --resources=deployments.apps --syncer-arg=--workers=2 --syncer-image=syncer:1 --namespace=own --qps=7", 2}},
 	}.run(t)
 }
 
@@ -192,7 +192,8 @@ func TestClusterChecks(t *testing.T) {
 		"a Helm release": {func(l *Location) {
 			l.syncer().Given, l.syncer().Deployment.Annotations = nil, map[string]string{"meta.helm.sh/release-name": "r", "meta.helm.sh/release-namespace": "n"}
 		}, expectation{Failed, "syncer", `helm upgrade r --namespace=n --kube-context=west "${CHART:?}"`, 2}},
-		"a stale token": {func(l *Location) { l.syncer().StaleToken = true }, expectation{Failed, "syncer", "another token", 2}},
+		"the stock image": {func(l *Location) { l.first().Status.Conditions = nil; deny(l, "patch", "namespaces") }, expectation{Warning, "rbac", `--syncer-image="${IMAGE:?}"`, 3}},
+		"a stale token":   {func(l *Location) { l.syncer().StaleToken = true }, expectation{Failed, "syncer", "another token", 2}},
 		"a crash loop": {func(l *Location) {
 			l.syncer().Pods.Value[0] = object("pods", `status: {containerStatuses: [{name: c, restartCount: 3, state: {waiting: {reason: CrashLoopBackOff}}}]}`)
 		}, expectation{Failed, "pods", "waits: CrashLoopBackOff, container c has had 3 restarts", 2}},

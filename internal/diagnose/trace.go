@@ -125,11 +125,11 @@ func (t *Trace) locateCopies() (findings []Finding) {
 	}
 	cluster := t.Object.Value.cluster()
 	for _, key := range t.keys() {
-		where := topic{"downstream", t.describeTargets([]string{key}, t.Home.Value)}
-		f := where.is(Skipped, "only the cluster's operator can tell the namespace's name there, with this command")
+		where := topic{check: "downstream"}
+		f := where.is(Skipped, "only the operator of %s can tell the namespace's name there", t.describeTargets([]string{key}, t.Home.Value))
 		if target := t.target(key); target != nil {
 			name := workload.Locator{SyncTarget: target.Identity(), Cluster: cluster, Namespace: t.HomeName()}.DownstreamNamespace()
-			f = where.is(OK, "its namespace there is %s, unless an earlier registration made it", name)
+			f = where.is(OK, "its namespace on %s is %s, unless an earlier registration made it", target.Name, name)
 		}
 		columns := `--output=custom-columns=NAME:.metadata.name,SOURCE:.metadata.annotations.` + strings.ReplaceAll(workload.AnnotationLocator, ".", `\.`)
 		findings = append(findings, f.inspect(t.inCluster("get", "namespaces", "--selector="+workload.LabelTarget+"="+key, columns)+
