@@ -53,7 +53,7 @@ func (l *Location) checkPods(target *Target, s *Syncer) Finding {
 	t, wanted := topic{"pods", target.Name}, ptr.Deref(s.Deployment.Spec.Replicas, 1)
 	switch {
 	case wanted == 0:
-		return t.is(Failed, "Deployment %s is scaled to 0", s).advise("Start it:", l.inCluster(s.args("scale", "--replicas=1")...))
+		return t.is(Failed, "Deployment %s is scaled to 0", s).advise("Start it:", l.inCluster(s.args("scale", fmt.Sprint("--replicas=", max(target.Replicas, 1)))...))
 	case s.Pods.Err != nil:
 		return t.unchecked(s.Pods.Err)
 	}

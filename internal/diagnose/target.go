@@ -29,6 +29,7 @@ type Target struct {
 	Native []string
 	// OwnKubeconfig is true if the operator supplies the syncer's credentials.
 	OwnKubeconfig bool
+	Replicas      int32
 	// Access is nil if nobody has told sync who the syncer is.
 	Access Fact[*Access]
 }

@@ -106,4 +106,7 @@ func TestAWorkspaceListsAFewTroubledObjectsAndCountsTheRest(t *testing.T) {
 	w.Objects["deployments.apps"] = Read(stuck, nil)
 	expectation{Failed, "object", "trace deployments.apps/web-0 --namespace=shop", 2}.require(t, w.Check())
 	expectation{Failed, "object", "and 3 more", 2}.require(t, w.Check())
+
+	w.Namespaces = Fact[[]*Object]{Err: errDenied}
+	expectation{Failed, "object", "a syncer has not taken it up", 2}.require(t, w.Check())
 }

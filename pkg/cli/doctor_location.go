@@ -26,7 +26,7 @@ func (o *doctorOptions) readLocation(ctx context.Context, w *workspace, run diag
 	l := &diagnose.Location{Run: run, Only: o.target, LogicalCluster: w.logicalCluster(ctx, targets)}
 	for _, target := range targets {
 		s, err := w.settingsOf(target)
-		l.Targets = append(l.Targets, &diagnose.Target{SyncTarget: target, Resources: diagnose.Read(s.Resources, err), OwnKubeconfig: s.OwnKubeconfig})
+		l.Targets = append(l.Targets, &diagnose.Target{SyncTarget: target, Resources: diagnose.Read(s.Resources, err), OwnKubeconfig: s.OwnKubeconfig, Replicas: s.Replicas})
 	}
 	if !w.legacy {
 		l.Lease = diagnose.Read(clientFor[coordinationv1.Lease](w, leaseResource, metav1.NamespaceDefault).find(ctx, locationLease))
