@@ -8,6 +8,7 @@ ACTIONLINT := $(TOOLS)/actionlint
 
 # Empty outside a Git checkout.
 VERSION := $(shell hack/version.sh)
+COMMIT_FLAGS := $(if $(VERSION),$(shell git log -1 --no-show-signature --format='-revision=%H -created=%ct'))
 STAMP := -X github.com/syncer/syncer/internal/version.stamp=$(VERSION)
 # Only the command line sets IMAGE, so that a stray variable in the environment pushes nothing.
 IMAGE :=
@@ -37,8 +38,7 @@ image: ## Write the syncer's image to bin/image.tar, or push it (IMAGE=NAME, ARC
 		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch $(GO) build -trimpath -buildvcs=false -ldflags '-s -w $(STAMP)' -o bin/image/$$arch/syncer ./cmd/syncer || exit; \
 	done
 	$(GO) -C hack/image build -o ../../bin/image/pack .
-	@bin/image/pack -version='$(VERSION)' $(if $(VERSION),$$(git log -1 --format='-revision=%H -created=%ct')) \
-		-push='$(strip $(IMAGE))' -archive='$(ARCHIVE)' $(ARCHS:%=bin/image/%/syncer)
+	@bin/image/pack -version='$(VERSION)' $(COMMIT_FLAGS) -push='$(strip $(IMAGE))' -archive='$(ARCHIVE)' $(ARCHS:%=bin/image/%/syncer)
 
 tools: $(SERVER_TOOLS) ## Get kcp, Kubernetes, kwok and Helm into bin/tools/
 
