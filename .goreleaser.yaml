@@ -11,8 +11,9 @@ builds:
     # The flags are those of `make image`, so that both share Go's cache.
     env: &env [CGO_ENABLED=0]
     flags: &flags [-trimpath, -buildvcs=false]
+    # In a clone with no remote GoReleaser knows no commit, so `make snapshot` tells it the version.
     ldflags: &ldflags
-      - -s -w -X github.com/syncer/syncer/internal/version.stamp={{ if .IsSnapshot }}{{ .Summary }}{{ else }}{{ .Tag }}{{ end }}
+      - -s -w -X github.com/syncer/syncer/internal/version.stamp={{ if .IsSnapshot }}{{ envOrDefault "CHECKOUT_VERSION" "" }}{{ else }}{{ .Tag }}{{ end }}
     mod_timestamp: "{{ .CommitTimestamp }}"
   - id: plugin
     main: ./cmd/kubectl-kcp-workload

@@ -76,7 +76,7 @@ servers: tools ## Keep test servers running; tests use them with TEST_SERVERS=.t
 	@bin/test-servers
 
 snapshot: $(GORELEASER)/.done ## Build the release archives and the krew manifest into bin/dist/
-	$(GORELEASER)/goreleaser release --clean --snapshot
+	CHECKOUT_VERSION='$(VERSION)' $(GORELEASER)/goreleaser release --clean --snapshot
 
 release: $(GORELEASER)/.done ## Publish them for the current tag, with GITHUB_TOKEN
 	$(GORELEASER)/goreleaser release --clean

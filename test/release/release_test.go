@@ -125,4 +125,7 @@ func TestGoReleaserBuildsArchivesAndAKrewManifest(t *testing.T) {
 	user.run(`mkdir -p krew/bin && ln -s "$PWD/$1" "krew/bin/kubectl-$2"`, platform.Bin, strings.ReplaceAll(krew.Metadata.Name, "-", "_"))
 	user.run(`KREW_ROOT=$PWD/krew; ` + regexp.MustCompile(`ln -s .*`).FindString(krew.Spec.Caveats))
 	user.expect("kubectl kcp workload version "+tag, `PATH="$PWD/krew/bin" "$1" kcp workload --version`, servers.KubeTool("kubectl"))
+
+	repository.run(`git remote remove origin && cp bin/native.yaml .goreleaser.yaml && make snapshot TOOLS="$1" -o "$1/goreleaser/.done"`, servers.Path("bin", "tools"))
+	repository.expect("syncer "+tag+"-dirty", "bin/dist/syncer_linux_*/syncer --version")
 }
