@@ -61,17 +61,24 @@ spec:
       volumes: [{name: settings, configMap: {name: settings}}]
 `
 
+// newStockScene runs the stock plugin and syncer, with one tenant.
+func newStockScene(t *testing.T, env *framework.Env) *scene {
+	t.Helper()
+	// The stock syncer's imports pass only against an export that was made from them.
+	s := prepareScene(t, env, sceneOptions{
+		target: framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}},
+		syncer: framework.SyncerOptions{Stock: true},
+	})
+	s.syncer.Start()
+	s.target.AwaitCondition(workload.ConditionReady, corev1.ConditionTrue, "")
+	s.tenant = env.NewWorkspace()
+	s.tenant.StockPlugin("bind", "compute", env.Location.Path, "--apiexports="+env.Location.Path+":kubernetes", "--timeout=2m")
+	return s
+}
+
 func TestStockInstallIsAdoptedInPlace(t *testing.T) {
 	framework.OnV011(t, func(t *testing.T, env *framework.Env) {
-		// The stock syncer's imports pass only against an export that was made from them.
-		s := prepareScene(t, env, sceneOptions{
-			target: framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}},
-			syncer: framework.SyncerOptions{Stock: true},
-		})
-		s.syncer.Start()
-		s.target.AwaitCondition(workload.ConditionReady, corev1.ConditionTrue, "")
-		s.tenant = env.NewWorkspace()
-		s.tenant.StockPlugin("bind", "compute", env.Location.Path, "--apiexports="+env.Location.Path+":kubernetes", "--timeout=2m")
+		s := newStockScene(t, env)
 		up, down := s.up("default"), s.down("default")
 		up.awaitAPI(deployments)
 		up.awaitAPI(services)

@@ -115,14 +115,7 @@ func checkNothingRunsBeforeItsPolicy(c check) {
 
 func TestAdoptedNamespacesAreIsolatedOnlyOnRequest(t *testing.T) {
 	framework.OnV011(t, func(t *testing.T, env *framework.Env) {
-		s := prepareScene(t, env, sceneOptions{
-			target: framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}},
-			syncer: framework.SyncerOptions{Stock: true},
-		})
-		s.syncer.Start()
-		s.target.AwaitCondition(workload.ConditionReady, corev1.ConditionTrue, "")
-		s.tenant = env.NewWorkspace()
-		s.tenant.StockPlugin("bind", "compute", env.Location.Path, "--apiexports="+env.Location.Path+":kubernetes", "--timeout=2m")
+		s := newStockScene(t, env)
 		up, down, cluster := s.up("default"), s.down("default"), s.down("")
 		up.awaitAPI(deployments)
 		up.create(deployments, workloadYAML("Deployment", "agent", `{containers: [{name: app, image: app, securityContext: {privileged: true}}]}`))

@@ -5,22 +5,13 @@ package e2e
 import (
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
 )
 
 // TestMigrationFromTheStockSyncerAndBack takes the steps of docs/migration.md.
 func TestMigrationFromTheStockSyncerAndBack(t *testing.T) {
 	framework.OnV011(t, func(t *testing.T, env *framework.Env) {
-		// The stock syncer's imports pass only against an export that was made from them.
-		options := framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}}
-		s := prepareScene(t, env, sceneOptions{target: options, syncer: framework.SyncerOptions{Stock: true}})
-		s.syncer.Start()
-		s.target.AwaitCondition(workload.ConditionReady, corev1.ConditionTrue, "")
-		s.tenant = env.NewWorkspace()
-		s.tenant.StockPlugin("bind", "compute", env.Location.Path, "--apiexports="+env.Location.Path+":kubernetes", "--timeout=2m")
+		s := newStockScene(t, env)
 		up, down := s.up("default"), s.down("default")
 		up.awaitAPI(deployments)
 		up.create(deployments, deploymentYAML("web", 1))
@@ -29,7 +20,7 @@ func TestMigrationFromTheStockSyncerAndBack(t *testing.T) {
 		own := place{t, env.Cluster.Client, s.target.Namespace()}
 
 		s.syncer.Kill()
-		env.Register(framework.TargetOptions{Resources: options.Resources})
+		env.Register(framework.TargetOptions{Resources: []string{"deployments.apps", "services"}})
 		own.require(deployments, id, "{.spec.replicas}", "1")
 		// The proxies stay, since pods are told kcp's address.
 		s.target.Manifest, s.syncer.Options.Stock = env.Register(framework.TargetOptions{Flags: []string{"--replicas=2"}}).Manifest, false
