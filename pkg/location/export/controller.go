@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/typed"
 )
@@ -92,7 +93,7 @@ func (c *Controller) Run(ctx context.Context) {
 			continue
 		}
 		if err != nil {
-			failures = append(failures, newFailure(wholeExport, err))
+			failures = append(failures, failure.Of(wholeExport, err))
 		}
 		c.config.Report(failures)
 		if slices.ContainsFunc(failures, func(f Failure) bool { return f.Reason == ReasonPublishFailed }) {
@@ -109,7 +110,7 @@ func (c *Controller) awaitExports(ctx context.Context) (schema.GroupVersionResou
 		if err == nil || ctx.Err() != nil {
 			return exports, err == nil
 		}
-		c.config.Report([]Failure{newFailure(wholeExport, err)})
+		c.config.Report([]Failure{failure.Of(wholeExport, err)})
 		sleep(ctx, backoff.Step())
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/typed"
 )
@@ -66,7 +67,7 @@ func (p *publisher) pass(ctx context.Context) ([]Failure, error) {
 	for _, resource := range slices.SortedFunc(maps.Keys(all), compareResources) {
 		name, err := p.schemaFor(ctx, resource, *all[resource])
 		if err != nil {
-			failures = append(failures, newFailure(resource.String(), err))
+			failures = append(failures, failure.Of(resource.String(), err))
 		}
 		if name != "" && name != listed[resource] {
 			changed = append(changed, name)
@@ -144,7 +145,7 @@ func (p *publisher) schemaFor(ctx context.Context, resource schema.GroupResource
 		switch {
 		case err == nil:
 			result.schema = name
-		case reasonOf(err) == ReasonPublishFailed:
+		case failure.ReasonOf(err) == ReasonPublishFailed:
 			return base.name, err
 		default:
 			result.verdict = err

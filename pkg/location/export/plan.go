@@ -8,6 +8,7 @@ import (
 
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -38,7 +39,7 @@ func (o offer) plan() (*api, error) {
 	case len(missing) == len(o.targets):
 		return o.exported, nil
 	case len(missing) > 0 && o.exported == nil:
-		return nil, failf(ReasonWaiting, "not every target has imported it (missing: %s): install it there and name it in their --resources",
+		return nil, failure.Errorf(ReasonWaiting, "not every target has imported it (missing: %s): install it there and name it in their --resources",
 			strings.Join(missing, ", "))
 	}
 	next, err := o.common()
@@ -52,7 +53,7 @@ func (o offer) plan() (*api, error) {
 		}
 	}
 	if cut := next.chooseStorage(); len(cut) > 0 && len(refused) == 0 {
-		return next, failf(ReasonIncompatible, "objects are stored as %s, which lacks fields of %s: give one version the fields of all",
+		return next, failure.Errorf(ReasonIncompatible, "objects are stored as %s, which lacks fields of %s: give one version the fields of all",
 			next.storage, strings.Join(cut, ", "))
 	}
 	return next, refusal(refused)
@@ -68,12 +69,12 @@ func (o offer) common() (*api, error) {
 		}
 		served, err := fromImports(o.imports[target])
 		if err != nil {
-			return nil, failf(ReasonInvalidSchema, "%w", err)
+			return nil, failure.Errorf(ReasonInvalidSchema, "%w", err)
 		}
 		if result == nil {
 			result = served
 		} else if err := result.intersect(served); err != nil {
-			return nil, failf(ReasonIncompatible, "targets %s and %s disagree: %w: install the same definition in each", strings.Join(agreed, ", "), target, err)
+			return nil, failure.Errorf(ReasonIncompatible, "targets %s and %s disagree: %w: install the same definition in each", strings.Join(agreed, ", "), target, err)
 		}
 		agreed = append(agreed, target)
 	}
@@ -87,6 +88,6 @@ func refusal(changes []string) error {
 	if extra := len(changes) - maxNamedFields; extra > 0 {
 		changes = append(changes[:maxNamedFields:maxNamedFields], fmt.Sprintf("and %d more", extra))
 	}
-	return failf(ReasonIncompatible, "tenants keep the earlier schema where the targets' would lose data (%s): undo that change in the cluster",
+	return failure.Errorf(ReasonIncompatible, "tenants keep the earlier schema where the targets' would lose data (%s): undo that change in the cluster",
 		strings.Join(changes, "; "))
 }

@@ -11,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apischema"
 )
 
@@ -62,7 +63,7 @@ func checkFields(t *testing.T, a *api, version, fields string) {
 
 func checkFailure(t *testing.T, err error, reason, text string) {
 	t.Helper()
-	if err == nil || reasonOf(err) != reason || !strings.Contains(err.Error(), text) {
+	if err == nil || failure.ReasonOf(err) != reason || !strings.Contains(err.Error(), text) {
 		t.Errorf("got %v, want %s with %q", err, reason, text)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apischema"
 )
 
@@ -72,7 +73,7 @@ func (p *publisher) loadAncestor(ctx context.Context, in inputs) (ancestor, *api
 func (p *publisher) store(ctx context.Context, a *api, in inputs, revision int) (string, error) {
 	wanted, err := a.toResourceSchema()
 	if err != nil {
-		return "", failf(ReasonInvalidSchema, "kcp would reject the schema: %w", err)
+		return "", failure.Errorf(ReasonInvalidSchema, "kcp would reject the schema: %w", err)
 	}
 	name := wanted.Name
 	if in.hasSchema(name) {
@@ -97,7 +98,7 @@ func (p *publisher) store(ctx context.Context, a *api, in inputs, revision int) 
 		}
 		more := a.dropRules(err.Error(), round >= maxRuleRounds)
 		if len(more) == 0 {
-			return "", failf(ReasonInvalidSchema, "kcp rejects the schema: %.1000s", err.Error())
+			return "", failure.Errorf(ReasonInvalidSchema, "kcp rejects the schema: %.1000s", err.Error())
 		}
 		dropped = append(dropped, more...)
 		if wanted, err = a.toResourceSchema(); err != nil {

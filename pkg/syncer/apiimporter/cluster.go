@@ -2,12 +2,13 @@ package apiimporter
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"sync"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
@@ -44,12 +45,14 @@ func fetch[T any](ctx context.Context, cluster *clusterAPI, relativeURL string, 
 	if hash := location.Query().Get("hash"); hash != "" {
 		request.Param("hash", hash)
 	}
-	body, err := request.DoRaw(ctx)
+	body, err := request.Stream(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("get %s: %w", location.Path, err)
 	}
+	defer body.Close()
+	// A document is megabytes, most of them paths that are skipped without being held.
 	result := new(T)
-	if err := json.Unmarshal(body, result); err != nil {
+	if err := jsonv2.UnmarshalRead(body, result, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
 		return nil, fmt.Errorf("decode %s: %w", location.Path, err)
 	}
 	return result, nil

@@ -1,13 +1,13 @@
 package apiimporter
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
@@ -35,7 +35,7 @@ func appsJSON(t *testing.T) string {
 func appsDocument(t *testing.T) *document {
 	t.Helper()
 	doc := &document{}
-	must(t, json.Unmarshal([]byte(appsJSON(t)), doc))
+	must(t, jsonv2.Unmarshal([]byte(appsJSON(t)), doc))
 	return doc
 }
 
@@ -67,7 +67,7 @@ func checkNodes(t *testing.T, root *apischema.Schema, nodes map[string]string) {
 	t.Helper()
 	for path, want := range nodes {
 		if got := nodeAt(root, path); got == nil || !apischema.Equal(got, parseSchema(t, want)) {
-			text, _ := json.Marshal(got)
+			text, _ := jsonv2.Marshal(got)
 			t.Errorf("%s is %s, want %s", path, text, want)
 		}
 	}

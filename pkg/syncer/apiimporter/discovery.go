@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/failure"
 )
 
 // servedResource is one version of a resource, as discovery describes it.
@@ -36,7 +38,7 @@ type discovery struct {
 func (d *discovery) resolve(ctx context.Context, r request) (servedResource, error) {
 	if r.mayBeIn("") {
 		found, err := d.search(ctx, r, []metav1.APIGroup{{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}})
-		if !r.anyGroup || reasonOf(err) != ReasonUnsupported {
+		if !r.anyGroup || failure.ReasonOf(err) != ReasonUnsupported {
 			return found, err
 		}
 	}
@@ -44,7 +46,7 @@ func (d *discovery) resolve(ctx context.Context, r request) (servedResource, err
 		return fetch[metav1.APIGroupList](ctx, d.cluster, "/apis", discoveryTimeout)
 	})
 	if err != nil {
-		return servedResource{}, failf(ReasonDiscoveryFailed, "cannot list the cluster's API groups: %w", err)
+		return servedResource{}, failure.Errorf(ReasonDiscoveryFailed, "cannot list the cluster's API groups: %w", err)
 	}
 	var own, extensions []metav1.APIGroup
 	for _, group := range list.Groups {
@@ -56,7 +58,7 @@ func (d *discovery) resolve(ctx context.Context, r request) (servedResource, err
 			extensions = append(extensions, group)
 		}
 	}
-	if found, err := d.search(ctx, r, own); reasonOf(err) != ReasonUnsupported {
+	if found, err := d.search(ctx, r, own); failure.ReasonOf(err) != ReasonUnsupported {
 		return found, err
 	}
 	return d.search(ctx, r, extensions)
@@ -87,11 +89,11 @@ func (d *discovery) search(ctx context.Context, r request, groups []metav1.APIGr
 	case len(matches) == 1:
 		return matches[0], nil
 	case len(matches) > 1:
-		return servedResource{}, failf(ReasonAmbiguous, "%q could be %s: name one of them in --resources", r.text, strings.Join(names, " or "))
+		return servedResource{}, failure.Errorf(ReasonAmbiguous, "%q could be %s: name one of them in --resources", r.text, strings.Join(names, " or "))
 	case len(failures) > 0:
-		return servedResource{}, failf(ReasonDiscoveryFailed, "%w", errors.Join(failures...))
+		return servedResource{}, failure.Errorf(ReasonDiscoveryFailed, "%w", errors.Join(failures...))
 	}
-	return servedResource{}, failf(ReasonUnsupported, "the cluster does not serve %q: install its CRD, or take it out of --resources", r.text)
+	return servedResource{}, failure.Errorf(ReasonUnsupported, "the cluster does not serve %q: install its CRD, or take it out of --resources", r.text)
 }
 
 // searchGroup stops at a version that fails, so that an outage never selects a lesser one.
@@ -118,7 +120,7 @@ func (d *discovery) lookup(ctx context.Context, r request, gv schema.GroupVersio
 		return nil, nil
 	}
 	if err != nil {
-		return nil, failf(ReasonDiscoveryFailed, "discovery of %s fails: %w", gv, err)
+		return nil, failure.Errorf(ReasonDiscoveryFailed, "discovery of %s fails: %w", gv, err)
 	}
 	index := slices.IndexFunc(list.APIResources, r.matches)
 	if index < 0 {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apischema"
 )
@@ -33,7 +34,7 @@ type draft struct {
 func builtinDraft(resource servedResource, doc *document, legacy bool) (draft, error) {
 	root, err := convertKind(doc, resource.gv.WithKind(resource.Kind), legacy)
 	if err != nil {
-		return draft{}, failf(ReasonInvalidSchema, "%w", err)
+		return draft{}, failure.Errorf(ReasonInvalidSchema, "%w", err)
 	}
 	d := draft{schema: root, spec: apiresource.CommonAPIResourceSpec{
 		GroupVersion: apiresource.GroupVersion(resource.gv),
@@ -66,7 +67,7 @@ func subresources(status, scale bool) (list apiresource.SubResources) {
 func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string, legacy bool) ([]draft, error) {
 	served := slices.DeleteFunc(slices.Clone(crd.Spec.Versions), func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Served })
 	if len(served) == 0 {
-		return nil, failf(ReasonUnsupported, "CRD %s serves no version", crd.Name)
+		return nil, failure.Errorf(ReasonUnsupported, "CRD %s serves no version", crd.Name)
 	}
 	slices.SortFunc(served, func(a, b apiextensionsv1.CustomResourceDefinitionVersion) int {
 		return version.CompareKubeAwareVersionStrings(b.Name, a.Name)
@@ -105,7 +106,7 @@ func onlyVersion(served []apiextensionsv1.CustomResourceDefinitionVersion, impor
 }
 
 func errVersionGone(name string) error {
-	return failf(ReasonIncompatible, "the cluster no longer serves version %s, and kcp cannot convert tenants' objects to another: serve it again", name)
+	return failure.Errorf(ReasonIncompatible, "the cluster no longer serves version %s, and kcp cannot convert tenants' objects to another: serve it again", name)
 }
 
 func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.CustomResourceDefinitionVersion, legacy bool) draft {
@@ -141,7 +142,7 @@ func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.C
 func (d draft) toImport(target workload.Identity) (*apiresource.APIResourceImport, error) {
 	gv := d.spec.GroupVersion
 	if err := apischema.Validate(d.schema); err != nil {
-		return nil, failf(ReasonInvalidSchema, "kcp would reject the schema of %s: %w", gv.APIVersion(), err)
+		return nil, failure.Errorf(ReasonInvalidSchema, "kcp would reject the schema of %s: %w", gv.APIVersion(), err)
 	}
 	result := &apiresource.APIResourceImport{
 		TypeMeta: metav1.TypeMeta{APIVersion: apiresource.SchemeGroupVersion.String(), Kind: "APIResourceImport"},

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/syncer/syncer/internal/failure"
 )
 
 func TestWhichVersionsOfACRDAreImported(t *testing.T) {
@@ -30,7 +32,7 @@ func TestWhichVersionsOfACRDAreImported(t *testing.T) {
 			for _, d := range drafts {
 				got = append(got, d.spec.GroupVersion.Version)
 			}
-			if !slices.Equal(got, test.want) || (reasonOf(err) == ReasonIncompatible) != (test.want == nil) {
+			if !slices.Equal(got, test.want) || (failure.ReasonOf(err) == ReasonIncompatible) != (test.want == nil) {
 				t.Errorf("got %v and %v, want %v", got, err, test.want)
 			}
 		})

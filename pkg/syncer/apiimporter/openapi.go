@@ -5,8 +5,12 @@ import (
 	"encoding/json"
 	"slices"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/failure"
 )
 
 // openAPIIndex lists a cluster's OpenAPI v3 documents. Each URL holds a hash of its content.
@@ -46,13 +50,13 @@ type definition struct {
 	PatchMergeKey        string                    `json:"x-kubernetes-patch-merge-key"`
 }
 
-// UnmarshalJSON reads a boolean schema, as additionalProperties may have, as one without constraints.
-func (d *definition) UnmarshalJSON(data []byte) error {
-	if string(data) == "true" || string(data) == "false" {
-		return nil
+// UnmarshalJSONFrom reads a boolean schema, as additionalProperties may have, as one without constraints.
+func (d *definition) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if kind := in.PeekKind(); kind == 't' || kind == 'f' {
+		return in.SkipValue()
 	}
 	type plain definition
-	return json.Unmarshal(data, (*plain)(d))
+	return jsonv2.UnmarshalDecode(in, (*plain)(d))
 }
 
 // nameOf returns the name of a kind's definition.
@@ -78,11 +82,11 @@ func (o *openAPI) url(ctx context.Context, gv schema.GroupVersion) (string, erro
 		return fetch[openAPIIndex](ctx, o.cluster, "/openapi/v3", discoveryTimeout)
 	})
 	if err != nil {
-		return "", failf(ReasonDiscoveryFailed, "cannot read OpenAPI v3, which Kubernetes serves from 1.24 on: %w", err)
+		return "", failure.Errorf(ReasonDiscoveryFailed, "cannot read OpenAPI v3, which Kubernetes serves from 1.24 on: %w", err)
 	}
 	entry, found := index.Paths[apiPath(gv)]
 	if !found {
-		return "", failf(ReasonDiscoveryFailed, "the cluster has no OpenAPI v3 document for %s", gv)
+		return "", failure.Errorf(ReasonDiscoveryFailed, "the cluster has no OpenAPI v3 document for %s", gv)
 	}
 	return entry.ServerRelativeURL, nil
 }
@@ -92,7 +96,7 @@ func (o *openAPI) document(ctx context.Context, url string) (*document, error) {
 		return fetch[document](ctx, o.cluster, url, documentTimeout)
 	})
 	if err != nil {
-		return nil, failf(ReasonDiscoveryFailed, "%w", err)
+		return nil, failure.Errorf(ReasonDiscoveryFailed, "%w", err)
 	}
 	return result, nil
 }

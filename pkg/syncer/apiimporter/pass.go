@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -50,13 +51,13 @@ type change struct {
 func (i *Importer) pass(ctx context.Context) []Failure {
 	p := &pass{Importer: i, discovery: discovery{cluster: i.cluster}, openAPI: openAPI{cluster: i.cluster}}
 	if err := p.readUpstream(ctx); err != nil {
-		return []Failure{newFailure(importsResource.Resource, err)}
+		return []Failure{failure.Of(importsResource.Resource, err)}
 	}
 	resources, failures := p.resolve(ctx)
 	var changes []*change
 	for _, resource := range resources {
 		if c, err := p.prepare(ctx, resource); err != nil {
-			failures = append(failures, newFailure(resource.groupResource().String(), err))
+			failures = append(failures, failure.Of(resource.groupResource().String(), err))
 		} else if c != nil {
 			changes = append(changes, c)
 		}
@@ -66,7 +67,7 @@ func (i *Importer) pass(ctx context.Context) []Failure {
 	// imports it has at each moment, and withdraws the rest.
 	for _, c := range changes {
 		if err := p.publish(ctx, c); err != nil {
-			failures = append(failures, newFailure(c.resource.String(), err))
+			failures = append(failures, failure.Of(c.resource.String(), err))
 		}
 	}
 	slices.SortStableFunc(failures, func(a, b Failure) int { return strings.Compare(a.Resource, b.Resource) })
@@ -83,10 +84,10 @@ func (p *pass) resolve(ctx context.Context) (resources []servedResource, failure
 		resource, err := p.discovery.resolve(ctx, r)
 		switch {
 		case err != nil:
-			failures = append(failures, newFailure(r.text, err))
+			failures = append(failures, failure.Of(r.text, err))
 		case seen[resource.groupResource()] || servedByKCP(resource.groupResource()):
 		case !slices.Contains(resource.Verbs, "watch"):
-			failures = append(failures, newFailure(r.text, failf(ReasonUnsupported,
+			failures = append(failures, failure.Of(r.text, failure.Errorf(ReasonUnsupported,
 				"%s cannot be watched, so it cannot be synced: take it out of --resources", resource.groupResource())))
 		default:
 			seen[resource.groupResource()] = true
@@ -123,7 +124,7 @@ func (p *pass) prepare(ctx context.Context, resource servedResource) (*change, e
 		return nil, err
 	case crd == nil && last.fromCRD:
 		// Discovery and OpenAPI still list a CRD for a moment after it is gone.
-		return nil, failf(ReasonUnsupported, "CRD %s was deleted: install it again, or take it out of --resources", name)
+		return nil, failure.Errorf(ReasonUnsupported, "CRD %s was deleted: install it again, or take it out of --resources", name)
 	case crd == nil:
 		return p.prepareBuiltin(ctx, resource)
 	case p.isCurrent(last, revisionOf(crd)):
@@ -143,7 +144,7 @@ func (p *pass) crd(ctx context.Context, resource schema.GroupResource) (*apiexte
 	}
 	crd, err := p.crds.Get(ctx, resource.String())
 	if err != nil && !apierrors.IsNotFound(err) {
-		return nil, failf(ReasonDiscoveryFailed, "get CRD %s: %w", resource, err)
+		return nil, failure.Errorf(ReasonDiscoveryFailed, "get CRD %s: %w", resource, err)
 	}
 	return crd, nil
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apischema"
 )
@@ -28,7 +29,7 @@ func (p *pass) publish(ctx context.Context, c *change) error {
 	c.revisions = map[string]string{}
 	for _, d := range c.drafts {
 		stored, err := p.publishVersion(ctx, c, d)
-		if err != nil && reasonOf(err) == ReasonPublishFailed {
+		if err != nil && failure.ReasonOf(err) == ReasonPublishFailed {
 			return err
 		}
 		c.verdict = errors.Join(c.verdict, err)
@@ -154,6 +155,6 @@ func refuse(changes []string) error {
 	if extra := len(changes) - maxNamedFields; extra > 0 {
 		changes = append(changes[:maxNamedFields], fmt.Sprintf("and %d more", extra))
 	}
-	return failf(ReasonIncompatible, "kcp keeps the earlier schema where the cluster's would lose data (%s): undo that change in the cluster",
+	return failure.Errorf(ReasonIncompatible, "kcp keeps the earlier schema where the cluster's would lose data (%s): undo that change in the cluster",
 		strings.Join(changes, "; "))
 }
