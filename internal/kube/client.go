@@ -120,6 +120,18 @@ func Patch[T, Body any](ctx context.Context, c Client, ref Ref, patch Body) (*T,
 	return write[T](ctx, c, request{method: http.MethodPatch, path: ref.path(), contentType: string(types.MergePatchType)}, patch)
 }
 
+// Step is one operation of a JSON patch. A test for null also passes where the field is absent.
+type Step struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// PatchSteps sends a JSON patch. A test that fails makes it Invalid.
+func PatchSteps(ctx context.Context, c Client, ref Ref, steps ...Step) (*Object, error) {
+	return write[Object](ctx, c, request{method: http.MethodPatch, path: ref.path(), contentType: string(types.JSONPatchType)}, steps)
+}
+
 // Apply sends a forced server-side apply.
 func Apply(ctx context.Context, c Client, ref Ref, object Map) (*Object, error) {
 	return write[Object](ctx, c, request{
@@ -202,20 +214,7 @@ func call[T any](ctx context.Context, c Client, req request) (*T, error) {
 		return nil, err
 	}
 	defer body.Close()
-	data, err := io.ReadAll(body)
-	if err != nil {
-		return nil, &ConnectionError{Server: c.URL, Err: err}
-	}
-	result := new(T)
-	if object, ok := any(result).(*Object); ok {
-		err = object.UnmarshalJSON(data) // Saves a pass over the bytes.
-	} else {
-		err = json.Unmarshal(data, result)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("unreadable answer from %s: %w", c.URL, err)
-	}
-	return result, nil
+	return decodeAnswer[T](c.URL, body)
 }
 
 func (c Client) open(ctx context.Context, req request) (io.ReadCloser, error) {

@@ -72,7 +72,7 @@ func (c Client) RESTConfig(cluster string) *rest.Config {
 	if cluster != "" {
 		host += "/clusters/" + cluster
 	}
-	return &rest.Config{Host: host, Transport: c.Transport, WarningHandler: rest.NoWarnings{}, QPS: 50, Burst: 100}
+	return &rest.Config{Host: host, Transport: c.Transport, WarningHandler: rest.NoWarnings{}, QPS: 50, Burst: 100, RateLimiter: c.Limiter}
 }
 
 // RoundTrip sends a request with the current credentials.

@@ -2,7 +2,7 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"net/http"
@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
@@ -61,7 +63,7 @@ func List(ctx context.Context, c Client, ref Ref, selector Selector, limit int64
 // Events is an open watch. It implements watch.Decoder.
 type Events struct {
 	body    io.ReadCloser
-	decoder *json.Decoder
+	decoder *jsontext.Decoder
 	cancel  context.CancelFunc
 }
 
@@ -79,24 +81,25 @@ func Watch(ctx context.Context, c Client, ref Ref, selector Selector, resourceVe
 		cancel()
 		return nil, err
 	}
-	return &Events{body: body, decoder: json.NewDecoder(body), cancel: cancel}, nil
+	return &Events{body: body, decoder: jsontext.NewDecoder(body, lenient), cancel: cancel}, nil
 }
 
 // Decode returns the next event: an *Object, or a *metav1.Status for an error.
 func (e *Events) Decode() (watch.EventType, runtime.Object, error) {
 	var event struct {
 		Type   watch.EventType `json:"type"`
-		Object json.RawMessage `json:"object"`
+		Object *Object         `json:"object"`
 	}
-	if err := e.decoder.Decode(&event); err != nil {
-		return "", nil, err
-	}
-	if event.Type == watch.Error {
+	switch err := jsonv2.UnmarshalDecode(e.decoder, &event); {
+	case err != nil:
+		return "", nil, withoutContent(err)
+	case event.Object == nil:
+		return "", nil, errors.New("a watch event has no object")
+	case event.Type == watch.Error:
 		status := &metav1.Status{}
-		return event.Type, status, json.Unmarshal(event.Object, status)
+		return event.Type, status, runtime.DefaultUnstructuredConverter.FromUnstructured(event.Object.Content(), status)
 	}
-	object, err := Decode(event.Object)
-	return event.Type, object, err
+	return event.Type, event.Object, nil
 }
 
 // Close ends the watch.

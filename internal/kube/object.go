@@ -5,20 +5,16 @@ package kube
 
 import (
 	"encoding/json"
-	"fmt"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"unique"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
-
-	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 // Key names a source, and through it its copy, in upstream terms.
@@ -78,53 +74,6 @@ type Object struct {
 type field struct {
 	name  string
 	value json.RawMessage
-}
-
-// Decode reads one object.
-func Decode(data []byte) (*Object, error) {
-	o := &Object{}
-	return o, o.UnmarshalJSON(data)
-}
-
-// UnmarshalJSON keeps the metadata decoded and everything else as it came.
-func (o *Object) UnmarshalJSON(data []byte) error {
-	var top map[string]json.RawMessage
-	if err := json.Unmarshal(data, &top); err != nil {
-		return fmt.Errorf("decode object: %w", err)
-	}
-	for name, value := range top {
-		var err error
-		switch name {
-		case "apiVersion":
-			err = json.Unmarshal(value, &o.APIVersion)
-		case "kind":
-			err = json.Unmarshal(value, &o.Kind)
-		case "metadata":
-			err = json.Unmarshal(value, &o.ObjectMeta)
-		default:
-			o.fields = append(o.fields, field{name, value})
-		}
-		if err != nil {
-			return fmt.Errorf("decode %s: %w", name, err)
-		}
-	}
-	o.compact()
-	return nil
-}
-
-// compact drops the metadata that the syncer never reads.
-func (o *Object) compact() {
-	for _, entry := range o.ManagedFields {
-		if entry.Manager == workload.FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply &&
-			entry.Subresource == "" && entry.FieldsV1 != nil {
-			set, _ := entry.FieldsV1.MarshalJSON() // It only hands back the bytes it holds.
-			o.applied = unique.Make(string(set))
-			o.Applied = o.applied.Value()
-		}
-	}
-	o.ManagedFields = nil
-	o.Cluster = o.Annotations[workload.AnnotationCluster]
-	delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 }
 
 // DeepCopyObject shares the encoded fields, which are never changed.
