@@ -35,6 +35,10 @@ func (c *Controller) syncDown(ctx context.Context, source upstream.Source) error
 		if source, err = source.AddFinalizer(ctx, c.finalizer); err != nil {
 			return upstreamError{err}
 		}
+		// The answer may be of a later version than the one that we judged.
+		if state := c.config.Upstream.State(source); state != upstream.Active && state != upstream.Arriving {
+			return upstreamError{upstream.ErrStale}
+		}
 	}
 	switch {
 	case lookupErr != nil:

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -151,33 +149,4 @@ func (s Source) patchStatus(ctx context.Context, patch kube.Map, subresourceOnly
 		}
 		return nil, notServed
 	})
-}
-
-// finalizerPatch replaces the whole list, so it holds only for the version that was read.
-func (s Source) finalizerPatch(finalizers []string) kube.Map {
-	return kube.Map{"metadata": kube.Map{"resourceVersion": s.ResourceVersion, "finalizers": finalizers}}
-}
-
-// AddFinalizer returns the source with the finalizer on it.
-func (s Source) AddFinalizer(ctx context.Context, finalizer string) (Source, error) {
-	if s.HasFinalizer(finalizer) {
-		return s, nil
-	}
-	return s.patch(ctx, s.finalizerPatch(append(slices.Clone(s.Finalizers), finalizer)), true)
-}
-
-// RemoveFinalizer takes off that finalizer and no other.
-func (s Source) RemoveFinalizer(ctx context.Context, finalizer string) error {
-	if !s.HasFinalizer(finalizer) {
-		return nil
-	}
-	others := slices.DeleteFunc(slices.Clone(s.Finalizers), func(f string) bool { return f == finalizer })
-	patch := s.finalizerPatch(others)
-	if s.DeletionTimestamp == nil && s.DeletionGracePeriodSeconds != nil {
-		// Only kcp v0.11 hides a deletion, and it lets go of an object only if our request admits to one.
-		patch["metadata"].(kube.Map)["deletionTimestamp"] = metav1.Now()
-	}
-	// The answer is not recorded: it may be of an object that no longer exists or that we may no longer see.
-	_, err := s.patch(ctx, patch, false)
-	return err
 }
