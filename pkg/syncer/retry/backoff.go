@@ -81,6 +81,18 @@ func (p *Pacer) Take(key kube.Key) time.Duration {
 	return 0
 }
 
+// Hold makes a key's next write wait at least that long.
+func (p *Pacer) Hold(key kube.Key, wait time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now()
+	p.prune(now)
+	if s := p.streaks[key]; s.next.Before(now.Add(wait)) {
+		s.next = now.Add(wait)
+		p.streaks[key] = s
+	}
+}
+
 func (p *Pacer) ended(s streak, now time.Time) bool { return now.Sub(s.next) > p.Backoff.Max }
 
 func (p *Pacer) prune(now time.Time) {

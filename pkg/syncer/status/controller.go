@@ -60,10 +60,21 @@ func New(config Config) *Controller {
 		pacer: retry.Pacer{Backoff: retry.Backoff{First: 100 * time.Millisecond, Max: time.Second}, Free: 3},
 	}
 	config.Sources.Subscribe(func(event upstream.Event) { c.enqueue(event.Key, event.Priority()) })
-	config.Cluster.Subscribe(func(event downstream.Event) { c.enqueue(event.Key, event.Priority()) })
+	config.Cluster.Subscribe(c.copyChanged)
 	config.Problems.Changed = c.verdictChanged(config.Problems)
 	config.Warnings.Changed = c.verdictChanged(config.Warnings)
 	return c
+}
+
+// opening is how long a new workload's status is left to settle. Its controller
+// writes several in the first moments, none of which tells a tenant anything.
+const opening = 500 * time.Millisecond
+
+func (c *Controller) copyChanged(event downstream.Event) {
+	if !event.Listed && translate.RunsPods(event.Key.Resource) && (event.Old == nil || len(event.Old.Raw("status")) <= len("{}")) {
+		c.pacer.Hold(event.Key, opening)
+	}
+	c.enqueue(event.Key, event.Priority())
 }
 
 func (c *Controller) verdictChanged(verdicts *health.Objects) func(kube.Key) {
@@ -77,7 +88,7 @@ func (c *Controller) verdictChanged(verdicts *health.Objects) func(kube.Key) {
 }
 
 func (c *Controller) enqueue(key kube.Key, priority retry.Priority) {
-	if c.config.Sources.Copied(key.Resource) {
+	if c.config.Sources.Copied(key.Resource) && (c.config.Upstream.Writable() || !slices.Contains(statusless, key.Resource)) {
 		c.queue.Add(key, priority)
 	}
 }

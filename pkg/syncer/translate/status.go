@@ -45,11 +45,21 @@ func (r Report) status(previous kube.Map) kube.Map {
 		status = kube.Map{}
 	}
 	dropNulls(status)
+	if r.blank(status, previous) {
+		delete(status, "loadBalancer")
+	}
 	if HasConditions(r.Key.Resource, r.Legacy) {
 		r.setCondition(status, previous, workload.ConditionSynced, r.Problem)
 		r.setCondition(status, previous, workload.ConditionHealthy, r.Warning)
 	}
 	return status
+}
+
+// blank reports whether a Service's status is the empty shell that a cluster
+// gives to those without a load balancer, which is not worth a write.
+func (r Report) blank(status, previous kube.Map) bool {
+	return r.Key.Resource == kube.Services && previous["loadBalancer"] == nil && len(child(status, "loadBalancer")) == 0 &&
+		text(kube.Field[kube.Map](r.Source, "spec"), "type") != "LoadBalancer"
 }
 
 // dropUnknown leaves out the fields that kcp v0.11 would prune. We may not read

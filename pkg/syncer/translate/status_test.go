@@ -34,6 +34,19 @@ func TestConditionAppearsStaysAndClears(t *testing.T) {
 	requireEqual(t, report.StatusPatch(), `{conditions: null}`)
 }
 
+func TestServiceWithoutALoadBalancerCostsNoStatusWrite(t *testing.T) {
+	for source, want := range map[string]string{
+		`{spec: {type: ClusterIP}}`:                                                      `{}`,
+		`{spec: {type: ClusterIP}, status: {loadBalancer: {}}}`:                          `{}`,
+		`{spec: {type: ClusterIP}, status: {loadBalancer: {ingress: [{ip: 10.0.0.1}]}}}`: `{loadBalancer: {ingress: null}}`,
+		// kcp v0.11 may still show the address from another target, which we cannot see.
+		`{spec: {type: LoadBalancer}}`: `{loadBalancer: {}}`,
+	} {
+		report := Report{Key: keyOf(kube.Services), Source: object(t, source), Copy: object(t, `{status: {loadBalancer: {}}}`)}
+		requireEqual(t, report.StatusPatch(), want)
+	}
+}
+
 func TestFinishedSourceKeepsItsRecord(t *testing.T) {
 	report := Report{Key: keyOf(kube.Pods), Source: object(t, `{status: {phase: Succeeded}}`), Copy: object(t, `{status: {phase: Running}}`)}
 	requireEqual(t, report.StatusPatch(), `{}`)
