@@ -54,7 +54,9 @@ type Sources struct {
 
 	mu     sync.RWMutex
 	shards map[string]*Shard
-	apis   map[schema.GroupResource]API
+	// followed holds the values of shards. It is replaced and never changed, since every lookup reads it.
+	followed []*Shard
+	apis     map[schema.GroupResource]API
 }
 
 // NewSources returns an empty cache. The client's credentials are used for every shard.
@@ -96,7 +98,7 @@ func (s *Sources) Follow(ctx context.Context, urls []string, apis []API) {
 			shards[url] = &Shard{sources: s, router: resourcemapper.NewRouter(resourcemapper.Upstream, s.client.At(url), s.board)}
 		}
 	}
-	s.shards, s.apis = shards, wanted
+	s.shards, s.followed, s.apis = shards, slices.Collect(maps.Values(shards)), wanted
 	s.mu.Unlock()
 
 	for url, shard := range before {
@@ -153,10 +155,12 @@ func (s *Sources) Current(shard *Shard) bool {
 }
 
 // Shards returns the shards being followed.
-func (s *Sources) Shards() []*Shard {
+func (s *Sources) Shards() []*Shard { return slices.Clone(s.allShards()) }
+
+func (s *Sources) allShards() []*Shard {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return slices.Collect(maps.Values(s.shards))
+	return s.followed
 }
 
 // Settled reports whether the caches show everything there is, on every shard.
@@ -174,7 +178,7 @@ func (s *Sources) Settled() bool {
 
 // Get returns a cached source.
 func (s *Sources) Get(key kube.Key) (Source, bool) {
-	for _, shard := range s.Shards() {
+	for _, shard := range s.allShards() {
 		if source, ok := shard.Get(key); ok {
 			return source, true
 		}

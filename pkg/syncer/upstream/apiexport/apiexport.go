@@ -45,16 +45,17 @@ type Upstream struct {
 	// released holds the workspaces whose binding we saw being deleted, and since when.
 	released map[string]time.Time
 
-	census   bindingCensus
-	emptying emptying
-	abridger *upstream.Abridger
+	placements *placements
+	census     bindingCensus
+	emptying   emptying
+	abridger   *upstream.Abridger
 }
 
 // New returns the upstream. It must be the first subscriber of the Sources, so
 // that the others see its state up to date.
 func New(config Config) *Upstream {
 	u := &Upstream{
-		config: config, finalizer: config.Identity.Finalizer(),
+		config: config, finalizer: config.Identity.Finalizer(), placements: newPlacements(config.Identity),
 		changed: make(chan struct{}, 1), bindings: map[string]binding{}, released: map[string]time.Time{},
 	}
 	config.Sources.Subscribe(u.sourceChanged)
@@ -80,38 +81,15 @@ func (u *Upstream) sourceChanged(event upstream.Event) {
 			sources.Touch(append(sources.List(kube.Namespaces, key.Cluster, ""), sources.All(key.Cluster, "")...))
 		}
 		u.wake()
-	case key.Resource == kube.Namespaces && u.placement(event.Old) != u.placement(event.New):
+	case key.Resource == kube.Namespaces && u.placements.update(event.Old, event.New):
 		sources.Touch(sources.At(key))
 	}
-}
-
-// placement says what a namespace's placement means for this target. One that
-// was wiped or forged is Idle: the placer will write it again.
-func (u *Upstream) placement(namespace *kube.Object) upstream.State {
-	if namespace == nil {
-		return upstream.Idle
-	}
-	id := u.config.Identity
-	placement, decided := workload.ParsePlacement(namespace.Annotations[id.PlacementAnnotation()])
-	switch {
-	case !decided:
-		return upstream.Idle
-	case !placement.Names(id.Name):
-		return upstream.Removed
-	}
-	switch grant := id.Grant(namespace.Cluster, namespace.UID); {
-	case placement.Target != nil && *placement.Target == grant:
-		return upstream.Active
-	case placement.Next != nil && *placement.Next == grant:
-		return upstream.Arriving
-	}
-	return upstream.Idle
 }
 
 // elsewhere reports whether an object's namespace is known not to be placed here.
 func (u *Upstream) elsewhere(shard *upstream.Shard, key kube.Key) bool {
 	namespace, _ := shard.Get(key.Home())
-	return u.placement(namespace.Object) == upstream.Removed
+	return u.placements.state(namespace.Object) == upstream.Removed
 }
 
 // State decides from the source, its binding and its namespace.
@@ -134,7 +112,7 @@ func (u *Upstream) state(source upstream.Source, namespace *kube.Object) upstrea
 	case !binding.shows(source.Key.Resource) || !binding.shows(kube.Namespaces):
 		return upstream.Blind
 	}
-	state := u.placement(namespace)
+	state := u.placements.state(namespace)
 	if state != upstream.Removed && source.Abridged || state == upstream.Arriving && translate.RunsOnce(source.Key.Resource, source.Object) {
 		return upstream.Idle
 	}

@@ -31,7 +31,7 @@ func (u *Upstream) ConfirmRemoval(ctx context.Context, source upstream.Source) (
 // have moved it for a detach that we have yet to see, and that keeps the copies.
 func (u *Upstream) readHome(ctx context.Context, shard *upstream.Shard, key kube.Key) (*kube.Object, error) {
 	namespace, _, err := shard.Read(ctx, key.Home())
-	if err == nil && u.placement(namespace.Object) == upstream.Removed {
+	if err == nil && u.placements.state(namespace.Object) == upstream.Removed {
 		_, err = u.config.Target.Live(ctx)
 	}
 	return namespace.Object, err
@@ -81,7 +81,7 @@ func (u *Upstream) confirmElsewhere(ctx context.Context, shard *upstream.Shard, 
 	if err != nil {
 		return upstream.Unknown, err
 	}
-	if u.placement(namespace) != upstream.Removed || u.config.Target.Detach() == workload.DetachOrphan {
+	if u.placements.state(namespace) != upstream.Removed || u.config.Target.Detach() == workload.DetachOrphan {
 		return upstream.Unknown, upstream.ErrStale
 	}
 	return upstream.Deleted, nil
