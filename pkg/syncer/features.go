@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
@@ -55,18 +56,32 @@ func (p *process) optionalFeatures() []feature {
 
 // awaitCluster learns what our RBAC allows. It reports false if ctx ends first.
 func (p *process) awaitCluster(ctx context.Context) bool {
-	for _, f := range p.optionalFeatures() {
-		var missing string
-		ok := p.persist(ctx, clusterIssue, "ask the cluster what we may do", p.cluster, func() (err error) {
-			missing, err = downstream.Missing(ctx, p.cluster, f.rules...)
-			return err
-		})
-		if !ok {
-			return false
-		}
-		if *f.on = missing == ""; !*f.on && !f.unwanted {
-			klog.FromContext(ctx).Info("Feature is off for lack of RBAC in the cluster", "feature", f.name, "missing", missing)
+	all := p.optionalFeatures()
+	missing := make([]string, len(all))
+	if !p.persist(ctx, clusterIssue, "ask the cluster what we may do", p.cluster, func() error { return p.review(ctx, all, missing) }) {
+		return false
+	}
+	for i, f := range all {
+		if *f.on = missing[i] == ""; !*f.on && !f.unwanted {
+			klog.FromContext(ctx).Info("Feature is off for lack of RBAC in the cluster", "feature", f.name, "missing", missing[i])
 		}
 	}
 	return true
+}
+
+// review fills in the rules that each feature lacks. Nothing syncs until it is
+// done, so it asks about all at once, when the first has shown that the cluster answers.
+func (p *process) review(ctx context.Context, all []feature, missing []string) error {
+	ask := func(i int) (err error) {
+		missing[i], err = downstream.Missing(ctx, p.cluster, all[i].rules...)
+		return err
+	}
+	if err := ask(0); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	for i := 1; i < len(all); i++ {
+		group.Go(func() error { return ask(i) })
+	}
+	return group.Wait()
 }

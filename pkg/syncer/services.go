@@ -104,7 +104,7 @@ func (s *session) unlessDetaching(ctx context.Context, part func(context.Context
 func (s *session) addDNS(moved func(cluster string)) (func(context.Context, string) (string, error), error) {
 	const id = "DNS"
 	resolvers, err := dns.NewProvisioner(dns.Config{
-		Downstream: s.cluster.RESTConfig(""), Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage, OnAddressChange: moved,
+		Downstream: s.cappedCluster.RESTConfig(""), Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage, OnAddressChange: moved,
 		Report: func(err error) {
 			if err == nil {
 				s.board.Resolve(id)

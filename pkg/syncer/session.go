@@ -33,12 +33,14 @@ const sessionIssue = "the start of syncing"
 type session struct {
 	*process
 	// kcp ends the session when it finds that access is lost.
-	kcp      kube.Client
-	monitor  *target.Monitor
-	legacy   bool
-	sources  *upstream.Sources
-	upstream upstream.Upstream
-	copies   *downstream.Cluster
+	kcp kube.Client
+	// cappedCluster carries everything that grows with the tenants' objects.
+	cappedCluster kube.Client
+	monitor       *target.Monitor
+	legacy        bool
+	sources       *upstream.Sources
+	upstream      upstream.Upstream
+	copies        *downstream.Cluster
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
 	problems, warnings, refused health.Objects
 	// relayRefusal is why this kcp cannot take the Events that the operator asked for.
@@ -91,8 +93,9 @@ func (s *session) build() error {
 	config := s.config
 	s.parts = nil
 	s.sources = upstream.NewSources(s.capped(s.kcp), s.board)
+	s.cappedCluster = s.capped(s.cluster)
 	s.copies = downstream.New(downstream.Config{
-		Client: s.capped(s.cluster), Identity: config.Target, Board: s.board, NeverServed: s.neverServed,
+		Client: s.cappedCluster, Identity: config.Target, Board: s.board, NeverServed: s.neverServed,
 		NamespaceLabels: s.isolation.Labels(), NamespaceAnnotations: s.isolation.Annotations(),
 	})
 	if err := s.addUpstream(); err != nil {
