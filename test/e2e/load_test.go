@@ -1,0 +1,175 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/test/framework"
+	"github.com/syncer/syncer/test/framework/proxy"
+)
+
+const loadWorkers = 4
+
+// These check upper bounds on the load, which hold however slow the machine is. `make bench` measures speed.
+func TestSpeedDoesNotHurtTheServers(t *testing.T) {
+	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+		s := newScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: []string{fmt.Sprint("--workers=", loadWorkers)}}})
+		s.up("default").awaitAPI(services)
+		s.up("default").awaitAPI(deployments)
+		checks{"budget": checkRequestBudget, "flapping": checkFlappingStatusIsFolded, "busy": checkBusySourceIsSynced}.run(s)
+		checks{"flight": checkRequestsInFlight}.run(s)
+		checks{"capped": checkRateCap}.run(s)
+		for _, request := range s.syncer.Downstream.Requests(proxy.Match{Resource: "secrets", Name: proxy.None}) {
+			if !strings.HasPrefix(request.Query.Get("labelSelector"), workload.LabelTarget+"=") {
+				t.Errorf("%v asks for Secrets that are not copies", request)
+			}
+		}
+	})
+}
+
+// about returns the syncer's requests, on both sides, that name an object.
+func (s *scene) about(resource, name string) []proxy.Request {
+	match := proxy.Match{Resource: resource, Name: name}
+	return append(s.syncer.Upstream.Requests(match), s.syncer.Downstream.Requests(match)...)
+}
+
+func checkRequestBudget(c check) {
+	c.up.create(configMaps, configMapYAML("first", "blue"))
+	c.down.awaitObject(configMaps, "first")
+	c.up.create(configMaps, configMapYAML("cheap", "blue"))
+	c.up.create(services, serviceYAML("cheap", "ClusterIP"))
+	c.down.awaitObject(configMaps, "cheap")
+	c.down.awaitObject(services, "cheap")
+	// Beside the copy: on v0.11 a finalizer each, and on current kcp a Service's finalizer and address.
+	budgets := map[string]int{"configmaps": 1, "services": 3}
+	if c.env.IsV011() {
+		budgets = map[string]int{"configmaps": 2, "services": 2}
+	}
+	framework.Consistently(c.t, 3*time.Second, "new objects cost only their necessary writes", func() error {
+		for resource, budget := range budgets {
+			requests := c.about(resource, "cheap")
+			for _, request := range requests {
+				if !request.IsWrite() {
+					return fmt.Errorf("it sent %v", request)
+				}
+				if request.Status == http.StatusConflict {
+					budget++ // kcp's own controllers write to a new object too.
+				}
+			}
+			if len(requests) > budget {
+				return fmt.Errorf("it sent %v", requests)
+			}
+		}
+		return nil
+	})
+}
+
+func checkFlappingStatusIsFolded(c check) {
+	const flaps = 60
+	c.up.create(services, serviceYAML("flapping", "LoadBalancer"))
+	c.down.awaitObject(services, "flapping")
+	began := time.Now()
+	for i := 1; i <= flaps; i++ {
+		c.down.patch(services, "flapping", fmt.Sprintf(`{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.%d"}]}}}`, i), "status")
+		time.Sleep(30 * time.Millisecond)
+	}
+	c.up.await(services, "flapping", "{.status.loadBalancer.ingress[0].ip}", fmt.Sprint("192.0.2.", flaps))
+	// The pause grows to a second. A stall on the way earns a few prompt writes again, but never four a second.
+	written := c.syncer.Upstream.Requests(proxy.Match{Name: "flapping", Subresource: "status", Status: http.StatusOK, Since: began})
+	if most := 8 + int(4*time.Since(began).Seconds()); len(written) > most {
+		c.t.Errorf("%d changes in %s took %d writes, want at most %d", flaps, time.Since(began), len(written), most)
+	}
+}
+
+// checkBusySourceIsSynced edits a source before each of the syncer's writes can reach it.
+func checkBusySourceIsSynced(c check) {
+	var edits atomic.Int32
+	editing := c.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Resource: "deployments", Name: "busy", Writes: true}, Action: proxy.Before(func(proxy.Request) {
+		patch := annotationPatch("example.com/edit", fmt.Sprint(edits.Add(1)))
+		// A failure only makes the source less busy, which the count below shows.
+		_, _ = c.up.api(deployments).Patch(context.Background(), "busy", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	})})
+	defer editing.Remove()
+	c.up.create(deployments, strings.Replace(deploymentYAML("busy", 0), "{name: busy}", "{name: busy, finalizers: [example.com/theirs]}", 1))
+	c.down.awaitObject(deployments, "busy")
+	c.up.require(deployments, "busy", "{.metadata.finalizers[*]}", "example.com/theirs "+c.target.Finalizer())
+	if len(c.syncer.Upstream.Requests(proxy.Match{Name: "busy", Status: http.StatusConflict})) == 0 {
+		c.t.Error("no edit got in the syncer's way")
+	}
+}
+
+func checkRequestsInFlight(c check) {
+	const count = 5 * loadWorkers
+	var mu sync.Mutex
+	var open, most int
+	add := func(n int) int {
+		mu.Lock()
+		defer mu.Unlock()
+		open += n
+		most = max(most, open)
+		return most
+	}
+	release := make(chan struct{})
+	c.syncer.Downstream.Add(proxy.Rule{
+		Match: proxy.Match{Resource: "configmaps", Namespace: c.down.namespace, Writes: true},
+		Action: func(ctx context.Context, _ proxy.Request, forward func() *http.Response) *http.Response {
+			add(1)
+			defer add(-1)
+			select {
+			case <-release:
+				return forward()
+			case <-ctx.Done():
+				return nil
+			}
+		},
+	})
+	c.createConfigMaps(count)
+	framework.Eventually(c.t, "every worker is waiting for the cluster", func() error {
+		if seen := add(0); seen < loadWorkers {
+			return fmt.Errorf("%d are", seen)
+		}
+		return nil
+	})
+	seen := add(0)
+	close(release)
+	c.down.awaitCount(configMaps, "load-", count)
+	if seen > loadWorkers {
+		c.t.Errorf("%d writes were in flight, with %d workers", seen, loadWorkers)
+	}
+}
+
+func (c check) createConfigMaps(count int) {
+	for i := range count {
+		c.up.create(configMaps, configMapYAML(fmt.Sprint("load-", i), "blue"))
+	}
+}
+
+func checkRateCap(c check) {
+	const qps, burst, count = 10, 2, 30
+	c.syncer.Options.Flags = []string{fmt.Sprint("--qps=", qps), fmt.Sprint("--burst=", burst)}
+	c.syncer.Stop()
+	c.createConfigMaps(count)
+	began := time.Now()
+	c.syncer.Start()
+	c.down.awaitCount(configMaps, "load-", count)
+	// Counted from the start, a request that was delayed on its way cannot seem early.
+	for i, request := range c.syncer.Downstream.Requests(proxy.Match{Since: began, Where: func(r proxy.Request) bool {
+		return r.Verb != "watch" && (r.Resource == "configmaps" || r.Resource == "secrets" || r.Resource == "services" || r.Resource == "namespaces")
+	}}) {
+		if allowed := burst + qps*request.Time.Sub(began).Seconds(); float64(i) > allowed {
+			c.t.Fatalf("%v is request %d, when the cap allows %.0f", request, i+1, allowed)
+		}
+	}
+}
