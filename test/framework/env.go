@@ -31,13 +31,7 @@ type Env struct {
 
 func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 	t.Helper()
-	e := &Env{t: t, Dir: filepath.Join(run.dir, strings.ReplaceAll(t.Name(), "/", "-")+"-"+rand.String(3))}
-	Must(t, os.MkdirAll(e.Dir, 0o700))
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log("Logs are in", e.Dir)
-		}
-	})
+	e := emptyEnv(t)
 	e.startKCP(generation, needs)
 	if slices.Contains(needs, PrivateCluster) {
 		e.Cluster = e.NewPrivateCluster()
@@ -52,7 +46,29 @@ func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 	return e
 }
 
-func (e *Env) startKCP(generation servers.Generation, needs []Need) {
+// NewPrivateEnv starts a kcp with these flags and a cluster, for a test that must run alone.
+func NewPrivateEnv(t *testing.T, generation servers.Generation, kcpFlags ...string) *Env {
+	t.Helper()
+	e := emptyEnv(t)
+	e.startKCP(generation, []Need{PrivateKCP}, kcpFlags...)
+	e.Cluster = e.NewPrivateCluster()
+	e.Location = e.NewWorkspace()
+	return e
+}
+
+func emptyEnv(t *testing.T) *Env {
+	t.Helper()
+	e := &Env{t: t, Dir: filepath.Join(run.dir, strings.ReplaceAll(t.Name(), "/", "-")+"-"+rand.String(3))}
+	Must(t, os.MkdirAll(e.Dir, 0o700))
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("Logs are in", e.Dir)
+		}
+	})
+	return e
+}
+
+func (e *Env) startKCP(generation servers.Generation, needs []Need, privateFlags ...string) {
 	e.t.Helper()
 	var err error
 	dir := filepath.Join(e.Dir, "kcp")
@@ -63,7 +79,7 @@ func (e *Env) startKCP(generation servers.Generation, needs []Need) {
 		}
 		e.KCP, err = servers.StartShardedKCP(e.t.Context(), dir)
 	case slices.Contains(needs, PrivateKCP):
-		e.KCP, err = servers.StartKCP(e.t.Context(), generation, dir)
+		e.KCP, err = servers.StartKCP(e.t.Context(), generation, dir, privateFlags...)
 	default:
 		var giveBack func()
 		e.KCP, giveBack, err = run.servers.BorrowKCP(generation)

@@ -203,7 +203,7 @@ func (s *Syncer) Log() string {
 // Get fetches /healthz, /readyz or /metrics. The body is returned whatever the
 // status, and any status but 200 is an error too.
 func (s *Syncer) Get(path string) (string, error) {
-	client := http.Client{Timeout: 10 * time.Second}
+	client := http.Client{Timeout: Patience}
 	response, err := client.Get("http://" + s.address + path)
 	if err != nil {
 		return "", err

@@ -62,8 +62,8 @@ type Shard struct {
 	data string
 }
 
-// StartKCP starts a kcp of one shard, with its data and log in dir.
-func StartKCP(ctx context.Context, generation Generation, dir string) (*KCP, error) {
+// StartKCP starts a kcp of one shard, with its data and log in dir and any further flags.
+func StartKCP(ctx context.Context, generation Generation, dir string, flags ...string) (*KCP, error) {
 	creds, err := newCredentials(dir, "system:kcp:admin")
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func StartKCP(ctx context.Context, generation Generation, dir string) (*KCP, err
 		return nil, err
 	}
 	shard := newShard("root", generation.program(), creds, ports)
-	shard.config.Args = append(shard.config.Args, "--shard-external-url="+shard.URL)
+	shard.config.Args = slices.Concat(shard.config.Args, []string{"--shard-external-url=" + shard.URL}, flags)
 	if generation == V011 {
 		// The external hostname ends up in URLs, so it needs the port too.
 		shard.config.Args = append(shard.config.Args, "--external-hostname=127.0.0.1:"+ports[0])

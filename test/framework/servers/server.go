@@ -1,11 +1,17 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"os"
 
 	"github.com/syncer/syncer/test/framework/process"
 )
+
+// GCVariable names the environment variable that sets the servers' GOGC. They
+// spend much of their time collecting garbage, so a run with few of them can trade memory for speed.
+const GCVariable = "SERVER_GOGC"
 
 // Server is one program that can be stopped and started again, on the same
 // port and data. It is not safe for concurrent use.
@@ -26,14 +32,16 @@ func (s *Server) Start(ctx context.Context) error {
 // Stop kills the server. A graceful stop would wait for every open watch.
 func (s *Server) Stop() { s.process.Kill() }
 
+// Process returns the latest process.
+func (s *Server) Process() *process.Process { return s.process }
+
 func (s *Server) launch() (err error) {
 	if s == nil {
 		return errors.New("this server belongs to another process")
 	}
 	if !s.process.Running() {
-		// Servers spend much of their time collecting garbage; memory is cheaper.
 		config := s.config
-		config.Env = append([]string{"GOGC=100"}, config.Env...)
+		config.Env = append([]string{"GOGC=" + cmp.Or(os.Getenv(GCVariable), "100")}, config.Env...)
 		s.process, err = process.Start(config)
 	}
 	return err

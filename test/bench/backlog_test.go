@@ -1,0 +1,125 @@
+//go:build bench
+
+package bench
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/test/bench/report"
+)
+
+// longest bounds the work that a contender must finish.
+const longest = 20 * time.Minute
+
+// backlog is the work that waits for a contender, and the probes of one more workspace.
+type backlog struct{ work, probes []source }
+
+func TestBacklog(t *testing.T) {
+	onBoth(t, func(t *testing.T, l *lab) {
+		w := l.newWorld()
+		tenants := w.addTenants(*backlogSize/perWorkspace + 1)
+		b := backlog{work: spread(workPrefix, *backlogSize, tenants[1:], mixed...), probes: spread(probePrefix, 10, tenants[:1], kube.ConfigMaps)}
+		w.create(append(b.probes, b.work...))
+		l.snapshot()
+		for round := range *rounds {
+			for _, who := range l.order(round, everyone...) {
+				l.reset()
+				r := w.install(who)
+				l.settle()
+				r.workOff(b)
+			}
+		}
+	})
+}
+
+// workOff times a backlog from the start of the contender's process.
+func (r *run) workOff(b backlog) {
+	before := r.serverCPU()
+	r.begin()
+	var profiling sync.WaitGroup
+	profiling.Go(func() { r.keepProfile("profile", fmt.Sprintf("?seconds=%.0f", profile.Seconds())) })
+	if !await(time.Minute, func() bool { return r.ledger.progress(b.work).share > 0 }) {
+		r.t.Fatalf("%s does not start", r.who)
+	}
+	stopEditing := r.keepEditing(b.probes)
+	limit := longest
+	if r.who == stock {
+		limit = *patience
+	}
+	p := r.ledger.awaitSynced(limit, b.work)
+	edits := stopEditing()
+	profiling.Wait()
+	if !p.complete && r.who == stock {
+		// Its rate limit makes its pace even.
+		r.record(backlogTime, r.who, p.first.Sub(r.began).Seconds()+p.last.Sub(p.first).Seconds()/p.share, report.Projected)
+		r.recordTail(backlogEdit, edits, 0)
+		r.stop()
+		return
+	}
+	r.record(backlogTime, r.who, p.last.Sub(r.began).Seconds(), report.Measured)
+	r.recordTail(backlogEdit, edits, *patience)
+	r.recordCost(b.work)
+	r.record(serverCPU, r.who, milliseconds(r.serverCPU()-before)/float64(len(b.work)), report.Measured)
+	r.verify(b.work)
+	r.restart(b)
+}
+
+// recordCost includes the writes that follow the last necessary one.
+func (r *run) recordCost(work []source) {
+	if !await(longest, func() bool { return r.ledger.quietFor(time.Second) }) {
+		r.t.Fatalf("%s never stops writing", r.who)
+	}
+	counts, objects := r.ledger.takeCounts(), map[string]float64{}
+	for _, s := range work {
+		objects[s.resource.Resource]++
+	}
+	costliest := 0.0
+	for resource, n := range counts.writes {
+		r.t.Logf("%-16s writes for each of %s: %.2f", r.who, resource, float64(n)/objects[resource.Resource])
+		costliest = max(costliest, float64(n)/objects[resource.Resource])
+	}
+	total := float64(len(work))
+	r.record(writes, r.who, float64(counts.objectWrites())/total, report.Measured)
+	r.record(kindWrites, r.who, costliest, report.Measured)
+	r.record(reads, r.who, float64(counts.reads)/total, report.Measured)
+	if r.who == ours && !r.env.IsV011() {
+		r.record(mirrorWrites, r.who, float64(counts.mirrors)/objects[kube.Deployments.Resource], report.Measured)
+	}
+	if r.who != floor {
+		r.record(cpuPerObject, r.who, milliseconds(r.usage(r.syncer.Process()).CPU)/total, report.Measured)
+	}
+}
+
+// restart ends a run. The stock syncer, which would take minutes to get this
+// far with its defaults, is restarted with them on what it synced without.
+func (r *run) restart(b backlog) {
+	if r.who == ours {
+		time.Sleep(2 * time.Second)
+		counts := r.ledger.takeCounts()
+		r.record(idleWrites, ours, float64(counts.objectWrites()+counts.mirrors), report.Measured)
+	}
+	r.stop()
+	switch r.who {
+	case floor:
+		return
+	case unlimited:
+		r = r.install(stock)
+	}
+	r.begin()
+	defer r.stop()
+	stopEditing := r.keepEditing(b.probes)
+	time.Sleep(3 * time.Second)
+	r.recordTail(restartEdit, stopEditing(), *patience)
+	quality := report.AtLeast
+	if r.who == ours {
+		r.syncer.AwaitReady()
+		r.settle()
+		quality = report.Measured
+	}
+	counts := r.ledger.takeCounts()
+	r.record(restartWrites, r.who, float64(counts.objectWrites()+counts.mirrors), quality)
+}

@@ -1,0 +1,182 @@
+//go:build bench
+
+package bench
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// bare is the floor: a client that makes only the writes that no syncer can do
+// without, each in its cheapest form. It has no cache, checks nothing, rewrites
+// no pod, runs no DNS and reports only a Deployment's last status.
+type bare struct {
+	*run
+	up, down kube.Client
+	slots    chan struct{}
+	work     sync.WaitGroup
+	// clusters holds the workspace of each source, and namespaces a function that makes each workspace's.
+	clusters, namespaces sync.Map
+	// sent holds what was last sent for each copy and status, so that no write is repeated.
+	sent sync.Map
+}
+
+func (r *run) startFloor() (stop func()) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	b := &bare{run: r, down: r.connect(r.syncer.Pod.DownstreamKubeconfig), slots: make(chan struct{}, *floorWorkers)}
+	b.up = r.connect(r.syncer.Pod.UpstreamKubeconfig)
+	b.up = b.up.At(b.endpoint(ctx))
+	for _, resource := range kinds {
+		ref := kube.Ref{Cluster: kube.AllClusters, Resource: resource.WithVersion("v1")}
+		b.work.Go(func() { b.follow(ctx, b.up, ref, kube.Selector{}, b.copyDown) })
+	}
+	for _, resource := range []schema.GroupResource{kube.Deployments, kube.Services} {
+		selector := kube.Selector{Labels: workload.LabelTarget + "=" + r.ourTarget.Key()}
+		b.work.Go(func() { b.follow(ctx, b.down, kube.Ref{Resource: resource.WithVersion("v1")}, selector, b.reportUp) })
+	}
+	stop = func() {
+		cancel()
+		b.work.Wait()
+	}
+	r.t.Cleanup(stop)
+	return stop
+}
+
+// endpoint returns the URL of the virtual workspace.
+func (b *bare) endpoint(ctx context.Context) string {
+	ref := kube.Ref{Cluster: b.ourTarget.Identity.Cluster, Resource: workload.SyncTargets, Name: b.ourTarget.Name}
+	if !b.env.IsV011() {
+		ref.Resource, ref.Name = schema.GroupVersionResource{Group: "apis.kcp.io", Version: "v1alpha1", Resource: "apiexports"}, workload.ExportName
+	}
+	holder, err := kube.Get[struct {
+		Status struct {
+			VirtualWorkspaces []struct{ URL, SyncerURL string }
+		}
+	}](ctx, b.up, ref)
+	b.must(err)
+	if len(holder.Status.VirtualWorkspaces) == 0 {
+		b.t.Fatalf("%s lists no virtual workspace", ref.Name)
+	}
+	return holder.Status.VirtualWorkspaces[0].URL + holder.Status.VirtualWorkspaces[0].SyncerURL
+}
+
+// A handler returns the write that an object calls for, or nil.
+type handler func(schema.GroupResource, *kube.Object) func(context.Context) error
+
+func (b *bare) follow(ctx context.Context, client kube.Client, ref kube.Ref, selector kube.Selector, handle handler) {
+	page, err := kube.List(ctx, client, ref, selector, 0, "")
+	if b.failed(ctx, err) {
+		return
+	}
+	for _, object := range page.Items {
+		b.send(ctx, object, handle(ref.Resource.GroupResource(), object))
+	}
+	for version := page.Metadata.ResourceVersion; ctx.Err() == nil; {
+		events, err := kube.Watch(ctx, client, ref, selector, version)
+		if b.failed(ctx, err) {
+			return
+		}
+		for kind, item, err := events.Decode(); err == nil; kind, item, err = events.Decode() {
+			object, ok := item.(*kube.Object)
+			if !ok {
+				b.failed(ctx, apierrors.FromObject(item))
+				return
+			}
+			if version = object.ResourceVersion; kind == watch.Added || kind == watch.Modified {
+				b.send(ctx, object, handle(ref.Resource.GroupResource(), object))
+			}
+		}
+		events.Close()
+	}
+}
+
+func (b *bare) failed(ctx context.Context, err error) bool {
+	if err != nil && ctx.Err() == nil {
+		b.t.Errorf("the floor: %v", err)
+	}
+	return err != nil
+}
+
+// send lets a probe's write pass the backlog, and keeps those of one probe in order.
+func (b *bare) send(ctx context.Context, object *kube.Object, write func(context.Context) error) {
+	switch {
+	case write == nil:
+	case strings.HasPrefix(object.Name, probePrefix):
+		b.failed(ctx, write(ctx))
+	default:
+		b.work.Go(func() {
+			b.slots <- struct{}{}
+			defer func() { <-b.slots }()
+			b.failed(ctx, write(ctx))
+		})
+	}
+}
+
+func (b *bare) copyDown(resource schema.GroupResource, object *kube.Object) func(context.Context) error {
+	if !strings.HasPrefix(object.Name, workPrefix) && !strings.HasPrefix(object.Name, probePrefix) {
+		return nil
+	}
+	s, data := source{resource: resource, cluster: object.Cluster, name: object.Name}, object.Raw("data")
+	switch before, seen := b.sent.Swap(milestone{s.name, copied}, string(data)); {
+	case !seen:
+		b.clusters.Store(s.name, s.cluster)
+		return func(ctx context.Context) error { return b.createCopy(ctx, s, object) }
+	case before != string(data):
+		return func(ctx context.Context) error { return patch(ctx, b.down, b.copyRef(s), `{"data":%s}`, data) }
+	}
+	return nil
+}
+
+func (b *bare) createCopy(ctx context.Context, s source, object *kube.Object) error {
+	if b.env.IsV011() || s.resource == kube.Deployments || s.resource == kube.Services {
+		if err := patch(ctx, b.up, s.ref(), `{"metadata":{"finalizers":[%q]}}`, b.ourTarget.Finalizer()); err != nil {
+			return err
+		}
+	}
+	ref := b.copyRef(s)
+	makeNamespace, _ := b.namespaces.LoadOrStore(s.cluster, sync.OnceValue(func() error {
+		namespace := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: ref.Namespace}}
+		_, err := kube.Create[struct{}](ctx, b.down, kube.Ref{Resource: kube.Namespaces.WithVersion("v1")}, namespace)
+		return err
+	}))
+	if err := makeNamespace.(func() error)(); err != nil {
+		return err
+	}
+	body := struct {
+		Metadata metav1.ObjectMeta `json:"metadata"`
+		Data     json.RawMessage   `json:"data,omitempty"`
+		Spec     json.RawMessage   `json:"spec,omitempty"`
+	}{metav1.ObjectMeta{Name: s.name, Labels: map[string]string{workload.LabelTarget: b.ourTarget.Key()}}, object.Raw("data"), object.Raw("spec")}
+	_, err := kube.Create[struct{}](ctx, b.down, ref, body)
+	return err
+}
+
+func (b *bare) reportUp(resource schema.GroupResource, object *kube.Object) func(context.Context) error {
+	status := object.Raw("status")
+	cluster, known := b.clusters.Load(object.Name)
+	if _, edited := numberAfter(status, editPrefix); !known || !edited && !isFinal(status) {
+		return nil
+	}
+	if before, _ := b.sent.Swap(milestone{object.Name, reported}, string(status)); before == string(status) {
+		return nil
+	}
+	ref := source{resource: resource, cluster: cluster.(string), name: object.Name}.ref()
+	ref.Subresource = "status"
+	return func(ctx context.Context) error { return patch(ctx, b.up, ref, `{"status":%s}`, status) }
+}
+
+func patch[T string | json.RawMessage](ctx context.Context, client kube.Client, ref kube.Ref, format string, value T) error {
+	_, err := kube.Patch[struct{}](ctx, client, ref, json.RawMessage(fmt.Sprintf(format, value)))
+	return err
+}

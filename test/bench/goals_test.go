@@ -1,0 +1,76 @@
+//go:build bench
+
+package bench
+
+import (
+	"github.com/syncer/syncer/test/bench/report"
+	"github.com/syncer/syncer/test/framework/servers"
+)
+
+// The measures, as the table names them.
+const (
+	backlogTime   = "Backlog, s"
+	backlogEdit   = "Edit during a backlog, p99, ms"
+	restartEdit   = "Edit during a restart, p99, ms"
+	cpuPerObject  = "CPU for each object, ms"
+	serverCPU     = "CPU of the API servers for each object, ms"
+	writes        = "Writes for each object"
+	kindWrites    = "Writes for each object of the costliest kind"
+	reads         = "Reads for each object"
+	mirrorWrites  = "Mirror writes for each Deployment"
+	idleWrites    = "Object writes while idle"
+	restartWrites = "Object writes after a restart"
+
+	editMedian   = "Edit, p50, ms"
+	editTail     = "Edit, p99, ms"
+	statusMedian = "Status, p50, ms"
+	statusTail   = "Status, p99, ms"
+	firstCopy    = "First workload, ms"
+
+	outageRequests = "Requests in a 404 outage"
+	outageRecovery = "Recovery from it, s"
+
+	smallTime    = "Small: backlog, s"
+	smallMemory  = "Small: peak memory, MiB"
+	smallWatches = "Small: watches"
+	largeTime    = "Large: backlog, s"
+	largeMemory  = "Large: peak memory, MiB"
+	largeWatches = "Large: watches"
+)
+
+func goals() (all []report.Goal) {
+	for _, generation := range []servers.Generation{servers.V011, servers.Current} {
+		all = append(all, goalsOn(string(generation))...)
+	}
+	return all
+}
+
+// goalsOn also lists goals that a generation has no figures for, which the report leaves out.
+func goalsOn(kcp string) []report.Goal {
+	of := func(measure string, who contender) report.Subject {
+		return report.Subject{KCP: kcp, Measure: measure, Contender: string(who)}
+	}
+	better := func(measure string, than contender, factor float64) report.Goal {
+		return report.Goal{Text: measure + ": " + string(than) + " / ours", Of: of(measure, than), Over: of(measure, ours), Limit: factor}
+	}
+	within := func(measure string, other contender, factor float64) report.Goal {
+		return report.Goal{Text: measure + ": ours / " + string(other), Of: of(measure, ours), Over: of(measure, other), AtMost: true, Limit: factor}
+	}
+	atMost := func(measure string, limit float64) report.Goal {
+		return report.Goal{Text: measure, Of: of(measure, ours), AtMost: true, Limit: limit}
+	}
+	grows := func(what, large, small string, factor float64) report.Goal {
+		return report.Goal{Text: what + ": large / small", Of: of(large, ours), Over: of(small, ours), AtMost: true, Limit: factor}
+	}
+	all := []report.Goal{better(backlogTime, stock, 10), better(backlogTime, unlimited, 1.5), better(backlogTime, floor, 0.8)}
+	for _, measure := range []string{editMedian, editTail, statusMedian, statusTail} {
+		all = append(all, within(measure, floor, 1.5), within(measure, stock, 1))
+	}
+	return append(all,
+		better(firstCopy, stock, 3), better(backlogEdit, stock, 20), better(restartEdit, stock, 20),
+		atMost(writes, 3), atMost(kindWrites, 3), atMost(reads, 0), atMost(idleWrites, 0), atMost(restartWrites, 0),
+		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
+		within(largeMemory, stock, 0.5), atMost(largeMemory, 150), within(cpuPerObject, unlimited, 0.5),
+		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
+	)
+}

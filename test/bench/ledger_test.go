@@ -1,0 +1,213 @@
+//go:build bench
+
+package bench
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/test/framework/proxy"
+)
+
+type side int
+
+const (
+	upstream side = iota
+	downstream
+)
+
+// milestone is one of the writes that an object needs.
+type milestone struct {
+	name string
+	kind int
+}
+
+const (
+	finalized = iota
+	copied
+	reported
+)
+
+// delivery is the write that took an edit to the other side.
+type delivery struct {
+	edit int
+	at   time.Time
+}
+
+// counts are the requests about the objects of the work.
+type counts struct {
+	writes         map[schema.GroupResource]int
+	reads, mirrors int
+}
+
+// ledger follows a contender's progress in the requests that pass its proxies.
+// Unlike a watch or a poll, that costs the servers nothing.
+type ledger struct {
+	mu         sync.Mutex
+	counts     counts
+	reached    map[milestone]time.Time
+	deliveries map[string][]delivery
+	lastWrite  time.Time
+}
+
+func newLedger() *ledger {
+	return &ledger{counts: counts{writes: map[schema.GroupResource]int{}}, reached: map[milestone]time.Time{}, deliveries: map[string][]delivery{}}
+}
+
+func (l *ledger) observe(on side) proxy.Action {
+	return func(_ context.Context, request proxy.Request, forward func() *http.Response) *http.Response {
+		response := forward()
+		if name := subjectOf(request); name != "" {
+			l.note(on, request, name, response != nil && response.StatusCode < http.StatusMultipleChoices)
+		}
+		return response
+	}
+}
+
+// subjectOf returns the name of the object that a request is about, if it is one of the benchmark's.
+func subjectOf(request proxy.Request) string {
+	for _, prefix := range []string{workPrefix, probePrefix} {
+		if strings.HasPrefix(request.Name, prefix) {
+			return request.Name
+		}
+		if number, found := numberAfter(request.Body, `"name":"`+prefix); found && request.Verb == "create" {
+			return prefix + strconv.Itoa(number)
+		}
+	}
+	return ""
+}
+
+func numberAfter(data []byte, prefix string) (int, bool) {
+	_, rest, _ := bytes.Cut(data, []byte(prefix))
+	digits := max(bytes.IndexFunc(rest, func(r rune) bool { return r < '0' || r > '9' }), 0)
+	number, err := strconv.Atoi(string(rest[:digits]))
+	return number, err == nil
+}
+
+func (l *ledger) note(on side, request proxy.Request, name string, accepted bool) {
+	now, resource := time.Now(), schema.GroupResource{Group: request.Group, Resource: request.Resource}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if strings.HasPrefix(name, workPrefix) {
+		l.count(request, resource, now)
+	}
+	if !accepted || !request.IsWrite() || !slices.Contains(kinds, resource) {
+		return
+	}
+	step := milestone{name, finalized}
+	if on == downstream {
+		step.kind = copied
+	} else if request.Subresource == "status" && isFinal(request.Body) {
+		step.kind = reported
+	}
+	if l.reached[step].IsZero() {
+		l.reached[step] = now
+	}
+	if edit, found := numberAfter(request.Body, editPrefix); found && (on == downstream) == (resource == kube.ConfigMaps) {
+		l.deliveries[name] = append(l.deliveries[name], delivery{edit, now})
+	}
+}
+
+func (l *ledger) count(request proxy.Request, resource schema.GroupResource, now time.Time) {
+	switch {
+	case !request.IsWrite():
+		l.counts.reads++
+		return
+	case slices.Contains(kinds, resource):
+		l.counts.writes[resource]++
+	default:
+		l.counts.mirrors++
+	}
+	l.lastWrite = now
+}
+
+// takeCounts returns the requests since it was last called.
+func (l *ledger) takeCounts() counts {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	taken := l.counts
+	l.counts = counts{writes: map[schema.GroupResource]int{}}
+	return taken
+}
+
+func (c counts) objectWrites() (total int) {
+	for _, n := range c.writes {
+		total += n
+	}
+	return total
+}
+
+// progress is how far some sources have come.
+type progress struct {
+	// first and last are the times of the writes that they needed.
+	first, last time.Time
+	// share is the part of those writes that has been made.
+	share    float64
+	complete bool
+}
+
+func (l *ledger) progress(sources []source) progress {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p, needed, made := progress{complete: true}, 0, 0
+	for _, s := range sources {
+		for kind := finalized; kind <= copied || kind == reported && s.hasStatus(); kind++ {
+			needed++
+			at := l.reached[milestone{s.name, kind}]
+			if at.IsZero() {
+				p.complete = p.complete && kind == finalized // Not every kind gets one on current kcp.
+				continue
+			}
+			if made++; made == 1 || at.Before(p.first) {
+				p.first = at
+			}
+			if at.After(p.last) {
+				p.last = at
+			}
+		}
+	}
+	p.share = float64(made) / float64(needed)
+	return p
+}
+
+// awaitSynced waits until every copy and status is in place, or the limit has passed.
+func (l *ledger) awaitSynced(limit time.Duration, sources []source) progress {
+	for deadline := time.Now().Add(limit); ; time.Sleep(200 * time.Millisecond) {
+		if p := l.progress(sources); p.complete || time.Now().After(deadline) {
+			return p
+		}
+	}
+}
+
+func (l *ledger) reachedAt(step milestone) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.reached[step]
+}
+
+// deliveredAt returns when an edit, or a later one of that object, reached the other side.
+func (l *ledger) deliveredAt(e edit) time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range l.deliveries[e.name] {
+		if d.edit >= e.number {
+			return d.at
+		}
+	}
+	return time.Time{}
+}
+
+func (l *ledger) quietFor(period time.Duration) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.lastWrite) >= period
+}

@@ -1,0 +1,142 @@
+//go:build bench
+
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/test/framework"
+)
+
+// world is a location of one target, which any contender can serve.
+type world struct {
+	*lab
+	location *framework.Env
+	// The same target, as our plugin and as the stock one install it.
+	ourTarget, stockTarget *framework.Target
+}
+
+// newWorld registers the target and has its APIs published. On kcp v0.11 the
+// stock syncer does that, since it takes no export but one made from its own imports.
+func (l *lab) newWorld() *world {
+	defer l.step("world")()
+	w := &world{lab: l, location: l.env.WithNewLocation()}
+	options := framework.TargetOptions{Lean: true}
+	if l.env.IsV011() {
+		options.APIExports = []string{}
+		w.stockTarget = w.location.Register(framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}})
+		importer := w.stockTarget.StartSyncer(framework.SyncerOptions{Stock: true})
+		w.awaitAccepted()
+		importer.Kill()
+	}
+	w.ourTarget = w.location.Register(options)
+	return w
+}
+
+func (w *world) awaitAccepted() {
+	w.stockTarget.AwaitCondition(workload.ConditionReady, corev1.ConditionTrue, "")
+	framework.Eventually(w.t, "kcp accepts both APIs", func() error {
+		target := w.stockTarget.Get()
+		if target.ResourceState(kube.Deployments) != workload.ResourceAccepted || target.ResourceState(kube.Services) != workload.ResourceAccepted {
+			return fmt.Errorf("they are %+v", target.Status.SyncedResources)
+		}
+		return nil
+	})
+}
+
+// addTenants returns the logical clusters of new workspaces that are bound and
+// placed. No contender may be running: on current kcp, ours does the placing.
+func (w *world) addTenants(count int) []string {
+	defer w.step(fmt.Sprint(count, " workspaces"))()
+	if !w.env.IsV011() {
+		placer := w.start(ours)
+		defer placer.syncer.Stop()
+		placer.syncer.AwaitReady()
+	}
+	clusters := make([]string, count)
+	w.each(count, func(ctx context.Context, i int) (err error) {
+		clusters[i], err = w.newTenant(ctx)
+		return err
+	})
+	return clusters
+}
+
+func (w *world) newTenant(ctx context.Context) (cluster string, err error) {
+	workspace, err := w.env.KCP.CreateWorkspace(ctx, w.env.Unique("tenant"), "root")
+	if err != nil {
+		return "", err
+	}
+	args := []string{"bind", w.location.Location.Path, "--timeout=5m"}
+	if w.env.IsV011() {
+		args = append(args, "--apiexports="+w.location.Location.Path+":"+workload.ExportName)
+	}
+	if _, err := w.env.NewClient(w.env.KCP.Workspace(workspace.Path)).TryPlugin(args...); err != nil {
+		return "", err
+	}
+	if !await(5*time.Minute, func() bool { return w.placed(ctx, workspace.Cluster) }) {
+		return "", fmt.Errorf("workspace %s was never placed", workspace.Path)
+	}
+	return workspace.Cluster, nil
+}
+
+func (w *world) placed(ctx context.Context, cluster string) bool {
+	if namespace, err := kube.Get[kube.Object](ctx, w.kcp, kube.Ref{Cluster: cluster, Resource: kube.Namespaces.WithVersion("v1"), Name: tenantNamespace}); err == nil {
+		placement, _ := workload.ParsePlacement(namespace.Annotations[w.ourTarget.PlacementAnnotation()])
+		if placement.Target != nil || namespace.Labels[workload.LabelStatePrefix+w.ourTarget.Key()] == workload.StateSync {
+			return true
+		}
+	}
+	time.Sleep(250 * time.Millisecond)
+	return false
+}
+
+// create makes the sources, as their tenants would.
+func (w *world) create(sources []source) {
+	defer w.step(fmt.Sprint(len(sources), " objects"))()
+	w.each(len(sources), func(ctx context.Context, i int) error {
+		_, err := kube.Create[struct{}](ctx, w.kcp, sources[i].ref(), sources[i].manifest())
+		return err
+	})
+}
+
+// copyRef addresses a source's copy.
+func (w *world) copyRef(s source) kube.Ref {
+	ref := s.ref()
+	ref.Cluster, ref.Namespace = "", workload.Locator{SyncTarget: w.ourTarget.Identity, Cluster: s.cluster, Namespace: tenantNamespace}.DownstreamNamespace()
+	return ref
+}
+
+// verify has the servers confirm what the record of requests has shown.
+func (w *world) verify(sources []source) {
+	collections := map[kube.Ref][]source{}
+	for _, s := range sources {
+		refs := []kube.Ref{w.copyRef(s)}
+		if s.hasStatus() {
+			refs = append(refs, s.ref())
+		}
+		for _, ref := range refs {
+			ref.Name = ""
+			collections[ref] = append(collections[ref], s)
+		}
+	}
+	for ref, wanted := range collections {
+		client := w.kcp
+		if ref.Cluster == "" {
+			client = w.cluster
+		}
+		page, err := kube.List(w.t.Context(), client, ref, kube.Selector{}, 0, "")
+		w.must(err)
+		for _, s := range wanted {
+			if !slices.ContainsFunc(page.Items, func(o *kube.Object) bool { return o.Name == s.name && (!s.hasStatus() || isFinal(o.Raw("status"))) }) {
+				w.t.Fatalf("%s is missing from %+v, or lacks its status", s.name, ref)
+			}
+		}
+	}
+}
