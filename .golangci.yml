@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, soak]
+  build-tags: [e2e, soak, bench]
   timeout: 20m
 
 linters:

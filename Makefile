@@ -19,11 +19,12 @@ ARCHIVE := bin/image.tar
 E2E_PARALLEL ?= 6
 TEST_ARGS ?=
 DEMO_ARGS ?=
+BENCH_ARGS ?=
 
 .DEFAULT_GOAL := help
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
-.PHONY: help build tools lint test test-unit test-e2e test-soak test-safeguards demo servers
+.PHONY: help build tools lint test test-unit test-e2e test-soak test-safeguards bench demo servers
 .PHONY: image test-release snapshot release
 
 help: ## List the targets
@@ -43,7 +44,7 @@ image: ## Write the syncer's image to bin/image.tar, or push it (IMAGE=NAME, ARC
 tools: $(SERVER_TOOLS) ## Get kcp, Kubernetes, kwok and Helm into bin/tools/
 
 lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code, the release configuration and the workflows
-	$(GO) vet -tags e2e,soak ./...
+	$(GO) vet -tags e2e,soak,bench ./...
 	$(LINTER)/golangci-lint run ./...
 	cd hack/image && $(abspath $(LINTER))/golangci-lint run ./...
 	$(GORELEASER)/goreleaser check
@@ -66,6 +67,10 @@ test-soak: build tools ## Run the long fault runs
 
 test-safeguards: build tools ## Break each safeguard in turn, and require a test to catch it
 	hack/break-safeguards.sh
+
+bench: build tools ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
+	$(GO) test -tags bench -c -o bin/bench ./test/bench
+	@bin/bench -test.v $(BENCH_ARGS)
 
 demo: build tools ## Run a workload through kcp (DEMO_ARGS: --once, --kubeconfig=FILE, --kcp=v0.11)
 	$(GO) build -o bin/demo ./test/demo
