@@ -159,15 +159,15 @@ func (s *session) addSpec() error {
 	if err != nil {
 		return err
 	}
+	var controller *spec.Controller
 	config := spec.Config{
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems, Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers,
-		Isolated: s.addIsolation(),
+		Isolated: s.addIsolation(func(namespace kube.Key) { controller.NamespaceIsolated(namespace) }),
 		Settings: translate.Settings{
 			Target: s.config.Target, TargetKey: s.config.Target.Key(), AllowExternalIPs: s.config.AllowExternalIPs,
 			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"), RecordTemplates: !s.legacy,
 		},
 	}
-	var controller *spec.Controller
 	if s.config.DNSImage != "" {
 		if config.Nameserver, err = s.addDNS(func(cluster string) { controller.ResolverMoved(cluster) }); err != nil {
 			return err

@@ -20,9 +20,9 @@ import (
 // This file wires in the parts that keep tenants apart and show them how their workloads run.
 
 // addIsolation returns the function that says whether a source's namespace may have copies.
-func (s *session) addIsolation() func(kube.Key) error {
+func (s *session) addIsolation(written func(namespace kube.Key)) func(kube.Key) error {
 	controller := isolation.New(isolation.Config{
-		Identity: s.config.Target, Cluster: s.copies, Board: s.board, Settings: s.isolation, Rights: s.features.isolation,
+		Identity: s.config.Target, Cluster: s.copies, Board: s.board, Settings: s.isolation, Rights: s.features.isolation, Written: written,
 	})
 	s.add(controller.Run)
 	return controller.Ready

@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"sync"
 	"testing"
 	"time"
 
@@ -111,6 +112,19 @@ func (l *lab) each(count int, do func(context.Context, int) error) {
 		group.Go(func() error { return do(ctx, i) })
 	}
 	l.must(group.Wait())
+}
+
+// prepare makes several things at once. Much of a world's set-up is waiting.
+func prepare[T any](l *lab, count int, one func(int) T) []T {
+	made := make([]T, count)
+	var wg sync.WaitGroup
+	for i := range count {
+		wg.Go(func() { made[i] = one(i) })
+	}
+	if wg.Wait(); l.t.Failed() {
+		l.t.FailNow()
+	}
+	return made
 }
 
 // await reports whether done came true within the limit.

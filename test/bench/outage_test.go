@@ -3,14 +3,19 @@
 package bench
 
 import (
+	"testing"
 	"time"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/test/bench/report"
 	"github.com/syncer/syncer/test/framework/proxy"
+	"github.com/syncer/syncer/test/framework/servers"
 )
 
-const outageSize = 200
+const (
+	outageSize = 200
+	stagger    = 4 * time.Second
+)
 
 // outage is one round of one contender whose writes of Services get a route 404 from kcp.
 type outage struct {
@@ -21,22 +26,31 @@ type outage struct {
 	ended chan time.Time
 }
 
-// beginOutages starts every round, each in a world of its own. They overlap,
-// since each is mostly a wait, and begin apart, so that each recovers alone.
-func (l *lab) beginOutages() (outages []*outage) {
+// TestOutage gives every round a world of its own. The rounds overlap, since
+// each is mostly a wait, and begin apart, so that each recovers alone.
+func TestOutage(t *testing.T) {
+	l := newLab(t, servers.V011)
+	var turns []contender
 	for round := range *rounds {
-		for _, who := range l.order(round, ours, stock) {
-			w := l.newWorld()
-			o := &outage{work: spread(workPrefix, outageSize, w.addTenants(1), kube.Services), ended: make(chan time.Time, 1)}
-			w.create(o.work)
-			o.run = w.install(who)
-			o.fault = o.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Virtual: true, Resource: "services", Writes: true}, Action: proxy.RouteNotFound()})
-			o.begin()
-			go o.endInTime()
-			outages = append(outages, o)
-		}
+		turns = append(turns, l.order(round, ours, stock)...)
 	}
-	return outages
+	outages := prepare(l, len(turns), func(i int) *outage {
+		w := l.newWorld()
+		o := &outage{work: spread(workPrefix, outageSize, w.addTenants(1), kube.Services), ended: make(chan time.Time, 1)}
+		w.create(o.work)
+		o.run = w.install(turns[i])
+		o.fault = o.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Virtual: true, Resource: "services", Writes: true}, Action: proxy.RouteNotFound()})
+		return o
+	})
+	l.settle()
+	for _, o := range outages {
+		o.begin()
+		go o.endInTime()
+		time.Sleep(stagger)
+	}
+	for _, o := range outages {
+		o.finish()
+	}
 }
 
 func (o *outage) endInTime() {

@@ -13,12 +13,6 @@ import (
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
-func TestOutage(t *testing.T) {
-	for _, o := range newLab(t, servers.V011).beginOutages() {
-		o.finish()
-	}
-}
-
 // TestMemory starts each contender on what ours has synced. Listing both sides
 // at once is a syncer's peak, and the stock one would need an hour for three rounds of its own.
 func TestMemory(t *testing.T) {

@@ -83,18 +83,21 @@ func (p *Provisioner) sharedAttempt(ctx context.Context, name string, w *workspa
 
 // getOrCreateService asks for the old address first, since running pods hold it.
 func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *workspace) (*corev1.Service, error) {
-	service, err := p.services.client.Get(ctx, name)
-	if !apierrors.IsNotFound(err) {
-		return service, p.services.wrap("get", err)
-	}
+	// Asked before the blueprint is made, which must not miss a list that ends in between.
+	unlisted := p.services.cache.Err() != nil || p.configMaps.cache.Err() != nil
 	b := p.blueprint(name, w)
-	if b.address == "" {
-		// Just after a start, the cache may not have the ConfigMap yet.
+	// A workspace's first workload waits for this, so what the caches know is not asked again.
+	if b.address != "" || unlisted {
+		if service, err := p.services.client.Get(ctx, name); !apierrors.IsNotFound(err) {
+			return service, p.services.wrap("get", err)
+		}
+	}
+	if b.address == "" && unlisted {
 		if configMap, err := p.configMaps.client.Get(ctx, name); err == nil {
 			b.address = configMap.Annotations[annotationAddress]
 		}
 	}
-	service, err = p.services.client.Create(ctx, b.service())
+	service, err := p.services.client.Create(ctx, b.service())
 	if apierrors.IsInvalid(err) && b.address != "" {
 		b.address = ""
 		service, err = p.services.client.Create(ctx, b.service())

@@ -46,6 +46,8 @@ type Config struct {
 	Board    *health.Board
 	Settings Settings
 	Rights   Rights
+	// Written, if set, is told of a namespace for which Ready's answer may just have changed.
+	Written func(namespace kube.Key)
 }
 
 // guard is a kind of which each isolated namespace has one object.
@@ -179,6 +181,9 @@ func (c *Controller) write(ctx context.Context, key kube.Key, writes []func(cont
 		err = cmp.Or(err, write(ctx))
 	}
 	c.report(key, err)
+	if len(writes) > 0 && err == nil && c.config.Written != nil {
+		c.config.Written(key)
+	}
 	return err
 }
 

@@ -93,6 +93,11 @@ func (c *Controller) Run(ctx context.Context) {
 // ResolverMoved writes a workspace's pod specs again.
 func (c *Controller) ResolverMoved(cluster string) { c.enqueuePods(cluster, "", retry.Backlog) }
 
+// NamespaceIsolated wakes the sources that wait for it.
+func (c *Controller) NamespaceIsolated(namespace kube.Key) {
+	c.enqueue(c.config.Sources.All(namespace.Cluster, namespace.Name), retry.Backlog)
+}
+
 func (c *Controller) enqueue(sources []upstream.Source, priority retry.Priority) {
 	for _, source := range sources {
 		c.queue.Add(source.Key, priority)
