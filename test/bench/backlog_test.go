@@ -48,7 +48,7 @@ func (r *run) workOff(b backlog) {
 	stopEditing := r.keepEditing(b.probes)
 	limit := longest
 	if r.who == stock {
-		limit = *patience
+		limit = r.patienceFor(backlogEdit)
 	}
 	p := r.ledger.awaitSynced(limit, b.work)
 	edits := stopEditing()
@@ -61,11 +61,19 @@ func (r *run) workOff(b backlog) {
 		return
 	}
 	r.record(backlogTime, r.who, p.last.Sub(r.began).Seconds(), report.Measured)
-	r.recordTail(backlogEdit, edits, *patience)
+	r.recordTail(backlogEdit, edits, longest)
 	r.recordCost(b.work)
 	r.record(serverCPU, r.who, milliseconds(r.serverCPU()-before)/float64(len(b.work)), report.Measured)
 	r.verify(b.work)
 	r.restart(b)
+}
+
+// patienceFor returns how long to watch the stock syncer. A full run waits long enough to settle the goal for an edit.
+func (r *run) patienceFor(measure string) time.Duration {
+	if !*full {
+		return *patience
+	}
+	return max(*patience, time.Duration(editFactor*results.Worst(r.subject(measure, ours)))*time.Millisecond)
 }
 
 // recordCost includes the writes that follow the last necessary one.
@@ -113,7 +121,11 @@ func (r *run) restart(b backlog) {
 	defer r.stop()
 	stopEditing := r.keepEditing(b.probes)
 	time.Sleep(3 * time.Second)
-	r.recordTail(restartEdit, stopEditing(), *patience)
+	limit := longest
+	if r.who == stock {
+		limit = r.patienceFor(restartEdit)
+	}
+	r.recordTail(restartEdit, stopEditing(), limit)
 	quality := report.AtLeast
 	if r.who == ours {
 		r.syncer.AwaitReady()

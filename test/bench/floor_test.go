@@ -75,23 +75,32 @@ func (b *bare) endpoint(ctx context.Context) string {
 type handler func(schema.GroupResource, *kube.Object) func(context.Context) error
 
 func (b *bare) follow(ctx context.Context, client kube.Client, ref kube.Ref, selector kube.Selector, handle handler) {
+	for {
+		if err := b.listAndWatch(ctx, client, ref, selector, handle); !apierrors.IsResourceExpired(err) {
+			b.check(ctx, err)
+			return
+		}
+	}
+}
+
+func (b *bare) listAndWatch(ctx context.Context, client kube.Client, ref kube.Ref, selector kube.Selector, handle handler) error {
 	page, err := kube.List(ctx, client, ref, selector, 0, "")
-	if b.failed(ctx, err) {
-		return
+	if err != nil {
+		return err
 	}
 	for _, object := range page.Items {
 		b.send(ctx, object, handle(ref.Resource.GroupResource(), object))
 	}
-	for version := page.Metadata.ResourceVersion; ctx.Err() == nil; {
+	for version := page.Metadata.ResourceVersion; ; {
 		events, err := kube.Watch(ctx, client, ref, selector, version)
-		if b.failed(ctx, err) {
-			return
+		if err != nil {
+			return err
 		}
 		for kind, item, err := events.Decode(); err == nil; kind, item, err = events.Decode() {
 			object, ok := item.(*kube.Object)
 			if !ok {
-				b.failed(ctx, apierrors.FromObject(item))
-				return
+				events.Close()
+				return apierrors.FromObject(item)
 			}
 			if version = object.ResourceVersion; kind == watch.Added || kind == watch.Modified {
 				b.send(ctx, object, handle(ref.Resource.GroupResource(), object))
@@ -101,11 +110,10 @@ func (b *bare) follow(ctx context.Context, client kube.Client, ref kube.Ref, sel
 	}
 }
 
-func (b *bare) failed(ctx context.Context, err error) bool {
+func (b *bare) check(ctx context.Context, err error) {
 	if err != nil && ctx.Err() == nil {
 		b.t.Errorf("the floor: %v", err)
 	}
-	return err != nil
 }
 
 // send lets a probe's write pass the backlog, and keeps those of one probe in order.
@@ -113,12 +121,12 @@ func (b *bare) send(ctx context.Context, object *kube.Object, write func(context
 	switch {
 	case write == nil:
 	case strings.HasPrefix(object.Name, probePrefix):
-		b.failed(ctx, write(ctx))
+		b.check(ctx, write(ctx))
 	default:
 		b.work.Go(func() {
 			b.slots <- struct{}{}
 			defer func() { <-b.slots }()
-			b.failed(ctx, write(ctx))
+			b.check(ctx, write(ctx))
 		})
 	}
 }

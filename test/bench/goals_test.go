@@ -38,6 +38,9 @@ const (
 	largeWatches = "Large: watches"
 )
 
+// editFactor is how much sooner than the stock syncer ours should deliver an edit while both are busy.
+const editFactor = 20
+
 func goals() (all []report.Goal) {
 	for _, generation := range []servers.Generation{servers.V011, servers.Current} {
 		all = append(all, goalsOn(string(generation))...)
@@ -67,7 +70,7 @@ func goalsOn(kcp string) []report.Goal {
 		all = append(all, within(measure, floor, 1.5), within(measure, stock, 1))
 	}
 	return append(all,
-		better(firstCopy, stock, 3), better(backlogEdit, stock, 20), better(restartEdit, stock, 20),
+		better(firstCopy, stock, 3), better(backlogEdit, stock, editFactor), better(restartEdit, stock, editFactor),
 		atMost(writes, 3), atMost(kindWrites, 3), atMost(reads, 0), atMost(idleWrites, 0), atMost(restartWrites, 0),
 		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
 		within(largeMemory, stock, 0.5), atMost(largeMemory, 150), within(cpuPerObject, unlimited, 0.5),

@@ -49,7 +49,11 @@ func (l *lab) connect(kubeconfig string) kube.Client {
 
 func (l *lab) record(measure string, who contender, value float64, quality report.Quality) {
 	l.t.Logf("%-16s %s: %.2f %s", who, measure, value, quality)
-	results.Add(report.Subject{KCP: string(l.env.KCP.Generation), Measure: measure, Contender: string(who)}, value, quality)
+	results.Add(l.subject(measure, who), value, quality)
+}
+
+func (l *lab) subject(measure string, who contender) report.Subject {
+	return report.Subject{KCP: string(l.env.KCP.Generation), Measure: measure, Contender: string(who)}
 }
 
 // step logs how long a part of the set-up took, since that is most of a run.

@@ -39,7 +39,7 @@ var (
 )
 
 // fullSizes take twice the time that a run should, on two cores.
-var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m", "patience": "20s"}
+var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m", "patience": "15s"}
 
 var results report.Report
 

@@ -62,6 +62,14 @@ func (r *Report) Add(subject Subject, value float64, quality Quality) {
 	}
 }
 
+// Worst returns a subject's highest round so far, or zero.
+func (r *Report) Worst(subject Subject) float64 {
+	if series := r.find(subject); series != nil {
+		return series.Max
+	}
+	return 0
+}
+
 func (r *Report) find(subject Subject) *Series {
 	for _, series := range r.Series {
 		if series.Subject == subject {
