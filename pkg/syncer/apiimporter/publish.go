@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -110,6 +111,9 @@ func logImport(ctx context.Context, written *apiresource.APIResourceImport, d dr
 
 // sameSpec compares schemas by content: the server reorders their JSON.
 func sameSpec(a, b apiresource.APIResourceImportSpec) bool {
+	if reflect.DeepEqual(a, b) {
+		return true // Decoding the schemas is much of what a restart costs.
+	}
 	schemaA, errA := a.GetSchema()
 	schemaB, errB := b.GetSchema()
 	a.OpenAPIV3Schema, b.OpenAPIV3Schema = runtime.RawExtension{}, runtime.RawExtension{}
