@@ -4,8 +4,10 @@
 package kube
 
 import (
+	"bytes"
 	"encoding/json"
 	"path"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -144,6 +146,18 @@ func (o *Object) OlderThan(other *Object) bool {
 	mine, err1 := strconv.ParseUint(o.ResourceVersion, 10, 64)
 	theirs, err2 := strconv.ParseUint(other.ResourceVersion, 10, 64)
 	return err1 == nil && err2 == nil && mine < theirs
+}
+
+// SameButForStatus reports whether two versions of an object differ in nothing else.
+func (o *Object) SameButForStatus(other *Object) bool {
+	for _, f := range slices.Concat(o.fields, other.fields) {
+		if f.name != "status" && !bytes.Equal(o.Raw(f.name), other.Raw(f.name)) {
+			return false
+		}
+	}
+	metadata := other.ObjectMeta
+	metadata.ResourceVersion = o.ResourceVersion
+	return o.TypeMeta == other.TypeMeta && o.Abridged == other.Abridged && reflect.DeepEqual(&o.ObjectMeta, &metadata)
 }
 
 // CreatedBefore orders objects by age, and those of one second by name.

@@ -114,12 +114,19 @@ func (c *Controller) enqueuePods(cluster, namespace string, priority retry.Prior
 
 func (c *Controller) sourceChanged(event upstream.Event) {
 	key := event.Key
-	if c.config.Sources.Copied(key.Resource) || event.New == nil {
+	if c.config.Sources.Copied(key.Resource) && !c.onlyReported(event) || event.New == nil {
 		c.queue.Add(key, event.Priority())
 	}
 	if key.Resource == kube.ServiceAccounts || key.Resource == kube.Secrets && tokenOwner(event.Latest()) != "" {
 		c.enqueuePods(key.Cluster, key.Namespace, event.Priority())
 	}
+}
+
+// onlyReported spares a translation for the echo of each status that we write.
+func (c *Controller) onlyReported(event upstream.Event) bool {
+	old, updated := event.Old, event.New
+	return !event.Listed && old != nil && updated != nil && old.SameButForStatus(updated) &&
+		translate.Finished(event.Key.Resource, old) == translate.Finished(event.Key.Resource, updated)
 }
 
 func (c *Controller) copyChanged(event downstream.Event) {
