@@ -3,6 +3,9 @@ package diagnose
 import (
 	"maps"
 	"slices"
+	"strings"
+
+	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 func (l *Location) checkFinalizers() (findings []Finding) {
@@ -31,14 +34,14 @@ func (l *Location) checkFinalizers() (findings []Finding) {
 }
 
 func (l *Location) stuck(target *Target, held []*Object) []Finding {
-	var lines []string
+	var lines, resources []string
 	for _, object := range held {
 		if since := object.DeletionTimestamp; since != nil && l.patience(since.Time) == Failed {
 			line := object.locate() + ", for " + l.age(since.Time)
 			if _, message := object.syncError(); message != "" {
 				line += ": " + message
 			}
-			lines = append(lines, line)
+			lines, resources = append(lines, line), append(resources, object.Resource.String())
 		}
 	}
 	if len(lines) == 0 {
@@ -47,7 +50,10 @@ func (l *Location) stuck(target *Target, held []*Object) []Finding {
 	slices.Sort(lines)
 	f := topic{"finalizers", target.Name}.is(Failed, "its finalizer holds up %s", count(len(lines), "deletion")).list(lines)
 	if IsAlive(target.SyncTarget, l.Now) {
-		return []Finding{f.advise("It goes once the copy has. Remove what holds the copy in the cluster, and mend any condition that is false.")}
+		slices.Sort(resources)
+		copies := l.inCluster("get", strings.Join(slices.Compact(resources), ","), "--all-namespaces", "--selector="+workload.LabelTarget+"="+target.Identity().Key(),
+			"--output=custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers")
+		return []Finding{f.advise("It goes once the copy has. Remove what holds the copy in the cluster, and mend any condition that is false.").inspect(copies)}
 	}
 	return []Finding{f.advise("Bring its syncer back. Only if the cluster is gone for good, unregister it:", l.plugin("detach", target.Name, "--force"))}
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -89,8 +90,9 @@ func (o *Object) locate() string {
 	return o.Resource.String() + " " + o.cluster() + "|" + path.Join(o.Namespace, o.Name)
 }
 
+// flag reads an annotation exactly as the syncer does.
 func (o *Object) flag(annotation string) bool {
-	return strings.EqualFold(strings.TrimSpace(o.Annotations[annotation]), "true")
+	return (&kube.Object{ObjectMeta: o.ObjectMeta}).Flag(annotation)
 }
 
 func (o *Object) condition(conditionType string) condition {

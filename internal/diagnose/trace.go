@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -30,7 +31,7 @@ type Trace struct {
 
 // HomeName names the namespace whose placement the object follows.
 func (t *Trace) HomeName() string {
-	if t.Resource == namespaces {
+	if t.Resource == kube.Namespaces {
 		return t.Name
 	}
 	return cmp.Or(t.Namespace, metav1.NamespaceDefault)
@@ -63,9 +64,9 @@ func (t *Trace) checkKind() (Finding, bool) {
 	case t.Resource.Empty():
 		return topic{"kind", t.Kind}.is(Failed, "workspace %s serves no such kind", t.Path).
 			advise("Check the spelling. A location offers a kind once its operator has named it in `sync --resources`.").inspect(t.kubectl("api-resources")), false
-	case t.Resource == namespaces, slices.Contains(t.Synced(), t.Resource.String()):
+	case t.Resource == kube.Namespaces, slices.Contains(t.Synced(), t.Resource.String()):
 		return kind.is(OK, "served and synced"), true
-	case t.Resource == serviceAccounts:
+	case t.Resource == kube.ServiceAccounts:
 		return kind.is(Warning, "it stays in kcp, unless the operator syncs serviceaccounts; pods get its token from there"), false
 	case t.Legacy && t.Resource.String() == "pods":
 		return kind.is(Failed, "kcp v0.11 hands no Pod to a syncer").advise("Run it through a Deployment."), false
@@ -95,7 +96,7 @@ func (t *Trace) checkHome() Finding {
 	case t.Home.Value == nil:
 		return home.is(Failed, "the namespace does not exist, so the object has no cluster").
 			advise("Make the namespace, or delete the object:", t.kubectl("create", "namespace", t.HomeName()))
-	case t.Home.Value.DeletionTimestamp != nil && t.Resource != namespaces:
+	case t.Home.Value.DeletionTimestamp != nil && t.Resource != kube.Namespaces:
 		return home.is(Warning, "the namespace is being deleted, with all that it holds")
 	}
 	return t.checkNamespace(t.Home.Value)
@@ -120,7 +121,7 @@ func (t *Trace) holders() (keys []string) {
 
 // locateCopies names the cluster's namespace. That is a hash over the target's UID, which is kept from tenants.
 func (t *Trace) locateCopies() (findings []Finding) {
-	if t.Namespace == "" && t.Resource != namespaces {
+	if t.Namespace == "" && t.Resource != kube.Namespaces {
 		return nil
 	}
 	cluster := t.Object.Value.cluster()

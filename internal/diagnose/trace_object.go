@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -22,7 +23,7 @@ func (t *Trace) checkObject() []Finding {
 		return append(t.checkDeletion(), t.checkAnnotations()...)
 	case mirror:
 		return []Finding{t.explainMirror(stamp)}
-	case t.Resource == namespaces:
+	case t.Resource == kube.Namespaces:
 		return []Finding{topic{check: "sync"}.is(OK, "a namespace is made in the cluster with its first copy")}
 	}
 	sync := t.checkSync()
@@ -60,7 +61,7 @@ func (t *Trace) checkSync() Finding {
 	}
 	keys, holders := t.keys(), t.holders()
 	lacking := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(holders, key) })
-	plain := t.Resource == configMaps || t.Resource == secrets
+	plain := t.Resource == kube.ConfigMaps || t.Resource == kube.Secrets
 	switch placed := len(t.keysOf(t.Home.Value)) > 0; {
 	case !placed && t.Home.Err == nil:
 		return sync.is(Skipped, "not checked: nothing is synced until its namespace is placed")
@@ -168,7 +169,7 @@ func (t *Trace) checkDeletion() (findings []Finding) {
 	}
 	var causes []string
 	for _, c := range o.Status.Conditions {
-		if t.Resource == namespaces && c.Status == corev1.ConditionTrue {
+		if t.Resource == kube.Namespaces && c.Status == corev1.ConditionTrue {
 			causes = append(causes, c.Message)
 		}
 	}

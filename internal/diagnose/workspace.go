@@ -2,12 +2,8 @@ package diagnose
 
 import (
 	"cmp"
-	"errors"
-	"maps"
 	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -231,53 +227,3 @@ func (w *Workspace) checkHeartbeats(keys []string) (findings []Finding) {
 	}
 	return findings
 }
-
-// checkObjects traces every object, and reports the gravest finding of each that has one.
-func (w *Workspace) checkObjects() (findings []Finding) {
-	t, total := topic{check: "object"}, 0
-	var errs []error
-	for _, resource := range slices.Sorted(maps.Keys(w.Objects)) {
-		errs = append(errs, w.Objects[resource].Err)
-		for _, object := range w.Objects[resource].Value {
-			total++
-			if f, found := w.troubleOf(object); found {
-				findings = append(findings, f)
-			}
-		}
-	}
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
-	if extra := len(findings) - maxDetails; extra > 0 {
-		findings = append(findings[:maxDetails], t.is(findings[maxDetails].Status, "and %d more", extra))
-	}
-	if err := errors.Join(errs...); err != nil {
-		return append(findings, t.unchecked(err))
-	}
-	return orElse(findings, t.is(OK, "%s, none with a problem that shows here", count(total, "object")))
-}
-
-func (w *Workspace) troubleOf(object *Object) (Finding, bool) {
-	trace := Trace{Workspace: w, Resource: object.Resource, Name: object.Name, Namespace: object.Namespace, Object: Fact[*Object]{Value: object}}
-	trace.Home.Err = w.Namespaces.Err
-	if i := slices.IndexFunc(w.Namespaces.Value, func(n *Object) bool { return n.Name == trace.HomeName() }); i >= 0 {
-		trace.Home.Value = w.Namespaces.Value[i]
-	}
-	if _, mirror := workload.MirrorStampOf(object.Kind, object); mirror && object.DeletionTimestamp == nil {
-		return Finding{}, false // Its owner speaks for it.
-	}
-	all := trace.checkObject()
-	f := slices.MinFunc(all, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
-	f.Check, f.Subject = "object", strings.TrimPrefix(object.Namespace+"/"+object.ref(), "/")
-	return f.inspect(w.plugin(object.args("trace")...)), gravity(f.Status) < gravity(OK)
-}
-
-// gravity orders the outcomes that say something is amiss before the others.
-func gravity(status Status) int {
-	return slices.Index([]Status{Failed, Waiting, Warning, OK, Unchecked, Skipped}, status)
-}
-
-var (
-	namespaces      = schema.GroupResource{Resource: "namespaces"}
-	configMaps      = schema.GroupResource{Resource: "configmaps"}
-	secrets         = schema.GroupResource{Resource: "secrets"}
-	serviceAccounts = schema.GroupResource{Resource: "serviceaccounts"}
-)

@@ -239,7 +239,10 @@ func examineTenants(c clinic) {
 	c.down("default").awaitObject(deployments, "web")
 	c.down("default").patch(deployments, "web", `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	up.delete(deployments, "web")
-	c.doctor().with("--stuck-after=1s").finds(diagnose.Failed, "finalizers", c.tenant.Cluster+"|default/web", "example.com/hold")
+	stuck := c.doctor().with("--stuck-after=1s").finds(diagnose.Failed, "finalizers", c.tenant.Cluster+"|default/web", "example.com/hold")
+	if copies := paste(c.t, c.operator, stuck.Inspect); !strings.Contains(copies, c.down("default").namespace) || !strings.Contains(copies, "example.com/hold") {
+		c.t.Errorf("the copies are listed as %s", copies)
+	}
 	c.down("default").patch(deployments, "web", `{"metadata":{"finalizers":null}}`)
 	if !c.env.IsV011() {
 		c.tenant.Kubectl("patch", "apibinding", workload.ExportName, "--type=json", "--patch", `[{"op":"replace","path":"/spec/permissionClaims/2/state","value":"Rejected"}]`)
