@@ -88,7 +88,7 @@ func (l *Location) checkAPI(target *Target, resource string) Finding {
 func (l *Location) notGiven(t topic, target *Target, resource, state string) Finding {
 	f := t.is(Warning, "it is exported but not in this target's --resources, so no namespace that holds it comes here")
 	if state != workload.ResourceIncompatible {
-		f = t.is(Failed, "it was dropped from this target's --resources, but the syncer has served it and still tries to, without the rights")
+		f = t.is(Failed, "it was dropped from this target's --resources, while sources of it may have copies, which the syncer has no rights to remove")
 	}
 	return f.advise("To serve it here:", l.reinstall(target, "--resources="+resource)...)
 }

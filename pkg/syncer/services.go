@@ -57,9 +57,11 @@ func (s *session) addImporter() error {
 		s.monitor.Subscribe(followTarget)
 		followTarget()
 	} else {
-		s.add(coverage.New(coverage.Config{
+		s.coverage = coverage.New(coverage.Config{
 			Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Offer: importer.Offer,
-		}).Run)
+			Finalizer: s.config.Target.Finalizer(),
+		})
+		s.add(s.coverage.Run)
 	}
 	s.add(func(ctx context.Context) {
 		defer issues.Drop()

@@ -41,6 +41,8 @@ type session struct {
 	sources       *upstream.Sources
 	upstream      upstream.Upstream
 	copies        *downstream.Cluster
+	// coverage is nil on kcp v0.11.
+	coverage *coverage.Recorder
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
 	problems, warnings, refused health.Objects
 	// relayRefusal is why this kcp cannot take the Events that the operator asked for.
@@ -95,7 +97,7 @@ func (s *session) build() error {
 	s.sources = upstream.NewSources(s.capped(s.kcp), s.board)
 	s.cappedCluster = s.capped(s.cluster)
 	s.copies = downstream.New(downstream.Config{
-		Client: s.cappedCluster, Identity: config.Target, Board: s.board, NeverServed: s.neverServed,
+		Client: s.cappedCluster, Identity: config.Target, Board: s.board, NeverServed: s.declines,
 		NamespaceLabels: s.isolation.Labels(), NamespaceAnnotations: s.isolation.Annotations(),
 	})
 	if err := s.addUpstream(); err != nil {
@@ -129,9 +131,9 @@ func (s *session) build() error {
 	return nil
 }
 
-// neverServed is false on kcp v0.11, which shows us only the kinds that the target takes.
-func (s *session) neverServed(resource schema.GroupResource) bool {
-	return !s.legacy && s.upstream.Finalizes(resource) && coverage.NeverServed(s.monitor.Current(), resource)
+// declines is false on kcp v0.11, which shows us only the kinds that the target takes.
+func (s *session) declines(resource schema.GroupResource) bool {
+	return !s.legacy && s.upstream.Finalizes(resource) && (coverage.NeverServed(s.monitor.Current(), resource) || s.coverage.Dropped(resource))
 }
 
 func (s *session) addUpstream() error {

@@ -36,6 +36,8 @@ type Config struct {
 	Target   *target.Monitor
 	Board    *health.Board
 	Offer    func() *apiimporter.Offer
+	// Finalizer is this target's.
+	Finalizer string
 }
 
 // Recorder keeps status.syncedResources and the condition APIsCompatible.
@@ -59,6 +61,16 @@ func New(config Config) *Recorder {
 func NeverServed(t *workload.SyncTarget, resource schema.GroupResource) bool {
 	state := t.ResourceState(resource)
 	return state == "" || state == workload.ResourceIncompatible
+}
+
+// Dropped reports whether a kind is no longer offered, and has no source that
+// we hold. The finalizer comes first and leaves last, so no copy waits for us.
+func (r *Recorder) Dropped(resource schema.GroupResource) bool {
+	offer := r.config.Offer()
+	if offer == nil || offer.Partial || slices.Contains(offer.Served, resource) || !r.config.Sources.Settled() {
+		return false
+	}
+	return !slices.ContainsFunc(r.config.Sources.List(resource, "", ""), func(source upstream.Source) bool { return source.HasFinalizer(r.config.Finalizer) })
 }
 
 // Run records until ctx ends.
