@@ -1,23 +1,16 @@
 package placement
 
 import (
-	"context"
-
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
-
-func isMirror(source upstream.Source) bool {
-	_, mirror := workload.MirrorStampOf(source.Kind, source.Object)
-	return mirror && len(holders(source.Object)) == 0
-}
 
 // staleMirror returns the finalizer of a mirror that its target should have
 // removed but cannot, or else "". It would hold up a deletion, or show a pod
 // that the namespace has left behind and keep its name from the new target's.
 func (t *term) staleMirror(source upstream.Source, targets fleet) string {
-	stamp, _ := workload.MirrorStampOf(source.Kind, source.Object)
-	if stamp.UID == "" || !isMirror(source) {
+	stamp, _ := source.Mirror()
+	if stamp.UID == "" {
 		return ""
 	}
 	finalizer, writer := workload.MirrorFinalizerPrefix+stamp.Target, targets.withKey(stamp.Target)
@@ -30,12 +23,4 @@ func (t *term) staleMirror(source upstream.Source, targets fleet) string {
 		return finalizer
 	}
 	return ""
-}
-
-// removeMirror takes the finalizer off first, so that a syncer which returns cannot read this as a request to restart a pod.
-func removeMirror(ctx context.Context, mirror upstream.Source, finalizer string) error {
-	if err := mirror.RemoveFinalizer(ctx, finalizer); err != nil || mirror.DeletionTimestamp != nil {
-		return err
-	}
-	return mirror.Delete(ctx)
 }

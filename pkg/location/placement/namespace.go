@@ -16,29 +16,19 @@ func (t *term) contents(namespace upstream.Source) contents {
 	c := contents{whole: t.Sources.Current(namespace.Shard), stateful: namespace.Flag(workload.AnnotationVolumes)}
 	for _, source := range t.Sources.At(namespace.Key) {
 		kind := source.Key.Resource
-		if !t.Upstream.Finalizes(kind) || source.DeletionTimestamp != nil || isMirror(source) {
+		if _, mirror := source.Mirror(); mirror || !t.Upstream.Finalizes(kind) || source.DeletionTimestamp != nil {
 			continue
 		}
 		if !slices.Contains(c.kinds, kind) {
 			c.kinds = append(c.kinds, kind)
 		}
 		c.stateful = c.stateful || kind == kube.Claims || kind == kube.StatefulSets
-		for _, key := range holders(source.Object) {
+		for _, key := range source.Holders() {
 			c.holder = max(c.holder, key)
 		}
 	}
 	slices.SortFunc(c.kinds, func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
 	return c
-}
-
-// holders returns the keys of the targets whose finalizers are on an object.
-func holders(object *kube.Object) (keys []string) {
-	for _, finalizer := range object.Finalizers {
-		if key, ours := strings.CutPrefix(finalizer, workload.FinalizerPrefix); ours {
-			keys = append(keys, key)
-		}
-	}
-	return keys
 }
 
 // patch stores a placement, or is nil if it is stored. The state labels only

@@ -34,7 +34,7 @@ func (t *term) findHeld(ctx context.Context) {
 // staleHolder returns the key of a target that is absent or unregistered, and
 // that holds a source which it should have let go of. Its copy stays until it returns.
 func (t *term) staleHolder(source upstream.Source, targets fleet) string {
-	for _, key := range holders(source.Object) {
+	for _, key := range source.Holders() {
 		if c := targets.withKey(key); c != nil && !c.absent {
 			continue
 		}
@@ -57,7 +57,7 @@ func (t *term) release(ctx context.Context, key kube.Key, targets fleet) error {
 		return nil
 	}
 	if finalizer := t.staleMirror(source, targets); finalizer != "" {
-		return removeMirror(ctx, source, finalizer)
+		return source.RemoveMirror(ctx, finalizer)
 	}
 	holder := t.staleHolder(source, targets)
 	if holder == "" {

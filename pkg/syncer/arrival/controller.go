@@ -96,7 +96,7 @@ func (c *Controller) awaiting(namespace upstream.Source) string {
 
 func (c *Controller) awaitingOf(source upstream.Source) string {
 	key := source.Key
-	_, mirror := workload.MirrorStampOf(source.Kind, source.Object)
+	_, mirror := source.Mirror()
 	switch {
 	case source.DeletionTimestamp != nil || mirror:
 		return ""

@@ -39,9 +39,9 @@ type Config struct {
 // Controller keeps the mirrors of one target.
 type Controller struct {
 	config Config
-	// finalizer is ours on mirrored pods, and sourceFinalizer marks what is a source whatever it claims.
-	targetKey, finalizer, sourceFinalizer string
-	queue                                 *retry.Queue
+	// finalizer is ours on mirrored pods.
+	targetKey, finalizer string
+	queue                *retry.Queue
 	// pacer folds a flapping status, or a fight with a tenant's controller, into few writes.
 	pacer retry.Pacer
 }
@@ -50,7 +50,7 @@ type Controller struct {
 func New(config Config) *Controller {
 	id := config.Identity
 	c := &Controller{
-		config: config, targetKey: id.Key(), finalizer: id.MirrorFinalizer(), sourceFinalizer: id.Finalizer(), queue: retry.NewQueue("mirror"),
+		config: config, targetKey: id.Key(), finalizer: id.MirrorFinalizer(), queue: retry.NewQueue("mirror"),
 		pacer: retry.Pacer{Backoff: retry.Backoff{First: 200 * time.Millisecond, Max: 2 * time.Second}, Free: 5},
 	}
 	config.Sources.Subscribe(c.upstreamChanged)
@@ -117,10 +117,10 @@ func (c *Controller) enqueueAll() {
 
 // stampOf reports whether an upstream object is a mirror of this target's.
 func (c *Controller) stampOf(object upstream.Source) (workload.MirrorStamp, bool) {
-	if object.Object == nil || object.HasFinalizer(c.sourceFinalizer) {
+	if object.Object == nil {
 		return workload.MirrorStamp{}, false
 	}
-	stamp, ok := workload.MirrorStampOf(object.Kind, object.Object)
+	stamp, ok := object.Mirror()
 	return stamp, ok && stamp.Target == c.targetKey
 }
 

@@ -26,10 +26,7 @@ func (c *Controller) act(ctx context.Context, what action, v view) (err error) {
 	case release:
 		err = v.mirror.RemoveFinalizer(ctx, c.finalizer)
 	case remove:
-		// The finalizer goes first, so that our own deletion can never be read as a tenant's.
-		if err = v.mirror.RemoveFinalizer(ctx, c.finalizer); err == nil {
-			err = v.mirror.Delete(ctx)
-		}
+		err = v.mirror.RemoveMirror(ctx, c.finalizer)
 	}
 	if retry.Classify(err) == retry.NotFound {
 		return nil // If it is there after all, its next event brings us back.

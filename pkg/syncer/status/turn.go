@@ -2,11 +2,8 @@ package status
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
@@ -50,7 +47,5 @@ func (c *Controller) writeInTurn(ctx context.Context, source upstream.Source, st
 
 // alone reports whether the source has our finalizer and no other target's.
 func (c *Controller) alone(source upstream.Source) bool {
-	return source.HasFinalizer(c.config.Finalizer) && !slices.ContainsFunc(source.Finalizers, func(finalizer string) bool {
-		return finalizer != c.config.Finalizer && strings.HasPrefix(finalizer, workload.FinalizerPrefix)
-	})
+	return source.HasFinalizer(c.config.Finalizer) && len(source.Holders()) == 1
 }

@@ -61,3 +61,11 @@ func (s Source) RemoveFinalizer(ctx context.Context, finalizer string) error {
 	_, err := s.patch(ctx, patch, false)
 	return err
 }
+
+// RemoveMirror takes the finalizer off first, so that no syncer can read the deletion as a tenant's request to restart a pod.
+func (s Source) RemoveMirror(ctx context.Context, finalizer string) error {
+	if err := s.RemoveFinalizer(ctx, finalizer); err != nil || s.DeletionTimestamp != nil {
+		return err
+	}
+	return s.Delete(ctx)
+}

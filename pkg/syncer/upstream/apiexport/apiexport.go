@@ -36,9 +36,8 @@ type Config struct {
 
 // Upstream implements upstream.Upstream.
 type Upstream struct {
-	config    Config
-	finalizer string
-	changed   chan struct{}
+	config  Config
+	changed chan struct{}
 
 	mu       sync.RWMutex
 	bindings map[string]binding
@@ -55,7 +54,7 @@ type Upstream struct {
 // that the others see its state up to date.
 func New(config Config) *Upstream {
 	u := &Upstream{
-		config: config, finalizer: config.Identity.Finalizer(), placements: newPlacements(config.Identity),
+		config: config, placements: newPlacements(config.Identity),
 		changed: make(chan struct{}, 1), bindings: map[string]binding{}, released: map[string]time.Time{},
 	}
 	config.Sources.Subscribe(u.sourceChanged)
@@ -101,7 +100,7 @@ func (u *Upstream) State(source upstream.Source) upstream.State {
 func (u *Upstream) state(source upstream.Source, namespace *kube.Object) upstream.State {
 	binding, bound, released := u.binding(source.Key.Cluster)
 	switch {
-	case IsMirror(source.Object) && !source.HasFinalizer(u.finalizer):
+	case IsMirror(source.Object):
 		return upstream.Idle
 	case source.DeletionTimestamp != nil || released:
 		return upstream.Deleting
@@ -121,7 +120,7 @@ func (u *Upstream) state(source upstream.Source, namespace *kube.Object) upstrea
 
 // IsMirror reports whether an upstream object only shows one in a cluster. It is never synced down.
 func IsMirror(object *kube.Object) bool {
-	_, mirror := workload.MirrorStampOf(object.Kind, object)
+	_, mirror := object.Mirror()
 	return mirror
 }
 
