@@ -78,9 +78,7 @@ func (r *run) patienceFor(measure string) time.Duration {
 
 // recordCost includes the writes that follow the last necessary one.
 func (r *run) recordCost(work []source) {
-	if !await(longest, func() bool { return r.ledger.quietFor(time.Second) }) {
-		r.t.Fatalf("%s never stops writing", r.who)
-	}
+	r.awaitQuiet(time.Second)
 	counts, objects := r.ledger.takeCounts(), map[string]float64{}
 	for _, s := range work {
 		objects[s.resource.Resource]++
@@ -94,9 +92,6 @@ func (r *run) recordCost(work []source) {
 	r.record(writes, r.who, float64(counts.objectWrites())/total, report.Measured)
 	r.record(kindWrites, r.who, costliest, report.Measured)
 	r.record(reads, r.who, float64(counts.reads)/total, report.Measured)
-	if r.who == ours && !r.env.IsV011() {
-		r.record(mirrorWrites, r.who, float64(counts.mirrors)/objects[kube.Deployments.Resource], report.Measured)
-	}
 	if r.who != floor {
 		r.record(cpuPerObject, r.who, milliseconds(r.usage(r.syncer.Process()).CPU)/total, report.Measured)
 	}

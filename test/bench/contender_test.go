@@ -96,6 +96,20 @@ func (r *run) begin() {
 	}
 }
 
+func (r *run) requireSynced(sources []source) progress {
+	p := r.ledger.awaitSynced(longest, sources)
+	if !p.complete {
+		r.t.Fatalf("%s has made only %.0f%% of its writes", r.who, 100*p.share)
+	}
+	return p
+}
+
+func (r *run) awaitQuiet(period time.Duration) {
+	if !await(longest, func() bool { return r.ledger.quietFor(period) }) {
+		r.t.Fatalf("%s never stops writing", r.who)
+	}
+}
+
 func (r *run) peakMemory() float64 {
 	return float64(r.usage(r.syncer.Process()).PeakMemory) / (1 << 20)
 }

@@ -17,7 +17,7 @@ const (
 	writes        = "Writes for each object"
 	kindWrites    = "Writes for each object of the costliest kind"
 	reads         = "Reads for each object"
-	mirrorWrites  = "Mirror writes for each Deployment"
+	mirrorWrites  = "Mirror writes for a Deployment of one pod"
 	idleWrites    = "Object writes while idle"
 	restartWrites = "Object writes after a restart"
 

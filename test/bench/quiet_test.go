@@ -47,15 +47,10 @@ func TestQuiet(t *testing.T) {
 				byName[who].firstWorkload(round)
 			}
 		}
+		if _, measured := byName[ours]; measured && !l.env.IsV011() {
+			l.countMirrorWrites()
+		}
 	})
-}
-
-func (r *run) requireSynced(sources []source) progress {
-	p := r.ledger.awaitSynced(longest, sources)
-	if !p.complete {
-		r.t.Fatalf("%s has made only %.0f%% of its writes", r.who, 100*p.share)
-	}
-	return p
 }
 
 func (l *lab) sampleChanges(round int, runs map[contender]probed) {

@@ -30,6 +30,7 @@ var (
 type source struct {
 	resource      schema.GroupResource
 	cluster, name string
+	replicas      int
 }
 
 // spread deals count sources out to the workspaces, of these kinds in turn.
@@ -54,7 +55,7 @@ func isFinal(data []byte) bool { return bytes.Contains(data, []byte("NewReplicaS
 var kibibyte = strings.Repeat("abcd", 256)
 
 // manifest keeps the cluster's own work small, or it would hide the contenders':
-// Deployments have no replicas, and Services select nothing.
+// Deployments have no replicas unless asked, and Services select nothing.
 func (s source) manifest() json.RawMessage {
 	metadata := fmt.Sprintf(`"metadata":{"name":%q,"labels":{"app":%[1]q}}`, s.name)
 	switch s.resource {
@@ -69,8 +70,8 @@ func (s source) manifest() json.RawMessage {
 		}
 		return fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Service",%s,"spec":{%s,"ports":[{"name":"http","port":80,"protocol":"TCP"}]}}`, metadata, exposure)
 	}
-	return fmt.Appendf(nil, `{"apiVersion":"apps/v1","kind":"Deployment",%s,"spec":{"replicas":0,"selector":{"matchLabels":{"app":%q}},
-		"template":{"metadata":{"labels":{"app":%[2]q}},"spec":{"containers":[{"name":"app","image":"example.com/app:1",
+	return fmt.Appendf(nil, `{"apiVersion":"apps/v1","kind":"Deployment",%s,"spec":{"replicas":%d,"selector":{"matchLabels":{"app":%q}},
+		"template":{"metadata":{"labels":{"app":%[3]q}},"spec":{"containers":[{"name":"app","image":"example.com/app:1",
 		"env":[{"name":"COLOUR","value":"blue"}],"ports":[{"containerPort":8080,"protocol":"TCP"}],
-		"resources":{"requests":{"cpu":"100m","memory":"64Mi"}}}]}}}}`, metadata, s.name)
+		"resources":{"requests":{"cpu":"100m","memory":"64Mi"}}}]}}}}`, metadata, s.replicas, s.name)
 }

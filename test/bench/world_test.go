@@ -25,10 +25,10 @@ type world struct {
 
 // newWorld registers the target and has its APIs published. On kcp v0.11 the
 // stock syncer does that, since it takes no export but one made from its own imports.
-func (l *lab) newWorld() *world {
+func (l *lab) newWorld(moreResources ...string) *world {
 	defer l.step("world")()
 	w := &world{lab: l, location: l.env.WithNewLocation()}
-	options := framework.TargetOptions{Lean: true}
+	options := framework.TargetOptions{Lean: true, Resources: moreResources}
 	if l.env.IsV011() {
 		options.APIExports = []string{}
 		w.stockTarget = w.location.Register(framework.TargetOptions{StockPlugin: true, APIExports: []string{}, Resources: []string{"deployments.apps", "services"}})
