@@ -4,19 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/flowcontrol"
 
@@ -28,51 +23,6 @@ const (
 	requestTimeout = 20 * time.Second
 	maxErrorBody   = 64 << 10
 )
-
-// AllClusters stands for every logical cluster in a list or a watch.
-const AllClusters = "*"
-
-// Ref addresses a collection, an object or a subresource.
-type Ref struct {
-	// Cluster is empty on a server without logical clusters.
-	Cluster     string
-	Resource    schema.GroupVersionResource
-	Namespace   string
-	Name        string
-	Subresource string
-}
-
-func (r Ref) path() string {
-	p := GroupVersionPath(r.Cluster, r.Resource.GroupVersion())
-	if r.Namespace != "" {
-		p += "/namespaces/" + url.PathEscape(r.Namespace)
-	}
-	for _, part := range []string{r.Resource.Resource, r.Name, r.Subresource} {
-		if part != "" {
-			p += "/" + url.PathEscape(part)
-		}
-	}
-	return p
-}
-
-// GroupVersionPath returns the discovery path of a version or, when the
-// version is empty, of a group.
-func GroupVersionPath(cluster string, gv schema.GroupVersion) string {
-	p := "/api"
-	if gv.Group != "" {
-		p = "/apis/" + url.PathEscape(gv.Group)
-	}
-	if gv.Version != "" {
-		p += "/" + url.PathEscape(gv.Version)
-	}
-	switch cluster {
-	case "":
-		return p
-	case AllClusters:
-		return "/clusters/*" + p
-	}
-	return "/clusters/" + url.PathEscape(cluster) + p
-}
 
 // Client sends each request once: retrying is up to the caller, who knows
 // what else is waiting.
@@ -239,48 +189,4 @@ func (c Client) open(ctx context.Context, req request) (io.ReadCloser, error) {
 		return nil, responseError(req.method, resp)
 	}
 	return resp.Body, nil
-}
-
-// ConnectionError means that no whole answer arrived. A write may still have happened.
-type ConnectionError struct {
-	Server string
-	Err    error
-}
-
-func (e *ConnectionError) Error() string { return "cannot reach " + e.Server + ": " + e.Err.Error() }
-func (e *ConnectionError) Unwrap() error { return e.Err }
-
-// responseError never adds the object's name to a 404, as client-go does, so a
-// name in the details is always the server's own word.
-func responseError(method string, resp *http.Response) error {
-	data, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody)) // The code alone is enough to go on.
-	retryAfter, _ := strconv.ParseInt(resp.Header.Get("Retry-After"), 10, 32)
-	var status metav1.Status
-	if json.Unmarshal(data, &status) != nil || status.Kind != "Status" {
-		text := strings.TrimSpace(string(data[:min(len(data), 200)]))
-		return apierrors.NewGenericServerResponse(resp.StatusCode, method, schema.GroupResource{}, "", text, int(retryAfter), true)
-	}
-	status.Code = int32(resp.StatusCode)
-	if status.Details != nil {
-		// kcp relays this cause from the server behind it. Here it means that the answer itself was no Status.
-		status.Details.Causes = slices.DeleteFunc(status.Details.Causes, func(c metav1.StatusCause) bool {
-			return c.Type == metav1.CauseTypeUnexpectedServerResponse
-		})
-	}
-	if retryAfter > 0 {
-		if status.Details == nil {
-			status.Details = &metav1.StatusDetails{}
-		}
-		status.Details.RetryAfterSeconds = int32(retryAfter)
-	}
-	return &apierrors.StatusError{ErrStatus: status}
-}
-
-// StatusOf returns the server's answer within an error, if it holds one.
-func StatusOf(err error) (metav1.Status, bool) {
-	var status *apierrors.StatusError
-	if !errors.As(err, &status) {
-		return metav1.Status{}, false
-	}
-	return status.ErrStatus, true
 }

@@ -2,7 +2,6 @@ package retry
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"time"
 
@@ -28,35 +27,6 @@ const (
 	// idleTimeout is how long a closed gate stays without a key that needs it.
 	idleTimeout = 5 * time.Second
 )
-
-// Scope is what can fail as one: an operation on an API in a workspace. With
-// only Server set it is a whole server.
-type Scope struct {
-	Server   string
-	Cluster  string
-	Resource schema.GroupResource
-	// Operation keeps a read that works from vouching for a write that does not.
-	Operation string
-}
-
-func (s Scope) String() string {
-	switch {
-	case s.Resource.Empty():
-		return "use " + s.Server
-	case s.Cluster == "":
-		return s.Operation + " " + s.Resource.String()
-	}
-	return fmt.Sprintf("%s %s in workspace %s", s.Operation, s.Resource, s.Cluster)
-}
-
-// api is the same for the scopes of one API in all workspaces.
-func (s Scope) api() Scope { return Scope{Server: s.Server, Resource: s.Resource} }
-
-// everywhere is the same for one operation on one API in all workspaces.
-func (s Scope) everywhere() Scope {
-	s.Cluster = ""
-	return s
-}
 
 // Parked is the error of a request whose scope is failing. A Queue keeps its
 // key until the scope works again.

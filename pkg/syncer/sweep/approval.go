@@ -1,0 +1,50 @@
+package sweep
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// maxListed keeps the SyncTarget, which every heartbeat rewrites, small.
+const maxListed = 500
+
+// approves takes a detach for an approval too, since that asks for every copy to go.
+func approves(target *workload.SyncTarget, copies map[kube.Key]types.UID) bool {
+	return target.Annotations[workload.AnnotationDetach] == workload.DetachRemove ||
+		strings.EqualFold(strings.TrimSpace(target.Annotations[workload.AnnotationApprovedDeletions]), digest(copies))
+}
+
+// digest covers the copies' UIDs, so an approval is good for these copies alone.
+func digest(copies map[kube.Key]types.UID) string {
+	hash := sha256.New()
+	for _, uid := range slices.Sorted(maps.Values(copies)) {
+		hash.Write([]byte(uid + ","))
+	}
+	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+func (g *guard) issue(held map[kube.Key]types.UID) health.Issue {
+	summary := fmt.Sprintf("the sources of %d copies have vanished without being deleted. The budget of %d or %d%% an hour was exceeded, so none is removed. "+
+		"If kcp has lost them, restore them. If they should go, run `kubectl kcp workload held-deletions %s --approve`",
+		len(held), g.budget.Count, g.budget.Percent, g.target().Name)
+	var lines []string
+	for key := range held {
+		lines = append(lines, key.String())
+	}
+	slices.Sort(lines)
+	if extra := len(lines) - maxListed; extra > 0 {
+		lines = append(lines[:maxListed], fmt.Sprintf("and %d more", extra))
+	}
+	return health.Issue{
+		Condition: workload.ConditionDeletionsAllowed, Reason: "BudgetExceeded", Message: summary, Full: workload.HeldMessage(digest(held), summary, lines),
+	}
+}
