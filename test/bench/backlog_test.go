@@ -46,34 +46,15 @@ func (r *run) workOff(b backlog) {
 		r.t.Fatalf("%s does not start", r.who)
 	}
 	stopEditing := r.keepEditing(b.probes)
-	limit := longest
-	if r.who == stock {
-		limit = r.patienceFor(backlogEdit)
-	}
-	p := r.ledger.awaitSynced(limit, b.work)
+	p := r.requireSynced(b.work)
 	edits := stopEditing()
 	profiling.Wait()
-	if !p.complete && r.who == stock {
-		// Its rate limit makes its pace even.
-		r.record(backlogTime, r.who, p.first.Sub(r.began).Seconds()+p.last.Sub(p.first).Seconds()/p.share, report.Projected)
-		r.recordTail(backlogEdit, edits, 0)
-		r.stop()
-		return
-	}
 	r.record(backlogTime, r.who, p.last.Sub(r.began).Seconds(), report.Measured)
 	r.recordTail(backlogEdit, edits, longest)
 	r.recordCost(b.work)
 	r.record(serverCPU, r.who, milliseconds(r.serverCPU()-before)/float64(len(b.work)), report.Measured)
 	r.verify(b.work)
 	r.restart(b)
-}
-
-// patienceFor returns how long to watch the stock syncer. A full run waits long enough to settle the goal for an edit.
-func (r *run) patienceFor(measure string) time.Duration {
-	if !*full {
-		return *patience
-	}
-	return max(*patience, time.Duration(editFactor*results.Worst(r.subject(measure, ours)))*time.Millisecond)
 }
 
 // recordCost includes the writes that follow the last necessary one.
@@ -97,30 +78,21 @@ func (r *run) recordCost(work []source) {
 	}
 }
 
-// restart ends a run. The stock syncer, which would take minutes to get this
-// far with its defaults, is restarted with them on what it synced without.
+// restart ends a run.
 func (r *run) restart(b backlog) {
 	if r.who == ours {
 		time.Sleep(2 * time.Second)
 		counts := r.ledger.takeCounts()
 		r.record(idleWrites, ours, float64(counts.objectWrites()+counts.mirrors), report.Measured)
 	}
-	r.stop()
-	switch r.who {
-	case floor:
+	if r.stop(); r.who != ours && r.who != stock {
 		return
-	case unlimited:
-		r = r.install(stock)
 	}
 	r.begin()
 	defer r.stop()
 	stopEditing := r.keepEditing(b.probes)
 	time.Sleep(3 * time.Second)
-	limit := longest
-	if r.who == stock {
-		limit = r.patienceFor(restartEdit)
-	}
-	r.recordTail(restartEdit, stopEditing(), limit)
+	r.recordTail(restartEdit, stopEditing(), r.restartPatience())
 	quality := report.AtLeast
 	if r.who == ours {
 		r.syncer.AwaitReady()
@@ -129,4 +101,12 @@ func (r *run) restart(b backlog) {
 	}
 	counts := r.ledger.takeCounts()
 	r.record(restartWrites, r.who, float64(counts.objectWrites()+counts.mirrors), quality)
+}
+
+// restartPatience watches the stock syncer, which writes every copy again, only long enough to settle the goal.
+func (r *run) restartPatience() time.Duration {
+	if r.who == ours {
+		return longest
+	}
+	return max(5*time.Second, time.Duration(editFactor*results.Worst(r.subject(restartEdit, ours)))*time.Millisecond)
 }

@@ -97,11 +97,15 @@ func (r *run) begin() {
 }
 
 func (r *run) requireSynced(sources []source) progress {
-	p := r.ledger.awaitSynced(longest, sources)
-	if !p.complete {
-		r.t.Fatalf("%s has made only %.0f%% of its writes", r.who, 100*p.share)
+	for deadline := time.Now().Add(longest); ; time.Sleep(200 * time.Millisecond) {
+		p := r.ledger.progress(sources)
+		if p.complete {
+			return p
+		}
+		if r.t.Failed() || time.Now().After(deadline) {
+			r.t.Fatalf("%s has made only %.0f%% of its writes", r.who, 100*p.share)
+		}
 	}
-	return p
 }
 
 func (r *run) awaitQuiet(period time.Duration) {

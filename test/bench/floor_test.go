@@ -156,6 +156,9 @@ func (b *bare) createCopy(ctx context.Context, s source, object *kube.Object) er
 	makeNamespace, _ := b.namespaces.LoadOrStore(s.cluster, sync.OnceValue(func() error {
 		namespace := metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}, ObjectMeta: metav1.ObjectMeta{Name: ref.Namespace}}
 		_, err := kube.Create[struct{}](ctx, b.down, kube.Ref{Resource: kube.Namespaces.WithVersion("v1")}, namespace)
+		if apierrors.IsAlreadyExists(err) {
+			return nil // The syncer that placed the workspace made it.
+		}
 		return err
 	}))
 	if err := makeNamespace.(func() error)(); err != nil {

@@ -73,7 +73,7 @@ func goalsOn(kcp string) []report.Goal {
 		better(firstCopy, stock, 3), better(backlogEdit, stock, editFactor), better(restartEdit, stock, editFactor),
 		atMost(writes, 3), atMost(kindWrites, 3), atMost(reads, 0), atMost(idleWrites, 0), atMost(restartWrites, 0),
 		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
-		within(largeMemory, stock, 0.5), atMost(largeMemory, 150), within(cpuPerObject, unlimited, 0.5),
+		within(largeMemory, stock, 0.5), atMost(largeMemory, 150), within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
 	)
 }

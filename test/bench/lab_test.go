@@ -23,6 +23,8 @@ type lab struct {
 	env *framework.Env
 	// kcp and cluster are the admins, who play the tenants and pass no proxy.
 	kcp, cluster kube.Client
+	// pristine is true while kcp has just been started on the snapshot.
+	pristine bool
 }
 
 func newLab(t *testing.T, generation servers.Generation) *lab {
@@ -68,11 +70,17 @@ func (l *lab) snapshot() {
 	defer l.step("snapshot")()
 	l.settle()
 	l.must(l.env.KCP.Snapshot(l.t.Context(), snapshotName))
+	l.pristine = true
 }
 
 // reset gives the next contender the prepared workspaces, which nobody has synced, and an empty cluster.
 func (l *lab) reset() {
 	defer l.step("reset")()
+	if l.pristine {
+		l.pristine = false
+		l.replaceCluster()
+		return
+	}
 	restored := make(chan error, 1)
 	go func() { restored <- l.env.KCP.Restore(l.t.Context(), snapshotName) }()
 	l.replaceCluster()

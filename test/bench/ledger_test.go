@@ -148,8 +148,8 @@ func (c counts) objectWrites() (total int) {
 
 // progress is how far some sources have come.
 type progress struct {
-	// first and last are the times of the writes that they needed.
-	first, last time.Time
+	// last is the time of the last write that they needed.
+	last time.Time
 	// share is the part of those writes that has been made.
 	share    float64
 	complete bool
@@ -167,25 +167,13 @@ func (l *ledger) progress(sources []source) progress {
 				p.complete = p.complete && kind == finalized // Not every kind gets one on current kcp.
 				continue
 			}
-			if made++; made == 1 || at.Before(p.first) {
-				p.first = at
-			}
-			if at.After(p.last) {
+			if made++; at.After(p.last) {
 				p.last = at
 			}
 		}
 	}
 	p.share = float64(made) / float64(needed)
 	return p
-}
-
-// awaitSynced waits until every copy and status is in place, or the limit has passed.
-func (l *ledger) awaitSynced(limit time.Duration, sources []source) progress {
-	for deadline := time.Now().Add(limit); ; time.Sleep(200 * time.Millisecond) {
-		if p := l.progress(sources); p.complete || time.Now().After(deadline) {
-			return p
-		}
-	}
 }
 
 func (l *ledger) reachedAt(step milestone) time.Time {

@@ -28,18 +28,17 @@ var (
 	full         = flag.Bool("full", false, "use the sizes for which the goals are set, where no flag says otherwise")
 	rounds       = flag.Int("rounds", 3, "rounds of each measure")
 	only         = flag.String("contenders", "", "measure only these, separated by commas: ours, stock, stock-unlimited, floor")
-	backlogSize  = flag.Int("objects", 500, "objects in the backlog, a hundred to a workspace")
-	largeSize    = flag.Int("large", 2000, "objects, and unrelated Secrets, at which memory is measured")
+	backlogSize  = flag.Int("objects", 300, "objects in the backlog, a hundred to a workspace")
+	largeSize    = flag.Int("large", 1000, "objects, and unrelated Secrets, at which memory is measured")
 	samples      = flag.Int("samples", 25, "edits and status changes of each round on a quiet system")
-	outageTime   = flag.Duration("outage", 30*time.Second, "how long the API answers 404")
-	patience     = flag.Duration("patience", 8*time.Second, "how long to watch a stock syncer at work that takes it minutes")
+	outageTime   = flag.Duration("outage", 20*time.Second, "how long the API answers 404")
 	floorWorkers = flag.Int("floor-workers", 32, "requests that the floor has in flight")
 	ourFlags     = flag.String("syncer-flags", "", "further flags for our syncer, separated by spaces")
 	profile      = flag.Duration("profile", 0, "keep a CPU profile of this much of our syncer's backlog, and heap profiles, beside the logs")
 )
 
-// fullSizes take twice the time that a run should, on two cores.
-var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m", "patience": "15s"}
+// fullSizes take more than twice the time that a run should, on two cores.
+var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m"}
 
 var results report.Report
 

@@ -55,9 +55,6 @@ func judge(goal Goal, of, over *Series) Verdict {
 		v.Figure, v.Outcome = 0, Open
 		return v
 	}
-	if over.Quality == Projected && v.Quality == Measured {
-		v.Quality = Projected
-	}
 	holds := v.Figure >= goal.Limit
 	if goal.AtMost {
 		holds = v.Figure <= goal.Limit

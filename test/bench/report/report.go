@@ -23,8 +23,6 @@ const (
 	Measured Quality = ""
 	// AtLeast is how long we waited for something that had still not happened.
 	AtLeast Quality = "at least"
-	// Projected is scaled up from the part of the work that was done.
-	Projected Quality = "projected"
 )
 
 // Series holds one figure for each round.

@@ -56,7 +56,7 @@ func TestTableShowsMedianSpreadAndQuality(t *testing.T) {
 	r := &Report{}
 	for _, seconds := range []float64{30, 10.04, 1.234} {
 		r.Add(ours, seconds, Measured)
-		r.Add(stock, 250.4, Projected)
+		r.Add(stock, 250.4, AtLeast)
 	}
 	r.Judge([]Goal{{Text: "Sooner", Of: stock, Over: ours, Limit: 30}})
 	var out strings.Builder
@@ -64,7 +64,7 @@ func TestTableShowsMedianSpreadAndQuality(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := strings.Join(strings.Fields(out.String()), " ")
-	for _, want := range []string{"| Backlog, s | 10 (1.23-30) | ~250 |", "| Sooner | v0.11 | ≥ 30 | ~24.9 | MISSED |"} {
+	for _, want := range []string{"| Backlog, s | 10 (1.23-30) | >250 |", "| Sooner | v0.11 | ≥ 30 | >24.9 | open |"} {
 		if !strings.Contains(got, want) {
 			t.Errorf("the table lacks %q:\n%s", want, &out)
 		}
