@@ -27,9 +27,9 @@ describe() {
     ;;
   finalizer-first)
     test=TestAwkwardLifecycles part=the_finalizer_comes_first expect='a copy was made before its source had the finalizer'
-    break_line pkg/syncer/upstream/requests.go 'return s.patch(ctx, s.finalizerPatch(append(slices.Clone(s.Finalizers), finalizer)), true)' \
-      'time.AfterFunc(time.Second, func() { _, _ = s.patch(ctx, s.finalizerPatch(append(slices.Clone(s.Finalizers), finalizer)), true) }); return s, nil'
-    break_line pkg/syncer/upstream/requests.go '"slices"' '"slices"; "time"'
+    break_line pkg/syncer/upstream/finalizer.go 'held, err := s.patch(ctx, s.finalizerPatch(finalizers), true)' \
+      'time.AfterFunc(time.Second, func() { _, _ = s.patch(ctx, s.finalizerPatch(finalizers), true) }); held, err := s, error(nil)'
+    break_line pkg/syncer/upstream/finalizer.go '"slices"' '"slices"; "time"'
     ;;
   finalizer-last)
     test=TestAwkwardLifecycles part=the_finalizer_goes_last expect='a finalizer was released while its copy existed'
