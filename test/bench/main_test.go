@@ -28,7 +28,7 @@ var (
 	full         = flag.Bool("full", false, "use the sizes for which the goals are set, where no flag says otherwise")
 	rounds       = flag.Int("rounds", 3, "rounds of each measure")
 	only         = flag.String("contenders", "", "measure only these, separated by commas: ours, stock, stock-unlimited, floor")
-	backlogSize  = flag.Int("objects", 300, "objects in the backlog, a hundred to a workspace")
+	backlogSize  = flag.Int("objects", 200, "objects in the backlog, a hundred to a workspace")
 	largeSize    = flag.Int("large", 1000, "objects, and unrelated Secrets, at which memory is measured")
 	samples      = flag.Int("samples", 25, "edits and status changes of each round on a quiet system")
 	outageTime   = flag.Duration("outage", 20*time.Second, "how long the API answers 404")

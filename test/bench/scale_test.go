@@ -73,11 +73,13 @@ func TestGrowth(t *testing.T) {
 		{objects: *largeSize / 10, time: smallTime, memory: smallMemory, watches: smallWatches},
 		{objects: *largeSize, time: largeTime, memory: largeMemory, watches: largeWatches},
 	}
-	for _, s := range sizes {
+	sizes = prepare(l, len(sizes), func(i int) *size {
+		s := sizes[i]
 		s.world = l.newWorld()
 		s.work = spread(workPrefix, s.objects, s.world.addTenants(s.objects/perWorkspace), kube.ConfigMaps, kube.Secrets)
 		s.world.create(s.work)
-	}
+		return s
+	})
 	for round := range *rounds {
 		for i := range sizes {
 			s := sizes[(round+i)%len(sizes)]
