@@ -27,8 +27,8 @@ describe() {
     ;;
   finalizer-first)
     test=TestAwkwardLifecycles part=the_finalizer_comes_first expect='a copy was made before its source had the finalizer'
-    break_line pkg/syncer/upstream/finalizer.go 'held, err := s.patch(ctx, s.finalizerPatch(finalizers), true)' \
-      'time.AfterFunc(time.Second, func() { _, _ = s.patch(ctx, s.finalizerPatch(finalizers), true) }); held, err := s, error(nil)'
+    break_line pkg/syncer/upstream/finalizer.go 'held, err := s.patch(ctx, patch, true)' \
+      'time.AfterFunc(time.Second, func() { _, _ = s.patch(ctx, patch, true) }); held, err := s, error(nil)'
     break_line pkg/syncer/upstream/finalizer.go '"slices"' '"slices"; "time"'
     ;;
   finalizer-last)

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -29,6 +30,9 @@ func TestSpeedDoesNotHurtTheServers(t *testing.T) {
 		s.up("default").awaitAPI(services)
 		s.up("default").awaitAPI(deployments)
 		checks{"budget": checkRequestBudget, "flapping": checkFlappingStatusIsFolded, "busy": checkBusySourceIsSynced}.run(s)
+		if !env.IsV011() {
+			checks{"full": checkFullSourceIsHeld}.run(s)
+		}
 		checks{"flight": checkRequestsInFlight}.run(s)
 		checks{"capped": checkRateCap}.run(s)
 		for _, request := range s.syncer.Downstream.Requests(proxy.Match{Resource: "secrets", Name: proxy.None}) {
@@ -50,12 +54,15 @@ func checkRequestBudget(c check) {
 	c.down.awaitObject(configMaps, "first")
 	c.up.create(configMaps, configMapYAML("cheap", "blue"))
 	c.up.create(services, serviceYAML("cheap", "ClusterIP"))
+	c.up.create(deployments, deploymentYAML("cheap", 0))
 	c.down.awaitObject(configMaps, "cheap")
+	c.up.await(deployments, "cheap", "{.status.observedGeneration}", "1")
 	c.down.awaitObject(services, "cheap")
-	// Beside the copy: on v0.11 a finalizer each, and on current kcp a Service's finalizer and address.
-	budgets := map[string]int{"configmaps": 1, "services": 3}
-	if c.env.IsV011() {
-		budgets = map[string]int{"configmaps": 2, "services": 2}
+	// Beside the copy: a finalizer, except for claimed kinds on current kcp, where a Service gets its address.
+	budgets := map[string]int{"configmaps": 2, "services": 2, "deployments": 2}
+	if !c.env.IsV011() {
+		budgets["configmaps"], budgets["services"] = 1, 3
+		c.up.await(deployments, "cheap", `{.metadata.annotations.deployment\.kubernetes\.io/revision}`, "1")
 	}
 	framework.Consistently(c.t, 3*time.Second, "new objects cost only their necessary writes", func() error {
 		for resource, budget := range budgets {
@@ -64,8 +71,11 @@ func checkRequestBudget(c check) {
 				if !request.IsWrite() {
 					return fmt.Errorf("it sent %v", request)
 				}
-				if request.Status == http.StatusConflict {
-					budget++ // kcp's own controllers write to a new object too.
+				switch {
+				case request.Status == http.StatusConflict:
+					budget += 2 // kcp's own controllers write to a new object too, and the next try takes nothing along.
+				case resource == "deployments" && request.Subresource == "status":
+					budget++ // How many are folded depends on the cluster's speed.
 				}
 			}
 			if len(requests) > budget {
@@ -108,6 +118,14 @@ func checkBusySourceIsSynced(c check) {
 	if len(c.syncer.Upstream.Requests(proxy.Match{Name: "busy", Status: http.StatusConflict})) == 0 {
 		c.t.Error("no edit got in the syncer's way")
 	}
+}
+
+// checkFullSourceIsHeld leaves no room for the annotation that goes with the finalizer.
+func checkFullSourceIsHeld(c check) {
+	const key = "example.com/fill"
+	fill := strings.Repeat("x", validation.TotalAnnotationSizeLimitB-len(key)-len(workload.AnnotationCluster+c.tenant.Cluster))
+	c.up.create(deployments, strings.Replace(deploymentYAML("full", 0), "{name: full}", "{name: full, annotations: {"+key+": "+fill+"}}", 1))
+	c.up.await(deployments, "full", "{.metadata.finalizers[*]}", c.target.Finalizer())
 }
 
 func checkRequestsInFlight(c check) {

@@ -32,7 +32,7 @@ func (c *Controller) syncDown(ctx context.Context, source upstream.Source) error
 	// Even a source that cannot be applied gets it: v0.11 takes a status only from a finalizer's holder.
 	if upstream.CanRelease(c.config.Upstream, source, c.config.Settings.TargetKey) {
 		var err error
-		if source, err = source.AddFinalizer(ctx, c.finalizer); err != nil {
+		if source, err = c.hold(ctx, source); err != nil {
 			return upstreamError{err}
 		}
 		// The answer may be of a later version than the one that we judged.
@@ -51,6 +51,14 @@ func (c *Controller) syncDown(ctx context.Context, source upstream.Source) error
 		return c.create(ctx, source)
 	}
 	return c.update(ctx, source, copied)
+}
+
+// hold adds the finalizer. A write costs kcp far more than the cluster, so it takes along what would need another.
+func (c *Controller) hold(ctx context.Context, source upstream.Source) (upstream.Source, error) {
+	if !c.config.Upstream.Writable() {
+		return source.AddFinalizer(ctx, c.finalizer)
+	}
+	return source.AddFinalizerWith(ctx, c.finalizer, translate.ForeseenAnnotations(source.Key.Resource, source.Object))
 }
 
 func (c *Controller) create(ctx context.Context, source upstream.Source) error {

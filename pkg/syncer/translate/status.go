@@ -193,6 +193,14 @@ func (r Report) WriteBack() kube.Map {
 	return patch
 }
 
+// ForeseenAnnotations returns what WriteBack is sure to ask for once a source has its first copy.
+func ForeseenAnnotations(resource schema.GroupResource, source *kube.Object) map[string]string {
+	if resource != kube.Deployments || source.Annotations[revisionAnnotation] != "" {
+		return nil
+	}
+	return map[string]string{revisionAnnotation: "1"}
+}
+
 // MergePatch returns the JSON merge patch from one object to another. It works
 // on decoded values, so 64-bit numbers stay exact.
 func MergePatch(from, to kube.Map) kube.Map {

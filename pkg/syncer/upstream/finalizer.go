@@ -18,13 +18,25 @@ func (s Source) finalizerPatch(finalizers []string) kube.Map {
 
 // AddFinalizer returns the source with the finalizer on it.
 func (s Source) AddFinalizer(ctx context.Context, finalizer string) (Source, error) {
+	return s.AddFinalizerWith(ctx, finalizer, nil)
+}
+
+// AddFinalizerWith tries to set annotations in the same write. The finalizer never waits for them.
+func (s Source) AddFinalizerWith(ctx context.Context, finalizer string, annotations map[string]string) (Source, error) {
 	if s.HasFinalizer(finalizer) {
 		return s, nil
 	}
 	finalizers := append(slices.Clone(s.Finalizers), finalizer)
-	held, err := s.patch(ctx, s.finalizerPatch(finalizers), true)
-	if retry.Classify(err) == retry.Conflict {
+	patch := s.finalizerPatch(finalizers)
+	if len(annotations) > 0 {
+		patch["metadata"].(kube.Map)["annotations"] = annotations
+	}
+	held, err := s.patch(ctx, patch, true)
+	switch class := retry.Classify(err); {
+	case class == retry.Conflict:
 		return s.replaceFinalizers(ctx, finalizers)
+	case class == retry.Rejected && len(annotations) > 0:
+		return s.AddFinalizer(ctx, finalizer)
 	}
 	return held, err
 }
