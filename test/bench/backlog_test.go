@@ -73,6 +73,7 @@ func (r *run) recordCost(work []source) {
 	r.record(writes, r.who, float64(counts.objectWrites())/total, report.Measured)
 	r.record(kindWrites, r.who, costliest, report.Measured)
 	r.record(reads, r.who, float64(counts.reads)/total, report.Measured)
+	r.record(otherRequests, r.who, float64(counts.otherWrites+counts.otherReads)/(total/perWorkspace), report.Measured)
 	if r.who != floor {
 		r.record(cpuPerObject, r.who, milliseconds(r.usage(r.syncer.Process()).CPU)/total, report.Measured)
 	}
@@ -82,8 +83,7 @@ func (r *run) recordCost(work []source) {
 func (r *run) restart(b backlog) {
 	if r.who == ours {
 		time.Sleep(2 * time.Second)
-		counts := r.ledger.takeCounts()
-		r.record(idleWrites, ours, float64(counts.objectWrites()+counts.mirrors), report.Measured)
+		r.record(idleWrites, ours, r.ledger.takeCounts().allWrites(), report.Measured)
 	}
 	if r.stop(); r.who != ours && r.who != stock {
 		return
@@ -99,8 +99,7 @@ func (r *run) restart(b backlog) {
 		r.settle()
 		quality = report.Measured
 	}
-	counts := r.ledger.takeCounts()
-	r.record(restartWrites, r.who, float64(counts.objectWrites()+counts.mirrors), quality)
+	r.record(restartWrites, r.who, r.ledger.takeCounts().allWrites(), quality)
 }
 
 // restartPatience watches the stock syncer, which writes every copy again, only long enough to settle the goal.

@@ -147,7 +147,7 @@ func (b *bare) copyDown(resource schema.GroupResource, object *kube.Object) func
 }
 
 func (b *bare) createCopy(ctx context.Context, s source, object *kube.Object) error {
-	if b.env.IsV011() || s.resource == kube.Deployments || s.resource == kube.Services {
+	if b.isHeld(s) {
 		if err := patch(ctx, b.up, s.ref(), `{"metadata":{"finalizers":[%q]}}`, b.ourTarget.Finalizer()); err != nil {
 			return err
 		}

@@ -17,9 +17,10 @@ const (
 	writes        = "Writes for each object"
 	kindWrites    = "Writes for each object of the costliest kind"
 	reads         = "Reads for each object"
+	otherRequests = "Other requests for each workspace"
 	mirrorWrites  = "Mirror writes for a Deployment of one pod"
-	idleWrites    = "Object writes while idle"
-	restartWrites = "Object writes after a restart"
+	idleWrites    = "Writes while idle"
+	restartWrites = "Writes after a restart"
 
 	editMedian   = "Edit, p50, ms"
 	editTail     = "Edit, p99, ms"
@@ -29,6 +30,9 @@ const (
 
 	outageRequests = "Requests in a 404 outage"
 	outageRecovery = "Recovery from it, s"
+
+	syncingMemory = "Peak memory in a first sync, MiB"
+	restartMemory = "Peak memory in a restart, MiB"
 
 	smallTime    = "Small: backlog, s"
 	smallMemory  = "Small: peak memory, MiB"
@@ -73,7 +77,8 @@ func goalsOn(kcp string) []report.Goal {
 		better(firstCopy, stock, 3), better(backlogEdit, stock, editFactor), better(restartEdit, stock, editFactor),
 		atMost(writes, 3), atMost(kindWrites, 3), atMost(reads, 0), atMost(idleWrites, 0), atMost(restartWrites, 0),
 		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
-		within(largeMemory, stock, 0.5), atMost(largeMemory, 150), within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
+		within(restartMemory, stock, 0.5), atMost(restartMemory, 150), atMost(syncingMemory, 150),
+		within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
 	)
 }

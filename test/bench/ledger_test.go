@@ -47,6 +47,8 @@ type delivery struct {
 type counts struct {
 	writes         map[schema.GroupResource]int
 	reads, mirrors int
+	// These are about anything else, such as namespaces and resolvers, or are lists.
+	otherWrites, otherReads int
 }
 
 // ledger follows a contender's progress in the requests that pass its proxies.
@@ -68,8 +70,26 @@ func (l *ledger) observe(on side) proxy.Action {
 		response := forward()
 		if name := subjectOf(request); name != "" {
 			l.note(on, request, name, response != nil && response.StatusCode < http.StatusMultipleChoices)
+		} else if !isUpkeep(request) {
+			l.countOther(request)
 		}
 		return response
+	}
+}
+
+// isUpkeep is true of what a syncer sends whatever there is to sync.
+func isUpkeep(request proxy.Request) bool {
+	return request.Verb == "watch" || slices.Contains([]string{"leases", "synctargets", "selfsubjectaccessreviews"}, request.Resource)
+}
+
+func (l *ledger) countOther(request proxy.Request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if request.IsWrite() {
+		l.counts.otherWrites++
+		l.lastWrite = time.Now()
+	} else {
+		l.counts.otherReads++
 	}
 }
 
@@ -146,6 +166,8 @@ func (c counts) objectWrites() (total int) {
 	return total
 }
 
+func (c counts) allWrites() float64 { return float64(c.objectWrites() + c.mirrors + c.otherWrites) }
+
 // progress is how far some sources have come.
 type progress struct {
 	// last is the time of the last write that they needed.
@@ -164,7 +186,7 @@ func (l *ledger) progress(sources []source) progress {
 			needed++
 			at := l.reached[milestone{s.name, kind}]
 			if at.IsZero() {
-				p.complete = p.complete && kind == finalized // Not every kind gets one on current kcp.
+				p.complete = p.complete && kind == finalized // verify knows which kinds are due one.
 				continue
 			}
 			if made++; at.After(p.last) {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"os"
 	"runtime"
 	"slices"
@@ -38,7 +39,7 @@ var (
 )
 
 // fullSizes take more than twice the time that a run should, on two cores.
-var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m"}
+var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m0s"}
 
 var results report.Report
 
@@ -58,8 +59,9 @@ func TestMain(m *testing.M) {
 }
 
 func applyFullSizes() (err error) {
-	flag.Visit(func(given *flag.Flag) { delete(fullSizes, given.Name) })
-	for name, value := range fullSizes {
+	sizes := maps.Clone(fullSizes)
+	flag.Visit(func(given *flag.Flag) { delete(sizes, given.Name) })
+	for name, value := range sizes {
 		if *full {
 			err = errors.Join(err, flag.Set(name, value))
 		}
@@ -89,12 +91,23 @@ func publish(took time.Duration) error {
 			results.Settings[f.Name] = f.Value.String()
 		}
 	})
+	results.Scope = scope()
 	results.Judge(goals())
 	data, err := json.MarshalIndent(results, "", "  ")
 	if err != nil {
 		return err
 	}
 	return errors.Join(results.Print(os.Stdout), os.WriteFile(servers.Path(".test", "bench.json"), append(data, '\n'), 0o600))
+}
+
+func scope() string {
+	sizes := fmt.Sprintf("%d rounds; a backlog of %d objects, memory at %d, %d samples of a change, an outage of %s.", *rounds, *backlogSize, *largeSize, *samples, *outageTime)
+	for name, value := range fullSizes {
+		if flag.Lookup(name).Value.String() != value {
+			return sizes + " The goals are set for the sizes of -full, so these outcomes are only a guide."
+		}
+	}
+	return sizes
 }
 
 func machine() string {

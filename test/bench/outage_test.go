@@ -27,7 +27,8 @@ type outage struct {
 }
 
 // TestOutage gives every round a world of its own. The rounds overlap, since
-// each is mostly a wait, and begin apart, so that each recovers alone.
+// each is mostly a wait, and begin apart. Recoveries can overlap too,
+// which does not slow the stock syncer: its own rate limit does.
 func TestOutage(t *testing.T) {
 	l := newLab(t, servers.V011)
 	var turns []contender

@@ -25,7 +25,7 @@ func TestMemory(t *testing.T) {
 	filler := w.start(ours)
 	filler.requireSynced(work)
 	l.settle()
-	l.t.Logf("peak while syncing: %.0f MiB", filler.peakMemory())
+	l.record(syncingMemory, ours, filler.peakMemory(), report.Measured)
 	filler.keepProfile("heap", "")
 	filler.stop()
 	done()
@@ -33,7 +33,7 @@ func TestMemory(t *testing.T) {
 		for _, who := range l.order(round, ours, stock) {
 			r := w.start(who)
 			r.awaitListed()
-			r.record(largeMemory, who, r.peakMemory(), report.Measured)
+			r.record(restartMemory, who, r.peakMemory(), report.Measured)
 			r.stop()
 		}
 	}
@@ -41,13 +41,14 @@ func TestMemory(t *testing.T) {
 
 // awaitListed waits until the contender has its watches open, and its memory has stopped growing.
 func (r *run) awaitListed() {
-	for peak := -1.0; ; time.Sleep(2 * time.Second) {
+	for peak, deadline := -1.0, time.Now().Add(longest); time.Now().Before(deadline); time.Sleep(2 * time.Second) {
 		now := r.peakMemory()
 		if r.watches() >= 2*float64(len(kinds)) && now < peak*1.02 {
 			return
 		}
 		peak = now
 	}
+	r.t.Fatalf("%s never came to rest", r.who)
 }
 
 func (l *lab) addUnrelatedSecrets(count int) {

@@ -5,7 +5,6 @@ package bench
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -113,30 +112,41 @@ func (w *world) copyRef(s source) kube.Ref {
 	return ref
 }
 
+// isHeld reports whether a source is due the finalizer.
+func (w *world) isHeld(s source) bool {
+	return w.env.IsV011() || s.resource == kube.Deployments || s.resource == kube.Services
+}
+
 // verify has the servers confirm what the record of requests has shown.
 func (w *world) verify(sources []source) {
-	collections := map[kube.Ref][]source{}
+	inKCP, inCluster := w.finder(w.kcp), w.finder(w.cluster)
 	for _, s := range sources {
-		refs := []kube.Ref{w.copyRef(s)}
-		if s.hasStatus() {
-			refs = append(refs, s.ref())
-		}
-		for _, ref := range refs {
-			ref.Name = ""
-			collections[ref] = append(collections[ref], s)
+		stored, copied := inKCP(s.ref()), inCluster(w.copyRef(s))
+		switch {
+		case stored == nil || copied == nil:
+			w.t.Fatalf("%s is missing on one side", s.name)
+		case w.isHeld(s) && !stored.HasFinalizer(w.ourTarget.Finalizer()):
+			w.t.Fatalf("%s lacks the finalizer", s.name)
+		case s.hasStatus() && !isFinal(stored.Raw("status")):
+			w.t.Fatalf("%s lacks its status", s.name)
 		}
 	}
-	for ref, wanted := range collections {
-		client := w.kcp
-		if ref.Cluster == "" {
-			client = w.cluster
-		}
-		page, err := kube.List(w.t.Context(), client, ref, kube.Selector{}, 0, "")
-		w.must(err)
-		for _, s := range wanted {
-			if !slices.ContainsFunc(page.Items, func(o *kube.Object) bool { return o.Name == s.name && (!s.hasStatus() || isFinal(o.Raw("status"))) }) {
-				w.t.Fatalf("%s is missing from %+v, or lacks its status", s.name, ref)
+}
+
+// finder returns a function that gets an object, or nil, with one list for each collection.
+func (w *world) finder(client kube.Client) func(kube.Ref) *kube.Object {
+	listed, objects := map[kube.Ref]bool{}, map[kube.Ref]*kube.Object{}
+	return func(ref kube.Ref) *kube.Object {
+		collection := ref
+		if collection.Name = ""; !listed[collection] {
+			page, err := kube.List(w.t.Context(), client, collection, kube.Selector{}, 0, "")
+			w.must(err)
+			listed[collection] = true
+			for _, object := range page.Items {
+				collection.Name = object.Name
+				objects[collection] = object
 			}
 		}
+		return objects[ref]
 	}
 }

@@ -39,6 +39,8 @@ type Series struct {
 // Report is the outcome of one run.
 type Report struct {
 	Machine string `json:"machine"`
+	// Scope says at which sizes it ran.
+	Scope string `json:"scope"`
 	// Settings holds the value of each flag.
 	Settings map[string]string `json:"settings"`
 	Seconds  float64           `json:"seconds"`

@@ -13,7 +13,7 @@ import (
 // Print writes the figures and the verdicts as tables that a terminal and Markdown both show well.
 func (r *Report) Print(out io.Writer) error {
 	w := tabwriter.NewWriter(out, 0, 0, 1, ' ', 0)
-	fmt.Fprintf(w, "%s; %.1f minutes. Median (least-most) of the rounds; > is a lower bound.\n", r.Machine, r.Seconds/60)
+	fmt.Fprintf(w, "%s; %.1f minutes. Median (least-most) of the rounds; > is a lower bound.\n%s\n", r.Machine, r.Seconds/60, r.Scope)
 	for _, kcp := range distinct(r.Series, func(s *Series) string { return s.KCP }) {
 		r.printFigures(w, kcp)
 	}
