@@ -21,7 +21,7 @@ const (
 	maxRefusal    = 64 << 10
 )
 
-// Guard returns a transport that holds back each 403 and missing route until it
+// Guard returns a transport that holds back each 401, 403 and missing route until it
 // knows whether all access is lost, and if so calls lost first. Otherwise every
 // part that noticed before the monitor would report a problem of its own.
 func (m *Monitor) Guard(next http.RoundTripper, lost func()) http.RoundTripper {
@@ -40,7 +40,7 @@ type guard struct {
 
 func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := g.next.RoundTrip(req)
-	if err == nil && (resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusNotFound && !missesAnObject(resp)) {
+	if err == nil && (resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusNotFound && !missesAnObject(resp)) {
 		g.check(req.Context(), time.Now())
 	}
 	return resp, err
