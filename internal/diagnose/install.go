@@ -74,20 +74,31 @@ func (l *Location) install(arguments string, running *Syncer, sameImage bool) []
 			sync += " " + quote("--"+name+"="+value)
 		}
 	}
-	if release := running.helmRelease(); release != nil {
-		const values, credentials = `"$dir/values.yaml"`, `"$dir/kubeconfig"`
-		return []string{
-			"dir=$(mktemp -d)",
-			sync + " --format=helm --output-file=" + values + " --credentials-file=" + credentials,
-			l.helm("upgrade", release) + " " + variable("CHART") + " --reuse-values --values=" + values + " --set-file=kubeconfig=" + credentials,
-			`rm -r "$dir"`,
-		}
+	if running.helmRelease() != nil {
+		return l.upgrade(sync, running)
 	}
 	if !running.fromManifest() {
 		// Applying the manifest would start a second syncer beside this one.
 		return []string{sync + ` --output-file="${MANIFEST:?a new file, from which to update your own installation}"`}
 	}
 	return []string{sync + apply}
+}
+
+// upgrade installs the output of a sync command in a Helm release, whose own replicas and Secret stay.
+func (l *Location) upgrade(sync string, running *Syncer) []string {
+	const values, credentials = `"$dir/values.yaml"`, `"$dir/kubeconfig"`
+	if replicas := ptr.Deref(running.Deployment.Spec.Replicas, 0); replicas > 0 && !strings.Contains(sync, " --replicas=") {
+		sync += fmt.Sprint(" --replicas=", replicas)
+	}
+	commands := []string{"dir=$(mktemp -d)", sync + " --format=helm --output-file=" + values + " --credentials-file=" + credentials}
+	helm := l.helm("upgrade", running.helmRelease()) + " " + variable("CHART") + " --reuse-values --values=" + values
+	if secret := running.existingSecret(); secret != "" {
+		create := l.inCluster("create", "secret", "generic", secret, "--namespace="+running.Deployment.Namespace, "--dry-run=client", "--output=yaml")
+		commands = append(commands, create+" --from-file=kubeconfig="+credentials+" | "+l.inCluster("apply", "--server-side", "--force-conflicts", "-f", "-"))
+	} else {
+		helm += " --set-file=kubeconfig=" + credentials
+	}
+	return append(commands, helm, `rm -r "$dir"`)
 }
 
 func ownKubeconfig(target *Target) string {

@@ -83,7 +83,7 @@ func (l *Location) noTarget() Finding {
 		names = append(names, "there is "+target.Name)
 	}
 	return topic{"target", l.Only}.is(Failed, "workspace %s has no sync target of this name", l.Path).list(names).
-		advise("If it was deleted by mistake, register it again. Its syncer adopts what still runs:", l.register(quote(l.Only), l.Cluster.syncerOf(l.identity(l.Only)))...)
+		advise("Run this in the target's location workspace. If that is this one, and it was deleted by mistake, register it again. Its syncer adopts what still runs:", l.register(quote(l.Only), l.Cluster.syncerOf(l.identity(l.Only)))...)
 }
 
 func (l *Location) identity(name string) workload.Identity {

@@ -23,6 +23,7 @@ type Object struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		Replicas *int64 `json:"replicas"`
+		Paused   bool   `json:"paused"`
 		NodeName string `json:"nodeName"`
 	} `json:"spec"`
 	Status struct {

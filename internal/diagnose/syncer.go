@@ -131,6 +131,16 @@ func (s *Syncer) helmRelease() []string {
 	return nil
 }
 
+// existingSecret returns the Secret with its kubeconfig, if that is not the chart's own.
+func (s *Syncer) existingSecret() string {
+	for _, volume := range s.Deployment.Spec.Template.Spec.Volumes {
+		if volume.Name == "kcp-config" && volume.Secret != nil && volume.Secret.SecretName != s.Deployment.Name {
+			return volume.Secret.SecretName
+		}
+	}
+	return ""
+}
+
 func (s *Syncer) String() string { return s.Deployment.Namespace + "/" + s.Deployment.Name }
 
 func (s *Syncer) args(verb string, rest ...string) []string {

@@ -30,6 +30,8 @@ type Target struct {
 	// OwnKubeconfig is true if the operator supplies the syncer's credentials.
 	OwnKubeconfig bool
 	Replicas      int32
+	// TokenGone is true if the Secret of the token that sync issued is known to be gone.
+	TokenGone bool
 	// Access is nil if nobody has told sync who the syncer is.
 	Access Fact[*Access]
 }
@@ -120,6 +122,9 @@ func (r Run) judgeHeartbeat(t topic, target *workload.SyncTarget) Finding {
 func (l *Location) checkAccess(target *Target) Finding {
 	t, access := topic{"access", target.Name}, target.Access.Value
 	switch {
+	case target.TokenGone && (access == nil || !access.Gone):
+		return t.is(Failed, "the Secret of the syncer's token is gone from kcp, so that token is void").
+			advise("Issue another, and give it to the cluster:", l.reinstall(target)...)
 	case target.Access.Err != nil:
 		return t.unchecked(target.Access.Err)
 	case access == nil:

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -133,14 +134,17 @@ func (t *Trace) checkStatus() []Finding {
 // checkReplicas goes by the cluster's own count, since an autoscaler there may have overruled spec.replicas.
 func (t *Trace) checkReplicas(status topic, late Status) Finding {
 	o := t.Object.Value
-	summary := fmt.Sprintf("the cluster has seen generation %d, and %d of %s ready", o.Generation, o.Status.ReadyReplicas, count(int(o.Status.Replicas), "replica"))
-	none := o.Status.Replicas == 0 && (o.Spec.Replicas == nil || *o.Spec.Replicas > 0)
-	if o.Status.ReadyReplicas >= o.Status.Replicas && !none {
+	wanted := cmp.Or(o.Status.Replicas, ptr.Deref(o.Spec.Replicas, 1))
+	summary := fmt.Sprintf("the cluster has seen generation %d, and %d of %s ready", o.Generation, o.Status.ReadyReplicas, count(int(wanted), "replica"))
+	switch {
+	case o.Status.ReadyReplicas >= wanted:
 		return status.is(OK, "%s", summary)
+	case o.Spec.Paused:
+		return status.is(Warning, "%s; spec.paused holds its rollout", summary).advise("To go on:", t.kubectl(append([]string{"rollout"}, o.args("resume")...)...))
 	}
 	var causes []string
 	for _, c := range o.Status.Conditions {
-		if c.Status == corev1.ConditionFalse && c.Type != workload.ConditionHealthy {
+		if c.Status == corev1.ConditionFalse && c.Type != workload.ConditionHealthy || c.Status == corev1.ConditionTrue && c.Type == "ReplicaFailure" {
 			causes = append(causes, c.Type+": "+c.Message)
 		}
 	}

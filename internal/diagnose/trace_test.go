@@ -66,9 +66,11 @@ func TestTrace(t *testing.T) {
 			o.Generation, o.ManagedFields = 3, []metav1.ManagedFieldsEntry{{Time: &justNow}}
 		},
 			expectation{Waiting, "status", "not yet 3", 4}},
-		"not ready":  {func(_ *Trace, o *Object) { o.Status.ReadyReplicas = 0 }, expectation{Failed, "status", "0 of 1 replica ready", 2}},
-		"autoscaled": {func(_ *Trace, o *Object) { o.Spec.Replicas = new(int64(5)) }, expectation{OK, "status", "1 of 1", 0}},
-		"kept":       {func(_ *Trace, o *Object) { o.Annotations[workload.AnnotationKeep] = "Yes" }, expectation{Warning, "kept", "keep-", 0}},
+		"no pod made":    {func(_ *Trace, o *Object) { o.Status.Replicas, o.Status.ReadyReplicas = 0, 0 }, expectation{Failed, "status", "0 of 1 replica ready", 2}},
+		"paused rollout": {func(_ *Trace, o *Object) { o.Spec.Paused, o.Status.ReadyReplicas = true, 0 }, expectation{Warning, "status", "rollout resume", 0}},
+		"not ready":      {func(_ *Trace, o *Object) { o.Status.ReadyReplicas = 0 }, expectation{Failed, "status", "0 of 1 replica ready", 2}},
+		"autoscaled":     {func(_ *Trace, o *Object) { o.Spec.Replicas = new(int64(5)) }, expectation{OK, "status", "1 of 1", 0}},
+		"kept":           {func(_ *Trace, o *Object) { o.Annotations[workload.AnnotationKeep] = "Yes" }, expectation{Warning, "kept", "keep-", 0}},
 		"held by another": {func(_ *Trace, o *Object) { o.DeletionTimestamp, o.Finalizers = &longAgo, append(o.Finalizers, "it's") },
 			expectation{Failed, "deletion", `"path":"/metadata/finalizers/1","value":"it'\''s"`, 2}},
 		"only its own pods": {func(t *Trace, _ *Object) {

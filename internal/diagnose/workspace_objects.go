@@ -43,6 +43,10 @@ func (w *Workspace) troubleOf(object *Object) (Finding, bool) {
 		return Finding{}, false // Its owner speaks for it.
 	}
 	all := trace.checkObject()
+	// Of equally grave findings, that of its health has the cause.
+	if i := slices.IndexFunc(all, func(f Finding) bool { return f.Check == "health" }); i > 0 {
+		all = append([]Finding{all[i]}, all...)
+	}
 	f := slices.MinFunc(all, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
 	f.Check, f.Subject = "object", strings.TrimPrefix(object.Namespace+"/"+object.ref(), "/")
 	return f.inspect(w.plugin(object.args("trace")...)), gravity(f.Status) < gravity(OK)

@@ -38,7 +38,10 @@ func (o *doctorOptions) connectCluster(c *connection, console console) error {
 	rules.ExplicitPath = o.clusterKubeconfig
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: o.clusterContext, Timeout: c.overrides.Timeout}
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
-	if err != nil {
+	switch {
+	case clientcmd.IsEmptyConfig(err):
+		return fmt.Errorf("%s names no cluster to use; choose a context that has one with --cluster-context", cmp.Or(o.clusterKubeconfig, "your kubeconfig"))
+	case err != nil:
 		return fmt.Errorf("the cluster's kubeconfig: %w", err)
 	}
 	if strings.Contains(config.Host, "/clusters/") && !strings.Contains(config.Host, "/k8s/clusters/") { // The second is a Rancher proxy's.

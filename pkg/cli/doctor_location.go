@@ -11,6 +11,7 @@ import (
 	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,7 +38,7 @@ func (o *doctorOptions) readLocation(ctx context.Context, w *workspace, run diag
 	l.Imports = diagnose.Read(w.readImports(ctx))
 	l.Exported = diagnose.Read(w.readExported(ctx, l.Checked()))
 	for _, target := range l.Checked() {
-		target.Access = diagnose.Read(w.readAccess(ctx, target.SyncTarget))
+		target.Access, target.TokenGone = diagnose.Read(w.readAccess(ctx, target.SyncTarget)), w.lostToken(ctx, target.SyncTarget)
 		target.Native = slices.DeleteFunc(slices.Clone(target.Resources.Value), func(resource string) bool {
 			_, found := served.lookUp(resource)
 			return !found
@@ -99,6 +100,16 @@ func (w *workspace) readAccess(ctx context.Context, target *workload.SyncTarget)
 	home := authorizationv1.ExtraValue{id.Cluster}
 	return w.reviewAccount(ctx, s.KCPNamespace, id.SyncerID(), rules,
 		map[string]authorizationv1.ExtraValue{"authentication.kubernetes.io/cluster-name": home, "authentication.kcp.io/cluster-name": home})
+}
+
+// lostToken is false for an operator who may not read Secrets, and for a target of the stock plugin, whose token has another name.
+func (w *workspace) lostToken(ctx context.Context, target *workload.SyncTarget) bool {
+	s, err := w.settingsOf(target)
+	if err != nil || s.OwnKubeconfig || target.Annotations[workload.AnnotationSettings] == "" {
+		return false
+	}
+	_, err = clientFor[metav1.PartialObjectMetadata](w, secretResource, s.KCPNamespace).get(ctx, tokenSecretName(target.Identity()))
+	return apierrors.IsNotFound(err)
 }
 
 // readTenants reads what the virtual workspaces show of the tenants.

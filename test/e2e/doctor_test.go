@@ -282,6 +282,7 @@ func examineDeletedTarget(c clinic) {
 func examineReplacedToken(c clinic) {
 	c.operator, c.visitor = c.env.Location.Client, c.env.Cluster.Client
 	c.env.Location.Kubectl("delete", "secret", "-n", "default", c.target.Get().Identity().SyncerID()+"-token")
+	c.doctor().finds(diagnose.Failed, "access", "token is gone")
 	c.env.Location.Plugin("sync", c.target.Name, "--syncer-image=example.com/syncer:test", "-o", "-")
 	c.fix(c.doctor().finds(diagnose.Failed, "syncer", "another token"))
 	c.doctor().finds(diagnose.OK, "syncer")
@@ -296,6 +297,13 @@ func examineHelmRelease(c clinic) {
 	c.fix(c.doctor().with("east").finds(diagnose.Failed, "rbac"))
 	c.doctor().with("east").finds(diagnose.OK, "rbac")
 	place{c.t, c.env.Cluster.Client, ""}.require(clusterRoleBindings, name, annotationField("meta.helm.sh/release-name"), "release")
+
+	c.env.Cluster.Helm("upgrade", "release", chart, "--namespace=kube-system", "--reuse-values", "--set=kubeconfig=,existingSecret=own,replicas=1")
+	c.env.Cluster.Kubectl("delete", "clusterrolebinding", name)
+	c.fix(c.doctor().with("east").finds(diagnose.Failed, "rbac"))
+	installed := place{c.t, c.env.Cluster.Client, name}
+	installed.require(deployments, name, "{.spec.replicas} {..secretName}", "1 own")
+	installed.awaitObject(secrets, "own")
 }
 
 // kcp v0.11 calls the stock syncer's imports of a recent Kubernetes incompatible, and gives no reason.

@@ -64,7 +64,8 @@ func NeverServed(t *workload.SyncTarget, resource schema.GroupResource) bool {
 }
 
 // Dropped reports whether a kind is no longer offered, and has no source that
-// we hold. The finalizer comes first and leaves last, so no copy waits for us.
+// we hold. The finalizer comes first and leaves last, so any copy that is left
+// has no source, and is the operator's to remove.
 func (r *Recorder) Dropped(resource schema.GroupResource) bool {
 	offer := r.config.Offer()
 	if offer == nil || offer.Partial || slices.Contains(offer.Served, resource) || !r.config.Sources.Settled() {
