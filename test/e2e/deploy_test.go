@@ -178,6 +178,8 @@ func TestChartChecksAndUsesItsValues(t *testing.T) {
 		values := "--set=name=kcp-syncer-west-1,image=syncer,target.name=west,target.uid=1-2,target.cluster=abc"
 		for flags, texts := range map[string][]string{
 			"--set=target.name=west":                    {"missing values: image, name, target.cluster, target.uid", "--format helm", "--set-file kubeconfig=FILE"},
+			values + ",kubeconfig=clusters: [":          {"valid YAML"},
+			values + ",name=null":                       {"missing values: name"},
 			values + ",kubeconfig=west.kubeconfig":      {"use --set-file"},
 			values + ",existingSecret=a,kubeconfig=b":   {"give either"},
 			values + ",existingSecret=a,replica=1":      {"replica"},

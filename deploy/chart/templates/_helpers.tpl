@@ -8,7 +8,7 @@ namespace: {{ include "syncer.namespace" . }}
 {{- end }}
 
 {{- define "syncer.roleName" -}}
-{{ printf "kcp-dns-%s" (trimPrefix "kcp-syncer-" .Values.name) | quote }}
+{{ printf "kcp-dns-%s" (trimPrefix "kcp-syncer-" (.Values.name | default "")) | quote }}
 {{- end }}
 
 {{- define "syncer.selector" -}}

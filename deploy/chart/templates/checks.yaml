@@ -10,8 +10,8 @@
 {{- end }}
 {{- if eq (empty $v.kubeconfig) (empty $v.existingSecret) }}
   {{- $problems = append $problems "give either --set-file kubeconfig=FILE or existingSecret; `kubectl kcp workload sync --credentials-file FILE` writes the file" }}
-{{- else if and $v.kubeconfig (not (contains "clusters" $v.kubeconfig)) }}
-  {{- $problems = append $problems "kubeconfig must be the content of a kubeconfig, not its name; use --set-file, not --set" }}
+{{- else if and $v.kubeconfig (not (hasKey (fromYaml $v.kubeconfig) "clusters")) }}
+  {{- $problems = append $problems "kubeconfig must be the content of a kubeconfig, as valid YAML with clusters in it; for a file's name use --set-file, not --set" }}
 {{- end }}
 {{- if and (gt (int $v.replicas) 1) (not (include "syncer.elects" .)) }}
   {{- $problems = append $problems "with --leader-elect=false all replicas would sync at once; set replicas to 1" }}
