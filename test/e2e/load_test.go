@@ -33,6 +33,7 @@ func TestSpeedDoesNotHurtTheServers(t *testing.T) {
 		if !env.IsV011() {
 			checks{"full": checkFullSourceIsHeld}.run(s)
 		}
+		checks{"rival": checkRivalFinalizerSurvives, "leaving": checkLeavingSourceIsLeftAlone}.run(s)
 		checks{"flight": checkRequestsInFlight}.run(s)
 		checks{"capped": checkRateCap}.run(s)
 		for _, request := range s.syncer.Downstream.Requests(proxy.Match{Resource: "secrets", Name: proxy.None}) {
@@ -118,6 +119,49 @@ func checkBusySourceIsSynced(c check) {
 	if len(c.syncer.Upstream.Requests(proxy.Match{Name: "busy", Status: http.StatusConflict})) == 0 {
 		c.t.Error("no edit got in the syncer's way")
 	}
+}
+
+// raceForFinalizer has the plain patch of a new source fail, and lets meddle get in before the one that follows. It returns once that was refused.
+func (c check) raceForFinalizer(name string, meddle func(context.Context) error) {
+	var writes atomic.Int32
+	match := proxy.Match{Resource: "deployments", Name: name, Writes: true}
+	c.syncer.Upstream.Add(proxy.Rule{Match: match, Action: proxy.Before(func(proxy.Request) {
+		var err error
+		switch writes.Add(1) {
+		case 1:
+			_, err = c.up.api(deployments).Patch(c.t.Context(), name, types.MergePatchType, []byte(annotationPatch("example.com/edit", "1")), metav1.PatchOptions{})
+		case 2:
+			err = meddle(c.t.Context())
+		}
+		if err != nil {
+			c.t.Error(err)
+		}
+	})})
+	c.up.create(deployments, strings.Replace(deploymentYAML(name, 0), "{name: "+name+"}", "{name: "+name+", finalizers: [example.com/theirs]}", 1))
+	framework.Eventually(c.t, "the second patch is refused", func() error {
+		requests := c.syncer.Upstream.Requests(match)
+		if len(requests) < 2 || requests[1].ContentType != string(types.JSONPatchType) || requests[1].Status != http.StatusUnprocessableEntity {
+			return fmt.Errorf("the writes are %v", requests)
+		}
+		return nil
+	})
+}
+
+func checkRivalFinalizerSurvives(c check) {
+	c.raceForFinalizer("rival", func(ctx context.Context) error {
+		const patch = `{"metadata":{"finalizers":["example.com/theirs","example.com/rival"]}}`
+		_, err := c.up.api(deployments).Patch(ctx, "rival", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		return err
+	})
+	c.up.await(deployments, "rival", "{.metadata.finalizers[*]}", "example.com/theirs example.com/rival "+c.target.Finalizer())
+}
+
+func checkLeavingSourceIsLeftAlone(c check) {
+	c.raceForFinalizer("leaving", func(ctx context.Context) error {
+		return c.up.api(deployments).Delete(ctx, "leaving", metav1.DeleteOptions{})
+	})
+	c.up.require(deployments, "leaving", "{.metadata.finalizers[*]}", "example.com/theirs")
+	framework.Must(c.t, c.down.lacks(deployments, "leaving")())
 }
 
 // checkFullSourceIsHeld leaves no room for the annotation that goes with the finalizer.

@@ -193,9 +193,12 @@ func (r Report) WriteBack() kube.Map {
 	return patch
 }
 
-// ForeseenAnnotations returns what WriteBack is sure to ask for once a source has its first copy.
+// ForeseenAnnotations returns what WriteBack will ask for once a source has its first copy.
 func ForeseenAnnotations(resource schema.GroupResource, source *kube.Object) map[string]string {
-	if resource != kube.Deployments || source.Annotations[revisionAnnotation] != "" {
+	type rollout struct {
+		Paused bool `json:"paused"`
+	}
+	if resource != kube.Deployments || source.Annotations[revisionAnnotation] != "" || kube.Field[rollout](source, "spec").Paused {
 		return nil
 	}
 	return map[string]string{revisionAnnotation: "1"}
