@@ -47,9 +47,17 @@ func (l *logging) apply() error {
 	switch strings.ToLower(l.format) {
 	case "text":
 	case "json":
-		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity)})))
+		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity), ReplaceAttr: plainLevel})))
 	default:
 		return fmt.Errorf("--logging-format %q must be text or json", l.format)
 	}
 	return nil
+}
+
+// plainLevel gives every verbosity the level that log collectors know, in place of slog's "DEBUG+2".
+func plainLevel(_ []string, attr slog.Attr) slog.Attr {
+	if level, ok := attr.Value.Any().(slog.Level); ok && attr.Key == slog.LevelKey && level < slog.LevelInfo {
+		return slog.String(slog.LevelKey, slog.LevelDebug.String())
+	}
+	return attr
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -38,5 +39,13 @@ func TestEveryStockFlagIsTaken(t *testing.T) {
 	}
 	if len(config.Resources) != 2 || config.QPS != 20 || config.ImportPollInterval != 2*time.Minute || config.Upstream.Context != "kcp" {
 		t.Errorf("the configuration is %+v", config)
+	}
+}
+
+func TestJSONLogsHaveOnlyTheUsualLevels(t *testing.T) {
+	for level, want := range map[slog.Level]string{-7: "DEBUG", -2: "DEBUG", slog.LevelInfo: "INFO", slog.LevelError: "ERROR"} {
+		if got := plainLevel(nil, slog.Any(slog.LevelKey, level)).Value.String(); got != want {
+			t.Errorf("level %d is %s, want %s", level, got, want)
+		}
 	}
 }

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -50,14 +49,20 @@ func (o *syncOptions) nextStep() string {
 		return fmt.Sprintf("Wrote %[1]s. It holds the syncer's kcp credentials, so keep it private. Next:\n  kubectl --context CLUSTER apply -f %[1]q", o.outputFile)
 	}
 	wrote := fmt.Sprintf("Wrote %s, which holds no credentials; --credentials-file writes those.", o.outputFile)
-	if o.credentialsFile != "" {
-		wrote = fmt.Sprintf("Wrote %s, and the syncer's kcp credentials to %s; keep those private.", o.outputFile, o.credentialsFile)
+	credentials := "FILE"
+	switch o.credentialsFile {
+	case "":
+	case "-":
+		wrote = fmt.Sprintf("Wrote %s, and printed the syncer's kcp credentials; keep those private.", o.outputFile)
+	default:
+		credentials = o.credentialsFile
+		wrote = fmt.Sprintf("Wrote %s, and the syncer's kcp credentials to %s; keep those private.", o.outputFile, credentials)
 	}
 	if o.format == formatKustomize {
 		return wrote + " Next, name both in an overlay like examples/kustomize, and:\n  kubectl --context CLUSTER apply -k OVERLAY"
 	}
 	return fmt.Sprintf("%s Next:\n  helm --kube-context CLUSTER upgrade --install RELEASE deploy/chart -n kube-system -f %q --set-file %q",
-		wrote, o.outputFile, "kubeconfig="+cmp.Or(o.credentialsFile, "FILE"))
+		wrote, o.outputFile, "kubeconfig="+credentials)
 }
 
 func writeOutput(w *workspace, name string, data []byte) error {

@@ -117,6 +117,9 @@ func (c *Census) objectsIssue(starting bool) (health.Issue, bool) {
 	}
 	slices.Sort(lines)
 	summary := fmt.Sprintf("%d objects cannot be synced", len(lines))
+	if len(lines) == 1 {
+		summary = "1 object cannot be synced"
+	}
 	return health.Issue{
 		Condition: workload.ConditionObjectsSynced, Reason: "ObjectsFailing", Routine: true,
 		Message: summary, Full: summary + ":\n" + strings.Join(lines[:min(len(lines), maxListed)], "\n"),
