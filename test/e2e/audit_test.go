@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -184,10 +185,37 @@ func (a *auditor) copyWritten(r proxy.Request) {
 	}
 }
 
+// patchedMetadata returns the UID that a patch is pinned to, and the finalizers that it sets.
+func patchedMetadata(r proxy.Request) (body metav1.PartialObjectMetadata, err error) {
+	switch types.PatchType(r.ContentType) {
+	case types.MergePatchType:
+		err = json.Unmarshal(r.Body, &body)
+		return body, err
+	case types.JSONPatchType:
+		var steps []struct {
+			Op, Path string
+			Value    json.RawMessage
+		}
+		err = json.Unmarshal(r.Body, &steps)
+		for _, step := range steps {
+			switch {
+			case step.Op == "test" && step.Path == "/metadata/uid":
+				err = errors.Join(err, json.Unmarshal(step.Value, &body.UID))
+			case step.Op == "add" && step.Path == "/metadata/finalizers":
+				err = errors.Join(err, json.Unmarshal(step.Value, &body.Finalizers))
+			case step.Op != "test":
+				err = errors.New("it changes more than the finalizers")
+			}
+		}
+		return body, err
+	}
+	return body, errors.New("it could create the object")
+}
+
 func (a *auditor) sourceWritten(r proxy.Request) {
 	a.judged.Add(1)
-	var body metav1.PartialObjectMetadata
-	if r.Verb != "patch" || r.ContentType != string(types.MergePatchType) || json.Unmarshal(r.Body, &body) != nil || body.UID == "" {
+	body, err := patchedMetadata(r)
+	if r.Verb != "patch" || err != nil || body.UID == "" {
 		a.violate(r, "a write to a source is not a patch that names its UID")
 		return
 	}
