@@ -247,8 +247,11 @@ func examineTenants(c clinic) {
 	if !c.env.IsV011() {
 		c.tenant.Kubectl("patch", "apibinding", workload.ExportName, "--type=json", "--patch", `[{"op":"replace","path":"/spec/permissionClaims/2/state","value":"Rejected"}]`)
 		c.fix(c.doctor().finds(diagnose.Failed, "binding", c.tenant.Cluster, "claim on secrets"))
+		// A placer that runs learns of the two by separate watches, in either order.
+		c.syncer.Stop()
 		c.env.Location.Plugin("cordon", c.target.Name)
 		c.up("").create(namespaces, namespaceYAML("late"))
+		c.syncer.Start()
 		c.doctor().finds(diagnose.Failed, "placement", "cordoned", c.tenant.Cluster+"|late")
 		c.fix(c.doctor().finds(diagnose.Warning, "target", "cordoned"))
 	}
