@@ -33,6 +33,8 @@ type targets struct {
 	feed     *watch.Feed
 	reporter watch.Reporter
 	issues   *health.Group
+	// edited cuts a tick short, so that a cordon holds for the very next namespace.
+	edited chan struct{}
 
 	// Only run's goroutine uses these.
 	heard       map[string]heartbeat
@@ -48,10 +50,10 @@ type targets struct {
 }
 
 func newTargets(config Config, changed func()) *targets {
-	t := &targets{config: config, changed: changed, issues: config.Board.Group("placement on")}
+	t := &targets{config: config, changed: changed, issues: config.Board.Group("placement on"), edited: make(chan struct{}, 1)}
 	t.reporter = watch.Reporter{Board: config.Board, What: workload.SyncTargets.Resource, Server: config.Client.URL}
 	t.feed = watch.NewFeed(watch.Config{
-		Client: config.Client, Cluster: config.Location, Changed: func(watch.Change) {},
+		Client: config.Client, Cluster: config.Location, Changed: t.noteEdit,
 		Resolve: watch.Fixed(resourcemapper.Mapping{Resource: workload.SyncTargets, Kind: "SyncTarget"}),
 		Health: func(err error) {
 			t.reporter.Report(err)
@@ -67,13 +69,31 @@ func (t *targets) run(ctx context.Context) {
 	defer t.issues.Drop()
 	defer t.reporter.Stopped()
 	defer t.feed.Start(ctx)()
-	for retry.Sleep(ctx, tick) {
+	for t.awaitTurn(ctx) {
 		all := t.refresh(time.Now())
 		t.report(all)
 		for _, c := range all {
 			t.markReady(ctx, c)
 		}
 	}
+}
+
+func (t *targets) noteEdit(change watch.Change) {
+	if change.Old != nil && change.New != nil && change.Old.Generation != change.New.Generation {
+		select {
+		case t.edited <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (t *targets) awaitTurn(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+	case <-t.edited:
+	case <-time.After(tick):
+	}
+	return ctx.Err() == nil
 }
 
 func (t *targets) refresh(now time.Time) (all fleet) {
