@@ -8,10 +8,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
-// attemptLifetime is how long one request for a Service, failed or not, answers all who ask.
-const attemptLifetime = 2 * time.Second
+const (
+	// attemptLifetime is how long one request for a Service, failed or not, answers all who ask.
+	attemptLifetime  = 2 * time.Second
+	lastAddressRetry = 2 * time.Second
+)
 
 // attempt is the outcome of asking the cluster for a workspace's Service.
 type attempt struct {
@@ -97,15 +102,27 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 			b.address = configMap.Annotations[annotationAddress]
 		}
 	}
-	service, err := p.services.client.Create(ctx, b.service())
-	if apierrors.IsInvalid(err) && b.address != "" {
-		b.address = ""
-		service, err = p.services.client.Create(ctx, b.service())
-	}
+	service, err := p.createService(ctx, b)
 	if apierrors.IsAlreadyExists(err) {
 		service, err = p.services.client.Get(ctx, name)
 	}
 	return service, p.services.wrap("create", err)
+}
+
+// createService gives the old address up only after some seconds, since that restarts the workspace's
+// pods. The API server frees a deleted Service's address a moment after it has announced the deletion.
+func (p *Provisioner) createService(ctx context.Context, b blueprint) (*corev1.Service, error) {
+	for wait := firstRetry; ; wait *= 2 {
+		service, err := p.services.client.Create(ctx, b.service())
+		switch {
+		case !apierrors.IsInvalid(err) || b.address == "":
+			return service, err
+		case wait > lastAddressRetry:
+			b.address = ""
+		case !retry.Sleep(ctx, wait):
+			return nil, ctx.Err()
+		}
+	}
 }
 
 func (p *Provisioner) blueprint(name string, w *workspace) blueprint {

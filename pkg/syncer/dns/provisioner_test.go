@@ -233,6 +233,24 @@ func TestServiceDeletedWhileStoppedKeepsItsAddress(t *testing.T) {
 	}
 }
 
+func TestAddressThatIsFreedLateIsKept(t *testing.T) {
+	f := newFixture(t)
+	address := f.provision()
+	f.addressesTaken.Store(true)
+	f.cluster.SetHook(func(r fakeapi.Request) *apierrors.StatusError {
+		refusal := f.admit(r)
+		if refusal != nil && apierrors.IsInvalid(refusal) {
+			f.addressesTaken.Store(false)
+		}
+		return refusal
+	})
+	f.cluster.Delete(servicesPath, stockName)
+	f.awaitObjects(len(deletablePaths))
+	if got := f.serviceAddress(); got != address || f.addressesTaken.Load() {
+		t.Errorf("the address went from %s to %s", address, got)
+	}
+}
+
 func TestNewAddressIsAnnounced(t *testing.T) {
 	f := newFixture(t)
 	address := f.provision()
