@@ -147,13 +147,14 @@ func (c check) raceForFinalizer(name string, meddle func(context.Context) error)
 	})
 }
 
+// checkRivalFinalizerSurvives has names in the order of the alphabet, since kcp v0.11 sorts them.
 func checkRivalFinalizerSurvives(c check) {
 	c.raceForFinalizer("rival", func(ctx context.Context) error {
-		const patch = `{"metadata":{"finalizers":["example.com/theirs","example.com/rival"]}}`
+		const patch = `{"metadata":{"finalizers":["example.com/theirs","example.com/zealous"]}}`
 		_, err := c.up.api(deployments).Patch(ctx, "rival", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
 		return err
 	})
-	c.up.await(deployments, "rival", "{.metadata.finalizers[*]}", "example.com/theirs example.com/rival "+c.target.Finalizer())
+	c.up.await(deployments, "rival", "{.metadata.finalizers[*]}", "example.com/theirs example.com/zealous "+c.target.Finalizer())
 }
 
 func checkLeavingSourceIsLeftAlone(c check) {
