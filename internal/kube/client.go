@@ -93,16 +93,16 @@ func Apply(ctx context.Context, c Client, ref Ref, object Map) (*Object, error) 
 // Delete removes the object with that UID and no namesake. Its dependents
 // follow in the background; by default a Job would leave its pods running.
 func Delete(ctx context.Context, c Client, ref Ref, uid types.UID) error {
-	return remove(ctx, c, ref, metav1.Preconditions{UID: &uid})
+	return DeleteIf(ctx, c, ref, metav1.Preconditions{UID: &uid}, metav1.DeletePropagationBackground)
 }
 
 // DeleteUnchanged is Delete, and fails with a conflict if the object has changed since it was read.
 func DeleteUnchanged(ctx context.Context, c Client, ref Ref, object *Object) error {
-	return remove(ctx, c, ref, metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion})
+	return DeleteIf(ctx, c, ref, metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion}, metav1.DeletePropagationBackground)
 }
 
-func remove(ctx context.Context, c Client, ref Ref, preconditions metav1.Preconditions) error {
-	policy := metav1.DeletePropagationBackground
+// DeleteIf removes the object if it meets the preconditions.
+func DeleteIf(ctx context.Context, c Client, ref Ref, preconditions metav1.Preconditions, policy metav1.DeletionPropagation) error {
 	body, err := json.Marshal(metav1.DeleteOptions{
 		TypeMeta:      metav1.TypeMeta{APIVersion: "v1", Kind: "DeleteOptions"},
 		Preconditions: &preconditions, PropagationPolicy: &policy,
