@@ -2,6 +2,7 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -45,6 +46,7 @@ type request struct {
 	path        string
 	query       url.Values
 	contentType string
+	accept      string
 	body        []byte
 	timeout     time.Duration
 }
@@ -52,6 +54,15 @@ type request struct {
 // Read decodes the document at a path, such as a discovery document.
 func Read[T any](ctx context.Context, c Client, path string) (*T, error) {
 	return call[T](ctx, c, request{method: http.MethodGet, path: path})
+}
+
+// ReadLarge is Read for a document of megabytes, such as OpenAPI. What T has no field for is skipped without being held.
+func ReadLarge[T any](ctx context.Context, c Client, path string) (*T, error) {
+	document, err := call[streamed[T]](ctx, c, request{method: http.MethodGet, path: path, timeout: listTimeout})
+	if err != nil {
+		return nil, err
+	}
+	return &document.value, nil
 }
 
 // Get reads an object from the server's storage, never from a cache.
@@ -63,6 +74,11 @@ func Get[T any](ctx context.Context, c Client, ref Ref) (*T, error) {
 func Create[T, Body any](ctx context.Context, c Client, ref Ref, object Body) (*T, error) {
 	ref.Name = ""
 	return write[T](ctx, c, request{method: http.MethodPost, path: ref.path(), contentType: "application/json"}, object)
+}
+
+// Update replaces the object at ref. It fails with a conflict unless the object has the stored resource version.
+func Update[T, Body any](ctx context.Context, c Client, ref Ref, object Body) (*T, error) {
+	return write[T](ctx, c, request{method: http.MethodPut, path: ref.path(), contentType: "application/json"}, object)
 }
 
 // Patch sends a JSON merge patch.
@@ -167,7 +183,13 @@ func call[T any](ctx context.Context, c Client, req request) (*T, error) {
 	return decodeAnswer[T](c.URL, body)
 }
 
+// open is the one place from which the syncer sends a request.
 func (c Client) open(ctx context.Context, req request) (io.ReadCloser, error) {
+	if req.method != http.MethodGet {
+		if err := CheckFences(ctx); err != nil {
+			return nil, &FencedError{Err: err}
+		}
+	}
 	target := c.URL + req.path
 	if len(req.query) > 0 {
 		target += "?" + req.query.Encode()
@@ -176,7 +198,7 @@ func (c Client) open(ctx context.Context, req request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	httpReq.Header.Set("Accept", "application/json")
+	httpReq.Header.Set("Accept", cmp.Or(req.accept, "application/json"))
 	if req.contentType != "" {
 		httpReq.Header.Set("Content-Type", req.contentType)
 	}

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 )
 
@@ -65,14 +67,32 @@ func Connect(config ConnectionConfig) (Client, error) {
 	return Client{Transport: transport}.At(current.server.String()), nil
 }
 
-// RESTConfig returns a client-go configuration for a logical cluster, or for
-// the server itself when cluster is empty.
-func (c Client) RESTConfig(cluster string) *rest.Config {
-	host := c.URL
-	if cluster != "" {
-		host += "/clusters/" + cluster
+// FromREST returns a client for a client-go configuration, as callers of the exported packages have. Its credentials are not reloaded.
+func FromREST(config *rest.Config) (Client, error) {
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return Client{}, err
 	}
-	return &rest.Config{Host: host, Transport: c.Transport, WarningHandler: rest.NoWarnings{}, QPS: 50, Burst: 100, RateLimiter: c.Limiter}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return Client{}, err
+	}
+	limiter := config.RateLimiter
+	if limiter == nil && config.QPS > 0 {
+		limiter = flowcontrol.NewTokenBucketRateLimiter(config.QPS, cmp.Or(config.Burst, rest.DefaultBurst))
+	}
+	return Client{Transport: transport, Limiter: limiter}.At(server.String()), nil
+}
+
+// OrREST returns c or, if c is unset, the client for config.
+func (c Client) OrREST(config *rest.Config) (Client, error) {
+	switch {
+	case c.Transport != nil:
+		return c, nil
+	case config == nil:
+		return c, errors.New("no server is configured")
+	}
+	return FromREST(config)
 }
 
 // RoundTrip sends a request with the current credentials.

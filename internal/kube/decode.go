@@ -104,12 +104,19 @@ func (a *answer) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// streamed has decodeAnswer decode a T as it arrives.
+type streamed[T any] struct{ value T }
+
+func (s *streamed[T]) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	return jsonv2.UnmarshalDecode(in, &s.value)
+}
+
 // decodeAnswer reads a whole body from a server.
 func decodeAnswer[T any](server string, body io.Reader) (result *T, err error) {
 	result = new(T)
 	in := &answer{body: body}
 	switch any(result).(type) {
-	case *Object, *Page:
+	case *Page, jsonv2.UnmarshalerFrom:
 		err = jsonv2.UnmarshalRead(in, result, lenient)
 	default:
 		data, _ := io.ReadAll(in) // The answer keeps the error.

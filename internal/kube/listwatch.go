@@ -29,6 +29,16 @@ const (
 type Selector struct {
 	Labels string
 	Fields string
+	// MetadataOnly asks the server to leave out everything else.
+	MetadataOnly bool
+}
+
+// accept returns the Accept header, given the kind in which metadata alone would come.
+func (s Selector) accept(metadataKind string) string {
+	if !s.MetadataOnly {
+		return ""
+	}
+	return "application/json;as=" + metadataKind + ";g=meta.k8s.io;v=v1,application/json"
 }
 
 func (s Selector) query() url.Values {
@@ -57,7 +67,9 @@ func List(ctx context.Context, c Client, ref Ref, selector Selector, limit int64
 	if continueToken != "" {
 		query.Set("continue", continueToken)
 	}
-	return call[Page](ctx, c, request{method: http.MethodGet, path: ref.path(), query: query, timeout: listTimeout})
+	return call[Page](ctx, c, request{
+		method: http.MethodGet, path: ref.path(), query: query, accept: selector.accept("PartialObjectMetadataList"), timeout: listTimeout,
+	})
 }
 
 // Events is an open watch. It implements watch.Decoder.
@@ -76,7 +88,7 @@ func Watch(ctx context.Context, c Client, ref Ref, selector Selector, resourceVe
 	query.Set("resourceVersion", resourceVersion)
 	query.Set("timeoutSeconds", strconv.Itoa(seconds))
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+watchSlack)
-	body, err := c.open(ctx, request{method: http.MethodGet, path: ref.path(), query: query})
+	body, err := c.open(ctx, request{method: http.MethodGet, path: ref.path(), query: query, accept: selector.accept("PartialObjectMetadata")})
 	if err != nil {
 		cancel()
 		return nil, err

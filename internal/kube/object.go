@@ -6,6 +6,7 @@ package kube
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"path"
 	"reflect"
 	"slices"
@@ -109,6 +110,28 @@ func Field[T any](o *Object, name string) T {
 		_ = kjson.Unmarshal(raw, &value)
 	}
 	return value
+}
+
+// SetField replaces a top-level field. Call it before the object is shared.
+func (o *Object) SetField(name string, value json.RawMessage) {
+	o.fields = append(slices.DeleteFunc(o.fields, func(f field) bool { return f.name == name }), field{name, value})
+}
+
+// As decodes a whole object into a type of its own, ignoring the fields that T lacks.
+func As[T any](o *Object) (*T, error) {
+	whole := Map{"apiVersion": o.APIVersion, "kind": o.Kind, "metadata": &o.ObjectMeta}
+	for _, f := range o.fields {
+		whole[f.name] = f.value
+	}
+	data, err := json.Marshal(whole)
+	if err != nil {
+		return nil, err
+	}
+	value := new(T)
+	if err := kjson.Unmarshal(data, value); err != nil {
+		return nil, fmt.Errorf("decode %s %s: %w", o.Kind, o.Name, err)
+	}
+	return value, nil
 }
 
 // Content decodes the top-level fields, other than apiVersion, kind and

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"strconv"
 	"sync/atomic"
@@ -122,7 +121,7 @@ func (p *process) newLease(id string, server kube.Client, cluster, namespace, na
 		duration *= 2 // Every syncer of the location keeps asking for it.
 	}
 	return lease.New(lease.Config{
-		REST: server.RESTConfig(cluster), Namespace: namespace, Name: name, Holder: holder,
+		Client: server, Cluster: cluster, Namespace: namespace, Name: name, Holder: holder,
 		Duration: duration,
 		Report: func(err error) {
 			if err == nil {
@@ -139,9 +138,6 @@ func (p *process) campaign(ctx context.Context) error {
 	election, err := p.newLease(clusterIssue, p.cluster, "", p.config.Namespace, p.config.Target.LeaseName())
 	if err != nil {
 		return err
-	}
-	for _, transport := range []*http.RoundTripper{&p.kcp.Transport, &p.cluster.Transport} {
-		*transport = election.Fence(*transport)
 	}
 	return election.Run(ctx, func(leading context.Context) {
 		klog.FromContext(ctx).Info("This replica is the leader")

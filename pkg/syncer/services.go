@@ -23,13 +23,13 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/volumes"
 )
 
-// This file wires in the parts that stand beside the engine and have clients of their own.
+// This file wires in the parts that stand beside the engine.
 
 func (s *session) addImporter() error {
 	issues := s.board.Group("import of")
 	issues.Replace(map[string]health.Issue{"APIs": {Condition: workload.ConditionAPIsImported, Pending: true, Unready: true, Message: "importing APIs"}})
 	importer, err := apiimporter.New(apiimporter.Config{
-		Upstream: s.kcp.RESTConfig(s.config.Target.Cluster), Downstream: s.cluster.RESTConfig(""),
+		KCP: s.kcp, Cluster: s.cluster,
 		Target: s.config.Target, Legacy: s.legacy, Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
 		Report: func(failures []apiimporter.Failure) {
 			current := map[string]health.Issue{}
@@ -106,7 +106,7 @@ func (s *session) unlessDetaching(ctx context.Context, part func(context.Context
 func (s *session) addDNS(moved func(cluster string)) (func(context.Context, string) (string, error), error) {
 	const id = "DNS"
 	resolvers, err := dns.NewProvisioner(dns.Config{
-		Downstream: s.cappedCluster.RESTConfig(""), Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage, OnAddressChange: moved,
+		Client: s.cappedCluster, Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage, OnAddressChange: moved,
 		Report: func(err error) {
 			if err == nil {
 				s.board.Resolve(id)
@@ -160,12 +160,10 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 	if err != nil {
 		return err
 	}
-	client := s.kcp
-	client.Transport = election.Fence(client.Transport)
 	issues := s.board.Group("export of")
 	unknown := map[string]health.Issue{"APIs": {Condition: workload.ConditionAPIsExported, Pending: true}}
 	issues.Replace(unknown)
-	publisher, err := export.New(export.Config{Workspace: client.RESTConfig(location), Report: func(failures []export.Failure) {
+	publisher, err := export.New(export.Config{Client: s.kcp, Location: location, Report: func(failures []export.Failure) {
 		current := map[string]health.Issue{}
 		for _, f := range failures {
 			current[f.Resource] = health.Issue{
@@ -178,7 +176,7 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 	if err != nil {
 		return err
 	}
-	placer := placement.New(placement.Config{Client: client, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding})
+	placer := placement.New(placement.Config{Client: s.kcp, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding})
 	s.add(volumes.New(volumes.Config{Sources: s.sources, Upstream: current, Cluster: s.copies}).Run)
 	s.add(arrival.New(arrival.Config{Sources: s.sources, Upstream: current, Cluster: s.copies, Problems: &s.problems, Identity: s.config.Target}).Run)
 	s.add(func(ctx context.Context) {

@@ -1,6 +1,8 @@
 // Package typed gives any JSON-encodable Go type a client and a watch cache,
 // without the generated clientsets that kcp's kinds lack and that would
 // enlarge the binary for the others.
+//
+// Deprecated: the syncer no longer uses it. Use client-go's dynamic client and informers.
 package typed
 
 import (

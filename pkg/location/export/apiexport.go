@@ -12,23 +12,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
+
+	"github.com/syncer/syncer/internal/kube"
 )
 
 // exportVersions are the versions of APIExport that are understood, in order of preference.
 var exportVersions = []string{"v1alpha1", "v1alpha2"}
 
 // discoverExports returns the resource under which the workspace serves APIExports.
-func discoverExports(ctx context.Context, client rest.Interface) (schema.GroupVersionResource, error) {
+func discoverExports(ctx context.Context, client kube.Client, location string) (schema.GroupVersionResource, error) {
 	for _, version := range exportVersions {
 		resource := schema.GroupVersionResource{Group: apis.SchemeGroupVersion.Group, Version: version, Resource: "apiexports"}
-		body, err := client.Get().AbsPath("apis", resource.Group, version).Timeout(discoveryTimeout).DoRaw(ctx)
+		list, err := kube.Read[metav1.APIResourceList](ctx, client, kube.GroupVersionPath(location, resource.GroupVersion()))
 		if apierrors.IsNotFound(err) {
 			continue
-		}
-		var list metav1.APIResourceList
-		if err == nil {
-			err = json.Unmarshal(body, &list)
 		}
 		if err != nil {
 			return resource, fmt.Errorf("discovery of %s: %w", resource.GroupVersion(), err)

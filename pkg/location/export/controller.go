@@ -1,7 +1,6 @@
 package export
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,19 +10,19 @@ import (
 
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 	apis "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/syncer/syncer/internal/collection"
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
-	"github.com/syncer/syncer/pkg/typed"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/watch"
 )
 
 const (
-	discoveryTimeout = 10 * time.Second
 	// settleDelay turns a burst of imports into one update of the export.
 	settleDelay = 300 * time.Millisecond
 	// wholeExport is the Resource of a Failure that concerns every API.
@@ -31,13 +30,18 @@ const (
 )
 
 var (
+	passBackoff = retry.Backoff{First: 500 * time.Millisecond, Max: retry.MaxDelay}
+
 	importsResource = apiresource.SchemeGroupVersion.WithResource("apiresourceimports")
 	schemasResource = apis.SchemeGroupVersion.WithResource("apiresourceschemas")
 )
 
 // Config describes a Controller.
 type Config struct {
-	// Workspace's Host ends in /clusters/<the location's logical cluster>.
+	// Client reaches kcp, and Location is the logical cluster of the location's workspace.
+	Client   kube.Client
+	Location string
+	// Workspace is used when Client is unset. Its Host ends in /clusters/<the location's logical cluster>.
 	Workspace *rest.Config
 	// Report, if set, gets every current failure after each pass, also when there are none.
 	// Failures are not logged here.
@@ -46,31 +50,19 @@ type Config struct {
 
 // Controller maintains the schemas of a location's APIExport. One may run in a workspace at a time.
 type Controller struct {
-	config    Config
-	client    dynamic.Interface
-	metadata  dynamic.Interface
-	discovery rest.Interface
+	config Config
 }
 
 // New returns a Controller. It sends no request.
 func New(config Config) (*Controller, error) {
-	if config.Workspace == nil {
-		return nil, errors.New("the export controller needs a workspace")
+	var err error
+	if config.Client, err = config.Client.OrREST(config.Workspace); err != nil {
+		return nil, fmt.Errorf("the export controller needs a workspace: %w", err)
 	}
 	if config.Report == nil {
 		config.Report = func([]Failure) {}
 	}
-	c := &Controller{config: config}
-	var clientErr, metadataErr, discoveryErr error
-	c.client, clientErr = dynamic.NewForConfig(config.Workspace)
-	c.metadata, metadataErr = typed.NewMetadataClient(config.Workspace)
-	discoveryConfig := dynamic.ConfigFor(config.Workspace)
-	discoveryConfig.AcceptContentTypes = runtime.ContentTypeJSON
-	c.discovery, discoveryErr = rest.UnversionedRESTClientFor(discoveryConfig)
-	if err := cmp.Or(clientErr, metadataErr, discoveryErr); err != nil {
-		return nil, fmt.Errorf("client for the location workspace: %w", err)
-	}
-	return c, nil
+	return &Controller{config: config}, nil
 }
 
 // Run publishes until ctx ends, and returns once its goroutines have. It may
@@ -80,14 +72,16 @@ func (c *Controller) Run(ctx context.Context) {
 	if !found {
 		return
 	}
-	p := c.newPublisher(exports)
+	router := resourcemapper.NewSilentRouter(resourcemapper.Upstream, c.config.Client)
+	defer router.Gates.Stop()
+	p := newPublisher(router, c.config.Location, exports)
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	for _, cache := range p.caches() {
 		watches.Go(func() { cache.Run(ctx) })
 	}
-	var retry <-chan time.Time
-	for backoff := typed.Backoff(); p.awaitWork(ctx, retry); {
+	var again <-chan time.Time
+	for p.awaitWork(ctx, again) {
 		failures, err := p.pass(ctx)
 		if ctx.Err() != nil || errors.Is(err, errStale) {
 			continue
@@ -97,87 +91,70 @@ func (c *Controller) Run(ctx context.Context) {
 		}
 		c.config.Report(failures)
 		if slices.ContainsFunc(failures, func(f Failure) bool { return f.Reason == ReasonPublishFailed }) {
-			retry = time.After(backoff.Step())
+			p.failedPasses++
+			again = time.After(passBackoff.Delay(p.failedPasses, err))
 		} else {
-			retry, backoff = nil, typed.Backoff()
+			again, p.failedPasses = nil, 0
 		}
 	}
 }
 
 func (c *Controller) awaitExports(ctx context.Context) (schema.GroupVersionResource, bool) {
-	for backoff := typed.Backoff(); ; {
-		exports, err := discoverExports(ctx, c.discovery)
+	for failures := 1; ; failures++ {
+		exports, err := discoverExports(ctx, c.config.Client, c.config.Location)
 		if err == nil || ctx.Err() != nil {
 			return exports, err == nil
 		}
 		c.config.Report([]Failure{failure.Of(wholeExport, err)})
-		sleep(ctx, backoff.Step())
+		retry.Sleep(ctx, passBackoff.Delay(failures, err))
 	}
-}
-
-func sleep(ctx context.Context, duration time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(duration):
-	}
-}
-
-// watchCache is a typed.Cache of any type.
-type watchCache interface {
-	Run(context.Context)
-	Err() error
 }
 
 // publisher is the state of one Run.
 type publisher struct {
 	wake chan struct{}
 
-	targets *typed.Cache[workload.SyncTarget]
-	imports *typed.Cache[importSummary]
-	exports *typed.Cache[apiExport]
-	// schemaNames holds only metadata: schemas are large, and all earlier ones are kept.
-	schemaNames *typed.Cache[metav1.PartialObjectMetadata]
+	imports collection.Of[apiresource.APIResourceImport]
+	exports collection.Of[apiExport]
+	schemas collection.Of[resourceSchema]
 
-	importClient typed.Client[apiresource.APIResourceImport]
-	exportClient typed.Client[apiExport]
-	schemaClient typed.Client[resourceSchema]
+	// The caches hold no schema: schemas are large, and all earlier ones are kept.
+	targetCache, importCache, exportCache, schemaCache *collection.Cache
 
-	outcomes map[schema.GroupResource]outcome
+	outcomes     map[schema.GroupResource]outcome
+	failedPasses int
 }
 
-func (c *Controller) newPublisher(exports schema.GroupVersionResource) *publisher {
-	p := &publisher{
-		wake:         make(chan struct{}, 1),
-		importClient: typed.NewClient[apiresource.APIResourceImport](c.client.Resource(importsResource)),
-		exportClient: typed.NewClient[apiExport](c.client.Resource(exports)),
-		schemaClient: typed.NewClient[resourceSchema](c.client.Resource(schemasResource)),
-		outcomes:     map[schema.GroupResource]outcome{},
+func newPublisher(router *resourcemapper.Router, location string, exports schema.GroupVersionResource) *publisher {
+	at := func(resource schema.GroupVersionResource) kube.Ref {
+		return kube.Ref{Cluster: location, Resource: resource}
 	}
-	p.targets = typed.NewCache(typed.CacheConfig[workload.SyncTarget]{
-		Resource: c.client.Resource(workload.SyncTargets), OnHealth: p.trigger,
-		OnChange: func(before, after *workload.SyncTarget) {
-			if before == nil || after == nil || isActive(before) != isActive(after) || before.UID != after.UID {
-				p.trigger()
-			}
-		},
+	p := &publisher{
+		wake:     make(chan struct{}, 1),
+		imports:  collection.Of[apiresource.APIResourceImport]{Router: router, Ref: at(importsResource)},
+		exports:  collection.Of[apiExport]{Router: router, Ref: at(exports)},
+		schemas:  collection.Of[resourceSchema]{Router: router, Ref: at(schemasResource)},
+		outcomes: map[schema.GroupResource]outcome{},
+	}
+	changed := func(watch.Change) { p.trigger() }
+	p.targetCache = collection.Of[workload.SyncTarget]{Router: router, Ref: at(workload.SyncTargets)}.NewCache(collection.CacheConfig{
+		Changed: p.targetChanged, HealthChanged: p.trigger,
 	})
-	p.imports = typed.NewCache(typed.CacheConfig[importSummary]{
-		Resource: c.client.Resource(importsResource), OnHealth: p.trigger, Trim: (*importSummary).digestSchema,
-		OnChange: func(_, _ *importSummary) { p.trigger() },
-	})
-	p.exports = typed.NewCache(typed.CacheConfig[apiExport]{
-		Resource: c.client.Resource(exports), Name: workload.ExportName, OnHealth: p.trigger,
-		OnChange: func(_, _ *apiExport) { p.trigger() },
-	})
-	p.schemaNames = typed.NewCache(typed.CacheConfig[metav1.PartialObjectMetadata]{
-		Resource: c.metadata.Resource(schemasResource), OnHealth: p.trigger,
-		OnChange: func(_, _ *metav1.PartialObjectMetadata) { p.trigger() },
-	})
+	p.importCache = p.imports.NewCache(collection.CacheConfig{Trim: summarize, Changed: changed, HealthChanged: p.trigger})
+	p.exportCache = p.exports.NewCache(collection.CacheConfig{Name: workload.ExportName, Changed: changed, HealthChanged: p.trigger})
+	p.schemaCache = p.schemas.NewCache(collection.CacheConfig{MetadataOnly: true, Changed: changed, HealthChanged: p.trigger})
 	return p
 }
 
-func (p *publisher) caches() []watchCache {
-	return []watchCache{p.targets, p.imports, p.exports, p.schemaNames}
+func (p *publisher) caches() []*collection.Cache {
+	return []*collection.Cache{p.targetCache, p.importCache, p.exportCache, p.schemaCache}
+}
+
+// targetChanged ignores heartbeats.
+func (p *publisher) targetChanged(change watch.Change) {
+	if change.Old == nil || change.New == nil || isActive(change.Old) != isActive(change.New) || change.Old.UID != change.New.UID {
+		p.trigger()
+	}
 }
 
 func (p *publisher) trigger() {
@@ -188,12 +165,12 @@ func (p *publisher) trigger() {
 }
 
 // awaitWork returns false once ctx has ended.
-func (p *publisher) awaitWork(ctx context.Context, retry <-chan time.Time) bool {
+func (p *publisher) awaitWork(ctx context.Context, again <-chan time.Time) bool {
 	select {
 	case <-ctx.Done():
-	case <-retry:
+	case <-again:
 	case <-p.wake:
-		sleep(ctx, settleDelay)
+		retry.Sleep(ctx, settleDelay)
 	}
 	select {
 	case <-p.wake:

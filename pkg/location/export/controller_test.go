@@ -1,6 +1,8 @@
 package export
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/fakeapi"
 )
@@ -28,6 +31,7 @@ type fixture struct {
 	version  string
 	failures atomic.Pointer[[]Failure]
 	stop     func()
+	leaseErr error
 }
 
 func newFixture(t *testing.T, exportVersion string) *fixture {
@@ -57,7 +61,7 @@ func (f *fixture) start() {
 	f.failures.Store(nil)
 	c, err := New(Config{Workspace: f.kcp.Config(), Report: func(failures []Failure) { f.failures.Store(&failures) }})
 	must(f.t, err)
-	f.stop = fakeapi.Run(f.t, c.Run)
+	f.stop = fakeapi.Run(f.t, func(ctx context.Context) { c.Run(kube.WithFence(ctx, func() error { return f.leaseErr })) })
 }
 
 func (f *fixture) export() *apiExport {
@@ -166,6 +170,88 @@ func TestRestoredExportGetsEveryEarlierFieldAndAPI(t *testing.T) {
 	f.putExport()
 	f.start()
 	f.awaitSchema("gadgets", "weight")
+	if raw := f.awaitSchema("widgets", "shape"); !strings.Contains(raw, "size") || !strings.Contains(raw, "colour") {
+		t.Errorf("the schema is %s", raw)
+	}
+}
+
+func TestNothingIsWrittenWithoutTheLease(t *testing.T) {
+	f := newFixture(t, "v1alpha1")
+	f.leaseErr = errors.New("the lease has run out")
+	f.putImport("widgets", "size: {type: integer}")
+	f.start()
+	f.awaitFailures("widgets.example.com PublishFailed")
+	if writes := f.kcp.Count(fakeapi.Request.IsWrite); writes != 0 {
+		t.Errorf("%d writes", writes)
+	}
+}
+
+func TestADeniedWriteParksTheOthers(t *testing.T) {
+	const apis = 20
+	f := newFixture(t, "v1alpha1")
+	f.rejectSchemas("", `User "syncer" cannot create`)
+	var failures []string
+	for i := range apis {
+		f.putImport(fmt.Sprintf("w%02ds", i), "size: {type: integer}")
+		failures = append(failures, fmt.Sprintf("w%02ds.example.com PublishFailed", i))
+	}
+	f.start()
+	f.awaitFailures(failures...)
+	if writes := f.kcp.Count(fakeapi.Request.IsWrite); writes > apis/2 {
+		t.Errorf("%d denied writes for %d APIs", writes, apis)
+	}
+	f.kcp.SetHook(nil)
+	f.awaitFailures()
+}
+
+func TestASchemaThatCannotBeReadIsNotTakenForGone(t *testing.T) {
+	f := newFixture(t, "v1alpha1")
+	f.putImport("widgets", "size: {type: integer}")
+	f.start()
+	f.awaitSchema("widgets", "size")
+	f.kcp.SetHook(func(r fakeapi.Request) *apierrors.StatusError {
+		if r.Verb == "get" && r.Collection == schemasPath {
+			return apierrors.NewGenericServerResponse(404, "get", schema.GroupResource{}, "", "", 0, true)
+		}
+		return nil
+	})
+	f.putImport("widgets", "colour: {type: string}")
+	f.awaitFailures("widgets.example.com PublishFailed")
+	f.kcp.SetHook(nil)
+	if raw := f.awaitSchema("widgets", "colour"); !strings.Contains(raw, "size") {
+		t.Errorf("the schema is %s", raw)
+	}
+}
+
+func TestOnlyADetachEndsATargetsSay(t *testing.T) {
+	for value, active := range map[string]bool{"": true, "false": true, "true": true, "remvoe": true, " Orphan": false, "remove": false} {
+		target, err := kube.Decode(fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}},"status":{"lastSyncerHeartbeatTime":"2026-01-01T00:00:00Z"}}`,
+			workload.AnnotationDetach, value))
+		if must(t, err); isActive(target) != active {
+			t.Errorf("with detach=%q a target is active: %t", value, !active)
+		}
+	}
+}
+
+func TestADamagedRevisionCostsARestoredExportNoField(t *testing.T) {
+	f := newFixture(t, "v1alpha1")
+	f.putImport("widgets", "size: {type: integer}")
+	f.start()
+	f.awaitSchema("widgets", "size")
+	f.putImport("widgets", "colour: {type: string}")
+	f.awaitSchema("widgets", "colour")
+	f.stop()
+
+	listed, err := f.export().schemas()
+	must(t, err)
+	latest := fakeapi.Get[resourceSchema](f.kcp, schemasPath, listed[schema.GroupResource{Group: "example.com", Resource: "widgets"}])
+	latest.Annotations[annotationRevision] = "false"
+	text, err := json.Marshal(latest)
+	must(t, err)
+	f.kcp.Put(schemasPath, string(text))
+	f.putExport()
+	f.putImport("widgets", "shape: {type: string}")
+	f.start()
 	if raw := f.awaitSchema("widgets", "shape"); !strings.Contains(raw, "size") || !strings.Contains(raw, "colour") {
 		t.Errorf("the schema is %s", raw)
 	}

@@ -10,13 +10,14 @@ import (
 
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/collection"
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
-	"github.com/syncer/syncer/pkg/typed"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 // errStale ends a pass that a watch event is about to start again.
@@ -25,11 +26,11 @@ var errStale = errors.New("the caches are behind")
 // inputs is what the caches say about one resource.
 type inputs struct {
 	targets []string
-	imports []*importSummary
+	imports []importSummary
 	// listed is the schema that the export names, if any.
 	listed string
 	// history holds the schemas made earlier.
-	history []*metav1.PartialObjectMetadata
+	history []*kube.Object
 }
 
 // outcome is the schema that some inputs led to. It saves deciding again while they stay the same.
@@ -42,13 +43,13 @@ type outcome struct {
 func (in inputs) fingerprint() string {
 	parts := slices.Clone(in.targets)
 	for _, imported := range in.imports {
-		parts = append(parts, imported.Spec.Location, imported.Digest)
+		parts = append(parts, imported.Target, imported.Digest)
 	}
 	return strings.Join(parts, "\n")
 }
 
 func (in inputs) hasSchema(name string) bool {
-	return slices.ContainsFunc(in.history, func(s *metav1.PartialObjectMetadata) bool { return s.Name == name })
+	return slices.ContainsFunc(in.history, func(s *kube.Object) bool { return s.Name == name })
 }
 
 // pass returns the failures of single APIs, and apart from them one that concerns all.
@@ -64,7 +65,7 @@ func (p *publisher) pass(ctx context.Context) ([]Failure, error) {
 	all := p.gather(listed)
 	var failures []Failure
 	var changed []string
-	for _, resource := range slices.SortedFunc(maps.Keys(all), compareResources) {
+	for _, resource := range retry.InTurn(slices.SortedFunc(maps.Keys(all), compareResources), p.failedPasses) {
 		name, err := p.schemaFor(ctx, resource, *all[resource])
 		if err != nil {
 			failures = append(failures, failure.Of(resource.String(), err))
@@ -73,6 +74,7 @@ func (p *publisher) pass(ctx context.Context) ([]Failure, error) {
 			changed = append(changed, name)
 		}
 	}
+	slices.SortFunc(failures, func(a, b Failure) int { return strings.Compare(a.Resource, b.Resource) })
 	return failures, p.list(ctx, export, changed)
 }
 
@@ -81,7 +83,7 @@ func compareResources(a, b schema.GroupResource) int { return strings.Compare(a.
 func (p *publisher) currentExport() (*apiExport, error) {
 	listing := false
 	for _, cache := range p.caches() {
-		if err := cache.Err(); errors.Is(err, typed.ErrNotListed) {
+		if err := cache.Err(); errors.Is(err, collection.ErrNotListed) {
 			listing = true
 		} else if err != nil {
 			return nil, fmt.Errorf("watch the location workspace: %w", err)
@@ -90,17 +92,17 @@ func (p *publisher) currentExport() (*apiExport, error) {
 	if listing {
 		return nil, errStale
 	}
-	export := p.exports.Get(workload.ExportName)
+	export := p.exportCache.Get(workload.ExportName)
 	if export == nil {
 		return nil, fmt.Errorf("the APIExport %q is missing: run `kubectl kcp workload sync` again to restore it", workload.ExportName)
 	}
-	return export, nil
+	return kube.As[apiExport](export)
 }
 
 // gather includes resources that only an earlier schema knows of, since tenants may hold objects of them.
 func (p *publisher) gather(listed map[schema.GroupResource]string) map[schema.GroupResource]*inputs {
 	var targets []string
-	for _, target := range p.targets.List() {
+	for _, target := range p.targetCache.List() {
 		if isActive(target) {
 			targets = append(targets, target.Name)
 		}
@@ -112,13 +114,13 @@ func (p *publisher) gather(listed map[schema.GroupResource]string) map[schema.Gr
 		}
 		return all[resource]
 	}
-	for _, imported := range p.imports.List() {
-		if slices.Contains(targets, imported.Spec.Location) {
-			in := of(imported.resource())
+	for _, cached := range p.importCache.List() {
+		if imported := summaryOf(cached); slices.Contains(targets, imported.Target) {
+			in := of(imported.Resource)
 			in.imports = append(in.imports, imported)
 		}
 	}
-	for _, stored := range p.schemaNames.List() {
+	for _, stored := range p.schemaCache.List() {
 		if strings.HasPrefix(stored.Name, schemaPrefix) || stored.Name == listed[schemaResource(stored.Name)] {
 			in := of(schemaResource(stored.Name))
 			in.history = append(in.history, stored)
@@ -161,13 +163,13 @@ func (p *publisher) loadOffer(ctx context.Context, in inputs) (offer, ancestor, 
 	byDigest := map[string]*apiresource.APIResourceImport{}
 	for _, summary := range in.imports {
 		if byDigest[summary.Digest] == nil {
-			imported, err := p.importClient.Get(ctx, summary.Name)
+			imported, err := p.imports.Get(ctx, summary.Name)
 			if err != nil {
 				return offer{}, ancestor{}, fmt.Errorf("get APIResourceImport %s: %w", summary.Name, err)
 			}
 			byDigest[summary.Digest] = imported
 		}
-		o.imports[summary.Spec.Location] = append(o.imports[summary.Spec.Location], byDigest[summary.Digest])
+		o.imports[summary.Target] = append(o.imports[summary.Target], byDigest[summary.Digest])
 	}
 	base, exported, err := p.loadAncestor(ctx, in)
 	o.exported = exported
@@ -178,11 +180,19 @@ func (p *publisher) list(ctx context.Context, export *apiExport, schemas []strin
 	if len(schemas) == 0 {
 		return nil
 	}
-	next, err := export.withSchemas(schemas)
+	// The cache leaves out some metadata, which an update must not drop.
+	whole, err := p.exports.Get(ctx, export.Name)
+	switch {
+	case err != nil:
+		return fmt.Errorf("get the APIExport: %w", err)
+	case whole.ResourceVersion != export.ResourceVersion:
+		return errStale
+	}
+	next, err := whole.withSchemas(schemas)
 	if err != nil {
 		return err
 	}
-	switch _, err := p.exportClient.Update(ctx, next); {
+	switch _, err := p.exports.Update(ctx, next); {
 	case apierrors.IsConflict(err):
 		return errStale
 	case err != nil:

@@ -9,6 +9,8 @@ import (
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -27,8 +29,9 @@ type offer struct {
 
 // isActive reports whether a target has a say. One whose syncer has never run
 // has imported nothing, and must not hold up the others.
-func isActive(target *workload.SyncTarget) bool {
-	return target.Status.LastSyncerHeartbeatTime != nil && target.DeletionTimestamp == nil && target.Annotations[workload.AnnotationDetach] == ""
+func isActive(target *kube.Object) bool {
+	status := kube.Field[workload.SyncTargetStatus](target, "status")
+	return status.LastSyncerHeartbeatTime != nil && target.DeletionTimestamp == nil && !lifecycle.ReadDetach(target.Annotations).Begun()
 }
 
 // plan returns the API to export, which is nil if there is none yet, and what

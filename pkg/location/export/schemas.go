@@ -14,7 +14,9 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apischema"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 const (
@@ -34,7 +36,7 @@ type ancestor struct {
 	revision int
 }
 
-func revisionOf(stored *metav1.PartialObjectMetadata) int {
+func revisionOf(stored *kube.Object) int {
 	revision, _ := strconv.Atoi(stored.Annotations[annotationRevision]) // Someone else's schema counts as 0.
 	return revision
 }
@@ -42,29 +44,49 @@ func revisionOf(stored *metav1.PartialObjectMetadata) int {
 // loadAncestor returns the exported schema. If the export has none, as when it
 // was deleted and made again, it is the latest made earlier, which has the
 // fields of all before it. The api is nil if there never was one.
-func (p *publisher) loadAncestor(ctx context.Context, in inputs) (ancestor, *api, error) {
-	candidates := []string{in.listed}
-	var base ancestor
-	if len(in.history) > 0 {
-		latest := slices.MaxFunc(in.history, func(a, b *metav1.PartialObjectMetadata) int { return cmp.Compare(revisionOf(a), revisionOf(b)) })
-		candidates, base.revision = append(candidates, latest.Name), revisionOf(latest)
+func (p *publisher) loadAncestor(ctx context.Context, in inputs) (base ancestor, exported *api, err error) {
+	newestFirst := slices.SortedStableFunc(slices.Values(in.history), func(a, b *kube.Object) int {
+		return cmp.Compare(revisionOf(b), revisionOf(a))
+	})
+	if len(newestFirst) > 0 {
+		base.revision = revisionOf(newestFirst[0])
 	}
-	for _, name := range candidates {
-		if name == "" {
-			continue
-		}
-		stored, err := p.schemaClient.Get(ctx, name)
-		if apierrors.IsNotFound(err) {
-			continue
-		}
-		if err != nil {
-			return base, nil, fmt.Errorf("get APIResourceSchema %s: %w", name, err)
-		}
-		base.name = name
-		exported, err := fromResourceSchema(stored)
+	if exported, err = p.loadSchema(ctx, in.listed); exported != nil || err != nil {
+		base.name = in.listed
 		return base, exported, err
 	}
-	return base, nil, nil
+	// The revision is only an annotation, so the fields have the last word.
+	for _, earlier := range newestFirst {
+		candidate, err := p.loadSchema(ctx, earlier.Name)
+		if err != nil {
+			return base, nil, err
+		}
+		if candidate != nil && (exported == nil || holdsAllOf(candidate, exported) && !holdsAllOf(exported, candidate)) {
+			base.name, exported = earlier.Name, candidate
+		}
+	}
+	return base, exported, nil
+}
+
+// loadSchema returns nil for a schema that does not exist.
+func (p *publisher) loadSchema(ctx context.Context, name string) (*api, error) {
+	if name == "" {
+		return nil, nil
+	}
+	stored, err := p.schemas.Get(ctx, name)
+	switch {
+	case retry.Gone(err, name):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("get APIResourceSchema %s: %w", name, err)
+	}
+	return fromResourceSchema(stored)
+}
+
+// holdsAllOf reports whether a has every version and field of b.
+func holdsAllOf(a, b *api) bool {
+	both, lacking := evolve(b, a)
+	return len(lacking) == 0 && len(both.versions) == len(a.versions)
 }
 
 // store creates the schema of an API unless it exists, and returns its name.
@@ -86,7 +108,7 @@ func (p *publisher) store(ctx context.Context, a *api, in inputs, revision int) 
 		if len(dropped) > 0 {
 			wanted.Annotations[annotationDroppedRules] = strings.Join(dropped, "\n")
 		}
-		_, err := p.schemaClient.Create(ctx, wanted)
+		_, err := p.schemas.Create(ctx, wanted)
 		if err == nil && len(dropped) > 0 {
 			klog.FromContext(ctx).Info("Dropped validation rules that kcp cannot compile; the clusters still enforce them", "schema", name, "rules", dropped)
 		}
@@ -111,7 +133,7 @@ func (p *publisher) store(ctx context.Context, a *api, in inputs, revision int) 
 // in admission, which answers Forbidden with the paths of the bad fields.
 func isRejection(err error) bool {
 	return apierrors.IsInvalid(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		apierrors.IsForbidden(err) && strings.Contains(err.Error(), "spec.")
+		apierrors.IsForbidden(err) && retry.Classify(err) == retry.Rejected && strings.Contains(err.Error(), "spec.")
 }
 
 // dropRules removes and returns the CEL rules that kcp's message names, or all if it is about any.

@@ -3,15 +3,12 @@ package apiimporter
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"sync"
 	"time"
 
-	jsonv2 "github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
+
+	"github.com/syncer/syncer/internal/kube"
 )
 
 const (
@@ -20,42 +17,16 @@ const (
 	documentTimeout  = 30 * time.Second
 )
 
-// clusterAPI reads a cluster's discovery and OpenAPI documents.
-type clusterAPI struct{ client rest.Interface }
-
-func newClusterAPI(config *rest.Config) (*clusterAPI, error) {
-	config = dynamic.ConfigFor(config)
-	config.AcceptContentTypes = "application/json"
-	client, err := rest.UnversionedRESTClientFor(config)
-	if err != nil {
-		return nil, err
-	}
-	return &clusterAPI{client: client}, nil
-}
-
-// fetch decodes the JSON at a server-relative URL.
-func fetch[T any](ctx context.Context, cluster *clusterAPI, relativeURL string, timeout time.Duration) (*T, error) {
-	location, err := url.Parse(relativeURL)
-	if err != nil {
-		return nil, err
-	}
+// fetch reads one of a cluster's discovery or OpenAPI documents. It passes no gate: an aggregated
+// API answers for itself, so its 401 or 429 says nothing of the others, and a pass asks only once.
+func fetch[T any](ctx context.Context, cluster kube.Client, path string, timeout time.Duration) (*T, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	request := cluster.client.Get().AbsPath(location.Path).MaxRetries(0)
-	if hash := location.Query().Get("hash"); hash != "" {
-		request.Param("hash", hash)
-	}
-	body, err := request.Stream(ctx)
+	document, err := kube.ReadLarge[T](ctx, cluster, path)
 	if err != nil {
-		return nil, fmt.Errorf("get %s: %w", location.Path, err)
+		return nil, fmt.Errorf("get %s: %w", path, err)
 	}
-	defer body.Close()
-	// A document is megabytes, most of them paths that are skipped without being held.
-	result := new(T)
-	if err := jsonv2.UnmarshalRead(body, result, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)); err != nil {
-		return nil, fmt.Errorf("decode %s: %w", location.Path, err)
-	}
-	return result, nil
+	return document, nil
 }
 
 // apiPath is where a GroupVersion is served, without the leading slash.

@@ -27,7 +27,7 @@ const (
 // converter turns OpenAPI definitions into one structural schema.
 type converter struct {
 	definitions map[string]*definition
-	legacy      bool
+	kcp         dialect
 	// open holds the definitions being expanded, to find cycles.
 	open  []string
 	nodes int
@@ -35,12 +35,12 @@ type converter struct {
 }
 
 // convertKind returns the structural schema of a kind that is not a custom resource.
-func convertKind(doc *document, kind schema.GroupVersionKind, legacy bool) (*apischema.Schema, error) {
+func convertKind(doc *document, kind schema.GroupVersionKind, kcp dialect) (*apischema.Schema, error) {
 	name, found := doc.nameOf(kind)
 	if !found {
 		return nil, fmt.Errorf("the cluster's OpenAPI document for %s does not describe %s", kind.GroupVersion(), kind.Kind)
 	}
-	c := &converter{definitions: doc.Components.Schemas, legacy: legacy}
+	c := &converter{definitions: doc.Components.Schemas, kcp: kcp}
 	root := c.named(name)
 	if c.err != nil {
 		return nil, c.err
@@ -49,7 +49,7 @@ func convertKind(doc *document, kind schema.GroupVersionKind, legacy bool) (*api
 		root.Properties["metadata"] = apischema.Schema{Type: "object"}
 	}
 	relaxRequired(&root)
-	if !legacy {
+	if !kcp.comparesSchemas {
 		allowConditions(&root)
 		allowNulls(&root)
 	}
@@ -156,7 +156,7 @@ func (c *converter) list(d *definition) apischema.Schema {
 // nestedMetadata is the metadata of a template, which kcp would otherwise prune.
 func (c *converter) nestedMetadata() apischema.Schema {
 	node := freeForm("object")
-	if !c.legacy {
+	if !c.kcp.comparesSchemas {
 		text := func() apischema.Schema {
 			return apischema.Schema{Type: "object", AdditionalProperties: &apiextensionsv1.JSONSchemaPropsOrBool{
 				Allows: true, Schema: &apischema.Schema{Type: "string"},
@@ -170,7 +170,7 @@ func (c *converter) nestedMetadata() apischema.Schema {
 func (c *converter) quantity() apischema.Schema {
 	// Kubernetes takes `cpu: 0.5`, which is neither an integer nor a string.
 	node := freeForm("")
-	if c.legacy {
+	if c.kcp.comparesSchemas {
 		node = intOrString()
 	}
 	node.Pattern = quantityPattern

@@ -48,7 +48,7 @@ func parseSchema(t *testing.T, text string) *apischema.Schema {
 
 func convertDeployment(t *testing.T, legacy bool) *apischema.Schema {
 	t.Helper()
-	root, err := convertKind(appsDocument(t), deploymentKind, legacy)
+	root, err := convertKind(appsDocument(t), deploymentKind, dialectOf(Config{Legacy: legacy}))
 	must(t, err)
 	must(t, apischema.Validate(root))
 	return root
@@ -125,7 +125,7 @@ func TestExponentialExpansionIsCutOff(t *testing.T) {
 		name = fmt.Sprint(level)
 	}
 	doc.Components.Schemas[name] = &definition{Type: "string"}
-	if _, err := convertKind(doc, deploymentKind, false); err == nil || !strings.Contains(err.Error(), "more than") {
+	if _, err := convertKind(doc, deploymentKind, dialect{}); err == nil || !strings.Contains(err.Error(), "more than") {
 		t.Errorf("convertKind() = %v, want it to give up", err)
 	}
 }
@@ -133,7 +133,7 @@ func TestExponentialExpansionIsCutOff(t *testing.T) {
 func TestDanglingReferenceIsNamed(t *testing.T) {
 	doc := appsDocument(t)
 	delete(doc.Components.Schemas, "Tree")
-	if _, err := convertKind(doc, deploymentKind, false); err == nil || !strings.Contains(err.Error(), "Tree") {
+	if _, err := convertKind(doc, deploymentKind, dialect{}); err == nil || !strings.Contains(err.Error(), "Tree") {
 		t.Errorf("convertKind() = %v, want it to name Tree", err)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
 )
 
 // servedResource is one version of a resource, as discovery describes it.
@@ -27,7 +28,7 @@ func (s servedResource) groupResource() schema.GroupResource {
 // discovery answers the questions of one pass. It asks for one GroupVersion at
 // a time, and only for those in which a requested name could be.
 type discovery struct {
-	cluster   *clusterAPI
+	cluster   kube.Client
 	groups    memo[metav1.APIGroupList]
 	resources memo[metav1.APIResourceList]
 }

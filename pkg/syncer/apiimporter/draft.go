@@ -31,8 +31,8 @@ type draft struct {
 	droppedRules []string
 }
 
-func builtinDraft(resource servedResource, doc *document, legacy bool) (draft, error) {
-	root, err := convertKind(doc, resource.gv.WithKind(resource.Kind), legacy)
+func builtinDraft(resource servedResource, doc *document, kcp dialect) (draft, error) {
+	root, err := convertKind(doc, resource.gv.WithKind(resource.Kind), kcp)
 	if err != nil {
 		return draft{}, failure.Errorf(ReasonInvalidSchema, "%w", err)
 	}
@@ -64,7 +64,7 @@ func subresources(status, scale bool) (list apiresource.SubResources) {
 
 // crdDrafts returns the versions of a CRD to import. Where kcp can have only
 // one, it stays the one imported before, at which tenants' objects are stored.
-func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string, legacy bool) ([]draft, error) {
+func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string, kcp dialect) ([]draft, error) {
 	served := slices.DeleteFunc(slices.Clone(crd.Spec.Versions), func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Served })
 	if len(served) == 0 {
 		return nil, failure.Errorf(ReasonUnsupported, "CRD %s serves no version", crd.Name)
@@ -73,7 +73,7 @@ func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string,
 		return version.CompareKubeAwareVersionStrings(b.Name, a.Name)
 	})
 	webhook := crd.Spec.Conversion != nil && crd.Spec.Conversion.Strategy == apiextensionsv1.WebhookConverter
-	if legacy || webhook {
+	if kcp.oneVersion || webhook {
 		only, err := onlyVersion(served, imported, webhook)
 		if err != nil {
 			return nil, err
@@ -82,7 +82,7 @@ func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string,
 	}
 	drafts := make([]draft, 0, len(served))
 	for _, v := range served {
-		drafts = append(drafts, crdDraft(crd, v, legacy))
+		drafts = append(drafts, crdDraft(crd, v, kcp))
 	}
 	return drafts, nil
 }
@@ -109,7 +109,7 @@ func errVersionGone(name string) error {
 	return failure.Errorf(ReasonIncompatible, "the cluster no longer serves version %s, and kcp cannot convert tenants' objects to another: serve it again", name)
 }
 
-func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.CustomResourceDefinitionVersion, legacy bool) draft {
+func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.CustomResourceDefinitionVersion, kcp dialect) draft {
 	d := draft{schema: new(freeForm("object")), approval: crd.Annotations[apiextensionsv1.KubeAPIApprovedAnnotation]}
 	if v.Schema != nil && v.Schema.OpenAPIV3Schema != nil && !crd.Spec.PreserveUnknownFields {
 		d.schema = v.Schema.OpenAPIV3Schema.DeepCopy()
@@ -118,12 +118,14 @@ func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.C
 	if v.Subresources != nil {
 		d.scale = v.Subresources.Scale
 	}
-	if legacy {
-		// Its virtual workspace takes a status only through the subresource.
-		status = true
+	if kcp.comparesSchemas {
 		dropUncomparable(d.schema)
+	}
+	if kcp.oldCEL {
 		d.droppedRules = dropNewRules(d.schema)
-		// kcp v0.11 scales through these two paths, whatever the CRD says.
+	}
+	if kcp.fixedSubresources {
+		status = true
 		if d.scale != nil && (d.scale.SpecReplicasPath != ".spec.replicas" || d.scale.StatusReplicasPath != ".status.replicas") {
 			d.scale = nil
 		}

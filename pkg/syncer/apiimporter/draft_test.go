@@ -27,7 +27,7 @@ func TestWhichVersionsOfACRDAreImported(t *testing.T) {
 			if test.webhook {
 				crd.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter}
 			}
-			drafts, err := crdDrafts(crd, test.imported, test.legacy)
+			drafts, err := crdDrafts(crd, test.imported, dialectOf(Config{Legacy: test.legacy}))
 			var got []string
 			for _, d := range drafts {
 				got = append(got, d.spec.GroupVersion.Version)

@@ -1,6 +1,7 @@
 package apiimporter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +11,15 @@ import (
 
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
+	"github.com/syncer/syncer/internal/collection"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
-	"github.com/syncer/syncer/pkg/typed"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/watch"
 )
 
 const (
@@ -26,13 +29,17 @@ const (
 )
 
 var (
+	passBackoff = retry.Backoff{First: 500 * time.Millisecond, Max: retry.MaxDelay}
+
 	importsResource = apiresource.SchemeGroupVersion.WithResource("apiresourceimports")
 	crdsResource    = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 )
 
 // Config describes an Importer.
 type Config struct {
-	// Upstream's Host ends in /clusters/<the target's logical cluster>.
+	// KCP and Cluster reach the two servers.
+	KCP, Cluster kube.Client
+	// Upstream and Downstream are used when those are unset. Upstream's Host ends in /clusters/<the target's logical cluster>.
 	Upstream   *rest.Config
 	Downstream *rest.Config
 	Target     workload.Identity
@@ -60,15 +67,16 @@ type Importer struct {
 	requested []request
 	wake      chan struct{}
 
-	cluster     *clusterAPI
-	crds        typed.Client[apiextensionsv1.CustomResourceDefinition]
-	imports     typed.Client[apiresource.APIResourceImport]
-	targets     typed.Client[workload.SyncTarget]
-	crdCache    *typed.Cache[metav1.PartialObjectMetadata]
-	importCache *typed.Cache[metav1.PartialObjectMetadata]
+	dialect dialect
 
-	// Only the goroutine that runs the passes uses this.
-	published map[schema.GroupResource]publication
+	crds    collection.Of[apiextensionsv1.CustomResourceDefinition]
+	imports collection.Of[apiresource.APIResourceImport]
+	targets collection.Of[workload.SyncTarget]
+
+	// Only the goroutine that runs the passes uses these.
+	published             map[schema.GroupResource]publication
+	crdCache, importCache *collection.Cache
+	failedPasses          int
 
 	mu    sync.Mutex
 	extra []request
@@ -77,8 +85,17 @@ type Importer struct {
 
 // New checks the configuration and returns an Importer. It sends no request.
 func New(config Config) (*Importer, error) {
-	if config.Upstream == nil || config.Downstream == nil || config.Target.Name == "" {
-		return nil, errors.New("the API importer needs both servers and a target")
+	if config.Target.Name == "" {
+		return nil, errors.New("the API importer needs a target")
+	}
+	location := config.Target.Cluster
+	if config.KCP.Transport == nil {
+		location = "" // Upstream's Host names it.
+	}
+	kcp, kcpErr := config.KCP.OrREST(config.Upstream)
+	cluster, clusterErr := config.Cluster.OrREST(config.Downstream)
+	if err := cmp.Or(kcpErr, clusterErr); err != nil {
+		return nil, fmt.Errorf("the API importer needs both servers: %w", err)
 	}
 	if config.PollInterval <= 0 {
 		config.PollInterval = defaultPollInterval
@@ -86,58 +103,19 @@ func New(config Config) (*Importer, error) {
 	if config.Report == nil {
 		config.Report = func([]Failure) {}
 	}
-	i := &Importer{
+	upstream := resourcemapper.NewSilentRouter(resourcemapper.Upstream, kcp)
+	downstream := resourcemapper.NewSilentRouter(resourcemapper.Downstream, cluster)
+	return &Importer{
 		config:    config,
 		requested: parseRequests(config.Resources),
 		wake:      make(chan struct{}, 1),
+		dialect:   dialectOf(config),
+		crds:      collection.Of[apiextensionsv1.CustomResourceDefinition]{Router: downstream, Ref: kube.Ref{Resource: crdsResource}},
+		imports:   collection.Of[apiresource.APIResourceImport]{Router: upstream, Ref: kube.Ref{Cluster: location, Resource: importsResource}},
+		targets:   collection.Of[workload.SyncTarget]{Router: upstream, Ref: kube.Ref{Cluster: location, Resource: workload.SyncTargets}},
 		published: map[schema.GroupResource]publication{},
-	}
-	if err := i.connectUpstream(); err != nil {
-		return nil, fmt.Errorf("client for kcp: %w", err)
-	}
-	if err := i.connectDownstream(); err != nil {
-		return nil, fmt.Errorf("client for the cluster: %w", err)
-	}
-	return i, nil
+	}, nil
 }
-
-func (i *Importer) connectUpstream() error {
-	client, err := dynamic.NewForConfig(i.config.Upstream)
-	if err != nil {
-		return err
-	}
-	metadata, err := typed.NewMetadataClient(i.config.Upstream)
-	if err != nil {
-		return err
-	}
-	i.imports = typed.NewClient[apiresource.APIResourceImport](client.Resource(importsResource))
-	i.targets = typed.NewClient[workload.SyncTarget](client.Resource(workload.SyncTargets))
-	// The first list of imports starts the first pass.
-	i.importCache = typed.NewCache(typed.CacheConfig[metav1.PartialObjectMetadata]{
-		Resource: metadata.Resource(importsResource), Trim: trim, OnChange: i.importChanged, OnHealth: i.trigger,
-	})
-	return nil
-}
-
-func (i *Importer) connectDownstream() error {
-	client, err := dynamic.NewForConfig(i.config.Downstream)
-	if err != nil {
-		return err
-	}
-	metadata, err := typed.NewMetadataClient(i.config.Downstream)
-	if err != nil {
-		return err
-	}
-	i.crds = typed.NewClient[apiextensionsv1.CustomResourceDefinition](client.Resource(crdsResource))
-	i.crdCache = typed.NewCache(typed.CacheConfig[metav1.PartialObjectMetadata]{
-		Resource: metadata.Resource(crdsResource), Trim: trim, OnChange: i.crdChanged,
-	})
-	i.cluster, err = newClusterAPI(i.config.Downstream)
-	return err
-}
-
-// trim drops annotations, where kubectl keeps a copy of a CRD's whole schema.
-func trim(object *metav1.PartialObjectMetadata) { object.Annotations, object.Labels = nil, nil }
 
 // SetExtraResources replaces the resources that are imported besides the
 // configured ones: on kcp v0.11, those in the target's status.syncedResources.
@@ -184,25 +162,18 @@ func (i *Importer) requests() []request {
 
 // Run imports until ctx ends, and returns once its goroutines have. The imports stay.
 func (i *Importer) Run(ctx context.Context) {
-	// An earlier Run leaves a signal behind, but the first pass must wait for the list of imports.
-	i.drainWake()
+	defer i.crds.Router.Gates.Stop()
+	defer i.imports.Router.Gates.Stop()
+	i.crdCache = i.crds.NewCache(collection.CacheConfig{MetadataOnly: true, Changed: i.crdChanged})
+	// The first list of imports starts the first pass.
+	i.importCache = i.imports.NewCache(collection.CacheConfig{MetadataOnly: true, Changed: i.importChanged, HealthChanged: i.trigger})
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	watches.Go(func() { i.crdCache.Run(ctx) })
 	watches.Go(func() { i.importCache.Run(ctx) })
 
-	backoff := typed.Backoff()
-	for delay := i.config.PollInterval; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(delay):
-		case <-i.wake:
-			// Discovery lags behind a new CRD, so the first retries must be quick again.
-			backoff = typed.Backoff()
-			i.settle(ctx)
-		}
-		if errors.Is(i.importCache.Err(), typed.ErrNotListed) {
+	for delay := i.config.PollInterval; i.awaitWork(ctx, delay); {
+		if errors.Is(i.importCache.Err(), collection.ErrNotListed) {
 			continue // The list, or its failure, wakes us.
 		}
 		failures := i.pass(ctx)
@@ -211,19 +182,26 @@ func (i *Importer) Run(ctx context.Context) {
 		}
 		i.config.Report(failures)
 		if delay = i.config.PollInterval; len(failures) > 0 {
-			delay = min(delay, backoff.Step())
+			i.failedPasses++
+			delay = min(delay, passBackoff.Delay(i.failedPasses, nil))
 		} else {
-			backoff = typed.Backoff()
+			i.failedPasses = 0
 		}
 	}
 }
 
-func (i *Importer) settle(ctx context.Context) {
+// awaitWork returns false once ctx has ended.
+func (i *Importer) awaitWork(ctx context.Context, delay time.Duration) bool {
 	select {
 	case <-ctx.Done():
-	case <-time.After(settleDelay):
+	case <-time.After(delay):
+	case <-i.wake:
+		// Discovery lags behind a new CRD, so the first retries must be quick again.
+		i.failedPasses = 0
+		retry.Sleep(ctx, settleDelay)
+		i.drainWake()
 	}
-	i.drainWake()
+	return ctx.Err() == nil
 }
 
 func (i *Importer) drainWake() {
@@ -240,23 +218,17 @@ func (i *Importer) trigger() {
 	}
 }
 
-func (i *Importer) importChanged(before, after *metav1.PartialObjectMetadata) {
-	if before == nil || after != nil && revisionOf(before) == revisionOf(after) {
+func (i *Importer) importChanged(change watch.Change) {
+	if change.Old == nil || change.New != nil && importRevision(change.Old) == importRevision(change.New) {
 		return
 	}
-	if _, ours := parseImportName(before.Name, i.config.Target.Name); ours {
+	if _, ours := parseImportName(change.Old.Name, i.config.Target.Name); ours {
 		i.trigger()
 	}
 }
 
-func (i *Importer) crdChanged(before, after *metav1.PartialObjectMetadata) {
-	if before != nil && after != nil && before.ResourceVersion == after.ResourceVersion {
-		return
-	}
-	if after == nil {
-		after = before
-	}
-	resource := schema.ParseGroupResource(after.Name)
+func (i *Importer) crdChanged(change watch.Change) {
+	resource := schema.ParseGroupResource(change.Latest().Name)
 	if slices.ContainsFunc(i.requests(), func(r request) bool { return r.mayBeIn(resource.Group) }) {
 		i.trigger()
 	}

@@ -1,6 +1,7 @@
 package apiimporter
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/apischema"
 	"github.com/syncer/syncer/test/fakeapi"
 )
 
@@ -271,4 +273,36 @@ func TestLegacyImportOnlyGrows(t *testing.T) {
 	if deletes(twinPrefix+widgetImport) != 1 || deletes(widgetImport) != 0 {
 		t.Error("want the twin deleted once, and the import never")
 	}
+}
+
+func TestADeniedWriteParksTheOthers(t *testing.T) {
+	f := newFixture(t, "deployments", "widgets.a.example.com", "widgets.b.example.com")
+	f.installWidgets("a.example.com", "")
+	f.installWidgets("b.example.com", "")
+	f.kcp.SetHook(func(r fakeapi.Request) *apierrors.StatusError {
+		if r.IsWrite() {
+			return apierrors.NewForbidden(schema.GroupResource{Resource: r.Resource()}, "", errors.New(`User "syncer" cannot create`))
+		}
+		return nil
+	})
+	f.start()
+	f.awaitFailures("deployments.apps PublishFailed", "widgets.a.example.com PublishFailed", "widgets.b.example.com PublishFailed")
+	f.stop()
+	if passes, _ := f.reported(); f.kcp.Count(fakeapi.Request.IsWrite) >= 3*passes {
+		t.Errorf("%d denied writes in %d passes", f.kcp.Count(fakeapi.Request.IsWrite), passes)
+	}
+}
+
+func TestAnEditedScaleAnnotationIsRepaired(t *testing.T) {
+	f := newFixture(t, "widgets.a.example.com")
+	f.config.PollInterval = time.Hour
+	f.installWidgets("a.example.com", "size: {type: integer}")
+	f.start()
+	f.awaitImport(widgetImport, "size")
+	edited := *fakeapi.Get[unstructured.Unstructured](f.kcp, importsPath, widgetImport)
+	edited.SetAnnotations(map[string]string{apischema.AnnotationScale: "false"})
+	text, err := edited.MarshalJSON()
+	must(t, err)
+	f.kcp.Put(importsPath, string(text))
+	fakeapi.Eventually(t, "the annotation is gone", func() bool { return f.imported(widgetImport).Annotations[apischema.AnnotationScale] == "" })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
 )
 
 // openAPIIndex lists a cluster's OpenAPI v3 documents. Each URL holds a hash of its content.
@@ -71,7 +73,7 @@ func (d *document) nameOf(kind schema.GroupVersionKind) (string, bool) {
 
 // openAPI fetches documents for one pass, and is dropped with it.
 type openAPI struct {
-	cluster   *clusterAPI
+	cluster   kube.Client
 	index     memo[openAPIIndex]
 	documents memo[document]
 }
@@ -93,7 +95,9 @@ func (o *openAPI) url(ctx context.Context, gv schema.GroupVersion) (string, erro
 
 func (o *openAPI) document(ctx context.Context, url string) (*document, error) {
 	result, err := o.documents.get(url, func() (*document, error) {
-		return fetch[document](ctx, o.cluster, url, documentTimeout)
+		// The server would answer a hash that has just gone out of date with a redirect.
+		path, _, _ := strings.Cut(url, "?")
+		return fetch[document](ctx, o.cluster, path, documentTimeout)
 	})
 	if err != nil {
 		return nil, failure.Errorf(ReasonDiscoveryFailed, "%w", err)

@@ -9,12 +9,13 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/apischema"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 // publication is all that is remembered of a resource between passes: enough
@@ -33,6 +34,11 @@ func revisionOf(object metav1.Object) string {
 	return fmt.Sprintf("%s/%d", object.GetUID(), object.GetGeneration())
 }
 
+// importRevision also changes with the one annotation that is a part of an import's API.
+func importRevision(imported metav1.Object) string {
+	return revisionOf(imported) + "/" + imported.GetAnnotations()[apischema.AnnotationScale]
+}
+
 // pass holds what one round of importing has read.
 type pass struct {
 	*Importer
@@ -49,7 +55,8 @@ type change struct {
 }
 
 func (i *Importer) pass(ctx context.Context) []Failure {
-	p := &pass{Importer: i, discovery: discovery{cluster: i.cluster}, openAPI: openAPI{cluster: i.cluster}}
+	cluster := i.crds.Router.Client
+	p := &pass{Importer: i, discovery: discovery{cluster: cluster}, openAPI: openAPI{cluster: cluster}}
 	if err := p.readUpstream(ctx); err != nil {
 		return []Failure{failure.Of(importsResource.Resource, err)}
 	}
@@ -65,7 +72,7 @@ func (i *Importer) pass(ctx context.Context) []Failure {
 	i.setOffer(resources, failures)
 	// Writes follow each other closely, because kcp v0.11 exports whatever
 	// imports it has at each moment, and withdraws the rest.
-	for _, c := range changes {
+	for _, c := range retry.InTurn(changes, i.failedPasses) {
 		if err := p.publish(ctx, c); err != nil {
 			failures = append(failures, failure.Of(c.resource.String(), err))
 		}
@@ -130,7 +137,7 @@ func (p *pass) prepare(ctx context.Context, resource servedResource) (*change, e
 	case p.isCurrent(last, revisionOf(crd)):
 		return nil, last.verdict
 	}
-	drafts, err := crdDrafts(crd, p.importedVersions(name), p.config.Legacy)
+	drafts, err := crdDrafts(crd, p.importedVersions(name), p.dialect)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +150,7 @@ func (p *pass) crd(ctx context.Context, resource schema.GroupResource) (*apiexte
 		return nil, nil
 	}
 	crd, err := p.crds.Get(ctx, resource.String())
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err != nil && !retry.Gone(err, resource.String()) {
 		return nil, failure.Errorf(ReasonDiscoveryFailed, "get CRD %s: %w", resource, err)
 	}
 	return crd, nil
@@ -159,7 +166,7 @@ func (p *pass) prepareBuiltin(ctx context.Context, preferred servedResource) (*c
 	if err != nil {
 		return nil, err
 	}
-	rootCompute := p.config.Legacy && fromRootCompute(p.target, name)
+	rootCompute := p.dialect.rootCompute && fromRootCompute(p.target, name)
 	source := fmt.Sprint(url, rootCompute)
 	if last := p.published[name]; p.isCurrent(last, source) {
 		return nil, last.verdict
@@ -168,7 +175,7 @@ func (p *pass) prepareBuiltin(ctx context.Context, preferred servedResource) (*c
 	if err != nil {
 		return nil, err
 	}
-	d, err := builtinDraft(resource, doc, p.config.Legacy)
+	d, err := builtinDraft(resource, doc, p.dialect)
 	if err != nil {
 		p.published[name] = publication{source: source, verdict: err}
 		return nil, err
@@ -209,7 +216,7 @@ func (p *pass) importedVersions(resource schema.GroupResource) []string {
 
 func (p *pass) isCurrent(last publication, source string) bool {
 	for name, revision := range last.revisions {
-		if cached := p.importCache.Get(name); cached == nil || revisionOf(cached) != revision {
+		if cached := p.importCache.Get(name); cached == nil || importRevision(cached) != revision {
 			return false
 		}
 	}

@@ -11,7 +11,6 @@ import (
 
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 	apiequality "k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
@@ -19,6 +18,7 @@ import (
 	"github.com/syncer/syncer/internal/failure"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apischema"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 // maxNamedFields keeps a message short enough for a condition.
@@ -35,7 +35,7 @@ func (p *pass) publish(ctx context.Context, c *change) error {
 		}
 		c.verdict = errors.Join(c.verdict, err)
 		if stored != nil {
-			c.revisions[stored.Name] = revisionOf(stored)
+			c.revisions[stored.Name] = importRevision(stored)
 		}
 	}
 	p.published[c.resource] = c.publication
@@ -49,7 +49,7 @@ func (p *pass) publishVersion(ctx context.Context, c *change, d draft) (*apireso
 		return nil, err
 	}
 	stored, err := p.imports.Get(ctx, wanted.Name)
-	if apierrors.IsNotFound(err) {
+	if retry.Gone(err, wanted.Name) {
 		if stored, err = p.imports.Create(ctx, wanted); err != nil {
 			return nil, fmt.Errorf("create APIResourceImport %s: %w", wanted.Name, err)
 		}
@@ -62,7 +62,7 @@ func (p *pass) publishVersion(ctx context.Context, c *change, d draft) (*apireso
 	if stored.Spec.Location != wanted.Spec.Location {
 		return nil, fmt.Errorf("APIResourceImport %s belongs to target %q: rename one of the two targets", wanted.Name, stored.Spec.Location)
 	}
-	if !p.config.Legacy || fromRootCompute(p.target, c.resource) {
+	if !p.dialect.negotiates || fromRootCompute(p.target, c.resource) {
 		return p.update(ctx, stored, wanted, d)
 	}
 	var refusal error

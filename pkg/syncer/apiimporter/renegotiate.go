@@ -8,6 +8,8 @@ import (
 	apiresource "github.com/kcp-dev/kcp/sdk/apis/apiresource/v1alpha1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 const (
@@ -36,7 +38,7 @@ func (p *pass) updateAndRenegotiate(ctx context.Context, stored, wanted *apireso
 		return nil, err
 	}
 	if changed || p.importCache.Get(twin.Name) != nil {
-		if err := p.deleteTwin(ctx, twin.Name); err != nil && !apierrors.IsNotFound(err) {
+		if err := p.deleteTwin(ctx, twin.Name); err != nil && !retry.Gone(err, twin.Name) {
 			return nil, fmt.Errorf("renegotiate through APIResourceImport %s: %w", twin.Name, err)
 		}
 	}

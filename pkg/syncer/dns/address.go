@@ -4,18 +4,22 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 const (
 	// attemptLifetime is how long one request for a Service, failed or not, answers all who ask.
-	attemptLifetime  = 2 * time.Second
-	lastAddressRetry = 2 * time.Second
+	attemptLifetime = 2 * time.Second
+	// These bound the waits for an old address to become free.
+	firstAddressRetry = 500 * time.Millisecond
+	lastAddressRetry  = 2 * time.Second
 )
 
 // attempt is the outcome of asking the cluster for a workspace's Service.
@@ -32,20 +36,16 @@ func (p *Provisioner) Address(ctx context.Context, cluster string) (string, erro
 	var isNew bool
 	name, w := p.update(cluster, func(w *workspace) { isNew, w.wanted, w.released = !w.wanted, true, false })
 	if isNew {
-		defer p.queue.Add(name)
+		defer p.enqueue(name)
 	}
 	return p.address(ctx, name, w)
 }
 
 func (p *Provisioner) address(ctx context.Context, name string, w *workspace) (string, error) {
-	service := p.services.cache.Get(name)
-	if service == nil {
-		var err error
-		if service, err = p.sharedAttempt(ctx, name, w); err != nil {
-			return "", err
-		}
+	address, err := p.serviceAddress(ctx, name, w)
+	if err != nil {
+		return "", err
 	}
-	address := service.Spec.ClusterIP
 	if _, err := netip.ParseAddr(address); err != nil {
 		return "", fmt.Errorf("the DNS Service %s/%s has no cluster IP: delete it, and it is made again", p.config.Namespace, name)
 	}
@@ -59,10 +59,32 @@ func (p *Provisioner) address(ctx context.Context, name string, w *workspace) (s
 	return address, nil
 }
 
+func (p *Provisioner) serviceAddress(ctx context.Context, name string, w *workspace) (string, error) {
+	if cached := p.services.cache.Get(name); cached != nil {
+		return kube.Field[struct {
+			ClusterIP string `json:"clusterIP"`
+		}](cached, "spec").ClusterIP, nil
+	}
+	service, err := p.sharedAttempt(ctx, name, w)
+	if err != nil {
+		return "", err
+	}
+	return service.Spec.ClusterIP, nil
+}
+
+// rememberedAddress reads the address from a ConfigMap's annotations. Anything but an address counts as none.
+func rememberedAddress(annotations map[string]string) string {
+	address, err := netip.ParseAddr(strings.TrimSpace(annotations[annotationAddress]))
+	if err != nil {
+		return ""
+	}
+	return address.String()
+}
+
 // knownAddress returns the address that pods may have been given. The caller holds the mutex.
 func (p *Provisioner) knownAddress(name string, w *workspace) string {
 	if configMap := p.configMaps.cache.Get(name); w.address == "" && configMap != nil {
-		return configMap.Annotations[annotationAddress]
+		return rememberedAddress(configMap.Annotations)
 	}
 	return w.address
 }
@@ -75,13 +97,11 @@ func (p *Provisioner) sharedAttempt(ctx context.Context, name string, w *workspa
 		return nil, ctx.Err()
 	}
 	if time.Since(w.last.at) < attemptLifetime {
-		// The cache may never show this Service, if it was deleted at once.
-		p.queue.AddAfter(name, attemptLifetime)
 		return w.last.service, w.last.err
 	}
 	service, err := p.getOrCreateService(ctx, name, w)
 	if ctx.Err() == nil {
-		w.last = attempt{service: service, err: err, at: time.Now()}
+		w.last = attempt{service: service, err: unparked(err), at: time.Now()}
 	}
 	return service, err
 }
@@ -99,7 +119,7 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 	}
 	if b.address == "" && unlisted {
 		if configMap, err := p.configMaps.client.Get(ctx, name); err == nil {
-			b.address = configMap.Annotations[annotationAddress]
+			b.address = rememberedAddress(configMap.Annotations)
 		}
 	}
 	service, err := p.createService(ctx, b)
@@ -112,7 +132,7 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 // createService gives the old address up only after some seconds, since that restarts the workspace's
 // pods. The API server frees a deleted Service's address a moment after it has announced the deletion.
 func (p *Provisioner) createService(ctx context.Context, b blueprint) (*corev1.Service, error) {
-	for wait := firstRetry; ; wait *= 2 {
+	for wait := firstAddressRetry; ; wait *= 2 {
 		service, err := p.services.client.Create(ctx, b.service())
 		switch {
 		case !apierrors.IsInvalid(err) || b.address == "":

@@ -14,13 +14,11 @@ import (
 
 	miekg "github.com/miekg/dns"
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
-	"github.com/syncer/syncer/pkg/typed"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/watch"
 )
 
 const (
@@ -120,32 +118,21 @@ func (o *options) readResolvConf() error {
 	return nil
 }
 
-func (o *options) client() (dynamic.Interface, error) {
-	config, err := rest.InClusterConfig()
-	if o.kubeconfig != "" {
-		config, err = clientcmd.BuildConfigFromFlags("", o.kubeconfig)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("connect to the cluster (outside a pod, give --kubeconfig): %w", err)
-	}
-	return dynamic.NewForConfig(config)
-}
-
 func (o *options) run(ctx context.Context) error {
-	client, err := o.client()
+	client, err := kube.Connect(kube.ConnectionConfig{Kubeconfig: o.kubeconfig, UserAgent: "kcp-syncer-dns"})
 	if err != nil {
-		return err
+		return fmt.Errorf("connect to the cluster (outside a pod, give --kubeconfig): %w", err)
 	}
 	r := &resolver{exchange: (&forwarder{servers: o.upstreams}).exchange}
 	r.names.Store(newNames(o.clusterDomain, nil))
 
 	ctx, cancel := context.WithCancel(ctx)
-	var watch sync.WaitGroup
-	defer watch.Wait()
+	var following sync.WaitGroup
+	defer following.Wait()
 	defer cancel()
 	loading, loaded := context.WithTimeout(ctx, loadTimeout)
 	defer loaded()
-	watch.Go(func() { o.followNamespaces(ctx, client, r, loaded) })
+	following.Go(func() { o.followNamespaces(ctx, client, r, loaded) })
 	if <-loading.Done(); ctx.Err() != nil {
 		return nil //nolint:nilerr // Being stopped is no failure.
 	}
@@ -158,27 +145,24 @@ func (o *options) run(ctx context.Context) error {
 }
 
 // followNamespaces keeps the last mapping while the ConfigMap is missing or out of reach.
-func (o *options) followNamespaces(ctx context.Context, client dynamic.Interface, r *resolver, loaded func()) {
-	var configMaps *typed.Cache[corev1.ConfigMap]
+func (o *options) followNamespaces(ctx context.Context, client kube.Client, r *resolver, loaded func()) {
 	failing := false
-	configMaps = typed.NewCache(typed.CacheConfig[corev1.ConfigMap]{
-		Resource: client.Resource(configMapsResource).Namespace(o.namespace),
-		Name:     o.configMap,
-		OnChange: func(_, after *corev1.ConfigMap) {
-			if after != nil {
-				current := newNames(o.clusterDomain, after.Data)
+	watch.NewFeed(watch.Config{
+		Client: client, Namespace: o.namespace, Selector: kube.Selector{Fields: "metadata.name=" + o.configMap},
+		Resolve: watch.Fixed(resourcemapper.Mapping{Resource: configMapsResource, Kind: "ConfigMap"}),
+		Changed: func(change watch.Change) {
+			if change.New != nil {
+				current := newNames(o.clusterDomain, kube.Field[map[string]string](change.New, "data"))
 				current.loaded = true
 				r.names.Store(current)
 				loaded()
 			}
 		},
-		OnHealth: func() {
-			err := configMaps.Err()
-			if err != nil && !failing && ctx.Err() == nil {
+		Health: func(err error) {
+			if err != nil && !failing {
 				klog.FromContext(ctx).Error(err, "Cannot watch the workspace's namespaces", "configMap", klog.KRef(o.namespace, o.configMap))
 			}
 			failing = err != nil
 		},
-	})
-	configMaps.Run(ctx)
+	}).Run(ctx)
 }

@@ -3,6 +3,7 @@ package dns
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,9 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 
-	"github.com/syncer/syncer/pkg/typed"
+	"github.com/syncer/syncer/internal/collection"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/watch"
 )
 
 var (
@@ -53,23 +56,17 @@ type kindConfig[T any] struct {
 // kind is the part for one API type.
 type kind[T any, P object[T]] struct {
 	kindConfig[T]
-	client typed.Client[T]
-	cache  *typed.Cache[T]
+	client collection.Of[T]
+	cache  *collection.Cache
 }
 
-func newKind[T any, P object[T]](p *Provisioner, client dynamic.Interface, config kindConfig[T]) *kind[T, P] {
+func newKind[T any, P object[T]](p *Provisioner, config kindConfig[T]) *kind[T, P] {
 	k := &kind[T, P]{kindConfig: config}
-	resource := client.Resource(k.resource).Namespace(p.config.Namespace)
-	k.client = typed.NewClient[T](resource)
-	k.cache = typed.NewCache(typed.CacheConfig[T]{
-		Resource: resource,
-		OnHealth: func() { p.queue.Add(everyResolver) },
-		OnChange: func(before, after *T) {
-			if after == nil {
-				after = before
-			}
-			p.queue.Add(P(after).GetName())
-		},
+	k.client = collection.Of[T]{Router: p.router, Ref: kube.Ref{Resource: k.resource, Namespace: p.config.Namespace}}
+	k.cache = k.client.NewCache(collection.CacheConfig{
+		Kind:          reflect.TypeFor[T]().Name(),
+		Changed:       func(change watch.Change) { p.enqueue(change.Latest().Name) },
+		HealthChanged: func() { p.enqueue(everyResolver) },
 	})
 	return k
 }
@@ -83,9 +80,9 @@ func (k *kind[T, P]) exists(name string) bool { return k.cache.Get(name) != nil 
 // ensure takes a write that lost to a stale cache as done: the event that
 // updates the cache brings the resolver back into the queue.
 func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
-	stored := k.cache.Get(b.name)
-	if stored == nil {
-		if _, err := k.client.Create(ctx, k.build(b)); !apierrors.IsAlreadyExists(err) {
+	cached := k.cache.Get(b.name)
+	if cached == nil {
+		if _, err := k.client.Create(ctx, P(k.build(b))); !apierrors.IsAlreadyExists(err) {
 			return k.wrap("create", err)
 		}
 		return nil
@@ -93,8 +90,12 @@ func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
 	if k.repair == nil {
 		return nil
 	}
+	stored, err := kube.As[T](cached)
+	if err != nil {
+		return k.wrap("read", err)
+	}
 	if next := k.repair(stored, k.build(b)); next != nil {
-		if _, err := k.client.Update(ctx, next); !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		if _, err := k.client.Update(ctx, P(next)); !overtaken(err) {
 			return k.wrap("update", err)
 		}
 	}
@@ -102,14 +103,19 @@ func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
 }
 
 func (k *kind[T, P]) remove(ctx context.Context, name string) error {
-	stored := k.cache.Get(name)
-	if stored == nil || P(stored).GetDeletionTimestamp() != nil {
+	cached := k.cache.Get(name)
+	if cached == nil || cached.DeletionTimestamp != nil {
 		return nil
 	}
-	if err := k.client.Delete(ctx, P(stored)); !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+	if err := k.client.Delete(ctx, cached); !overtaken(err) {
 		return k.wrap("delete", err)
 	}
 	return nil
+}
+
+// overtaken reports whether a write failed because the object has changed or gone since it was cached.
+func overtaken(err error) bool {
+	return apierrors.IsConflict(err) || retry.Classify(err) == retry.NotFound
 }
 
 func (k *kind[T, P]) wrap(verb string, err error) error {

@@ -6,29 +6,29 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 const (
-	workers    = 2
-	firstRetry = 500 * time.Millisecond
-	lastRetry  = 30 * time.Second
+	workers = 2
 	// everyResolver is a queue key that no object has as its name.
 	everyResolver = ""
 )
 
 // Config describes a Provisioner.
 type Config struct {
+	// Client reaches the cluster. Downstream is used when it is unset.
+	Client     kube.Client
 	Downstream *rest.Config
 	Target     workload.Identity
 	// Namespace is the syncer's own, where the resolvers run.
@@ -46,8 +46,9 @@ type Config struct {
 // Provisioner keeps a resolver for each workspace that has asked for its address.
 type Provisioner struct {
 	config Config
-	// queue holds resolver names.
-	queue workqueue.TypedRateLimitingInterface[string]
+	router *resourcemapper.Router
+	// queue holds keys with nothing but a resolver's name.
+	queue *retry.Queue
 
 	services   *kind[corev1.Service, *corev1.Service]
 	configMaps *kind[corev1.ConfigMap, *corev1.ConfigMap]
@@ -78,37 +79,38 @@ type workspace struct {
 // NewProvisioner checks the configuration and returns a Provisioner. It sends no request.
 func NewProvisioner(config Config) (*Provisioner, error) {
 	switch {
-	case config.Downstream == nil || config.Target.Name == "":
-		return nil, errors.New("DNS needs a cluster and a target")
+	case config.Target.Name == "":
+		return nil, errors.New("DNS needs a target")
 	case config.Namespace == "":
 		return nil, errors.New("DNS needs the syncer's namespace: set the environment variable NAMESPACE")
 	case config.Image == "":
 		return nil, errors.New("DNS needs an image for its resolvers: set --dns-image to the syncer's own")
 	}
-	client, err := dynamic.NewForConfig(config.Downstream)
+	client, err := config.Client.OrREST(config.Downstream)
 	if err != nil {
-		return nil, fmt.Errorf("client for the cluster: %w", err)
+		return nil, fmt.Errorf("DNS needs a cluster: %w", err)
 	}
 	p := &Provisioner{
 		config:     config,
-		queue:      workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](firstRetry, lastRetry)),
+		router:     resourcemapper.NewSilentRouter(resourcemapper.Downstream, client),
+		queue:      retry.NewQueue("dns"),
 		health:     health{report: config.Report, failures: map[string]error{}},
 		workspaces: map[string]*workspace{},
 	}
-	p.connect(client)
+	p.addParts()
 	return p, nil
 }
 
-func (p *Provisioner) connect(client dynamic.Interface) {
-	p.services = newKind(p, client, kindConfig[corev1.Service]{servicesResource, blueprint.service, repairService})
-	p.configMaps = newKind(p, client, kindConfig[corev1.ConfigMap]{configMapsResource, blueprint.configMap, repairConfigMap})
-	p.policies = newKind(p, client, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.networkPolicy, nil})
+func (p *Provisioner) addParts() {
+	p.services = newKind(p, kindConfig[corev1.Service]{servicesResource, blueprint.service, repairService})
+	p.configMaps = newKind(p, kindConfig[corev1.ConfigMap]{configMapsResource, blueprint.configMap, repairConfigMap})
+	p.policies = newKind(p, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.networkPolicy, nil})
 	p.parts = []part{
 		p.services, p.configMaps, p.policies,
-		newKind(p, client, kindConfig[corev1.ServiceAccount]{serviceAccountsResource, blueprint.serviceAccount, nil}),
-		newKind(p, client, kindConfig[rbacv1.Role]{rolesResource, blueprint.role, repairRole}),
-		newKind(p, client, kindConfig[rbacv1.RoleBinding]{roleBindingsResource, blueprint.roleBinding, repairRoleBinding}),
-		newKind(p, client, kindConfig[appsv1.Deployment]{deploymentsResource, blueprint.deployment, repairDeployment}),
+		newKind(p, kindConfig[corev1.ServiceAccount]{serviceAccountsResource, blueprint.serviceAccount, nil}),
+		newKind(p, kindConfig[rbacv1.Role]{rolesResource, blueprint.role, repairRole}),
+		newKind(p, kindConfig[rbacv1.RoleBinding]{roleBindingsResource, blueprint.roleBinding, repairRoleBinding}),
+		newKind(p, kindConfig[appsv1.Deployment]{deploymentsResource, blueprint.deployment, repairDeployment}),
 	}
 }
 
@@ -118,16 +120,12 @@ func (p *Provisioner) Run(ctx context.Context) {
 	for _, part := range p.parts {
 		running.Go(func() { part.run(ctx) })
 	}
-	for range workers {
-		running.Go(func() {
-			for p.processNextWorkItem(ctx) {
-			}
-		})
-	}
-	<-ctx.Done()
-	p.queue.ShutDown()
+	p.queue.Run(ctx, workers, p.process)
 	running.Wait()
+	p.router.Gates.Stop()
 }
+
+func (p *Provisioner) enqueue(name string) { p.queue.Add(kube.Key{Name: name}, retry.Backlog) }
 
 // SetNamespaces replaces what a workspace's resolver knows. It does not block,
 // and creates no resolver.
@@ -138,7 +136,7 @@ func (p *Provisioner) SetNamespaces(cluster string, upstreamToDownstream map[str
 		w.namespaces = namespaces
 		w.released = w.released && len(namespaces) == 0
 	})
-	p.queue.Add(name)
+	p.enqueue(name)
 }
 
 // Release deletes the resolver of a workspace that has no downstream namespace
@@ -147,7 +145,7 @@ func (p *Provisioner) Release(cluster string) {
 	name, _ := p.update(cluster, func(w *workspace) {
 		w.namespaces, w.address, w.wanted, w.released = nil, "", false, true
 	})
-	p.queue.Add(name)
+	p.enqueue(name)
 }
 
 // update changes a workspace, known before or not, and returns it with its resolver's name.

@@ -60,7 +60,7 @@ func newFixture(t *testing.T) *fixture {
 func (f *fixture) admit(r fakeapi.Request) *apierrors.StatusError {
 	createsService := r.Verb == "create" && r.Collection == servicesPath
 	if r.Collection == policiesPath && (r.Verb == "get" || r.Verb == "update" || r.Verb == "delete") || createsService && f.refuseServices.Load() {
-		return apierrors.NewForbidden(schema.GroupResource{Resource: r.Resource()}, r.Name, errors.New("denied"))
+		return apierrors.NewForbidden(schema.GroupResource{Resource: r.Resource()}, r.Name, errors.New(`User "syncer" cannot`))
 	}
 	if !createsService {
 		return nil
@@ -285,5 +285,35 @@ func TestLongTargetNameStillGivesAServiceName(t *testing.T) {
 	name := resolverName(long, tenant)
 	if problems := validation.IsDNS1035Label(name); len(problems) > 0 || name == resolverName(long, "another") {
 		t.Errorf("%s: %v", name, problems)
+	}
+}
+
+func TestRefusedRequestsDoNotGrowWithTheWorkspaces(t *testing.T) {
+	const workspaces = 100
+	f := newFixture(t)
+	f.refuseServices.Store(true)
+	f.start()
+	f.settle()
+	for i := range workspaces {
+		if _, err := f.Address(t.Context(), fmt.Sprint("workspace", i)); !apierrors.IsForbidden(err) {
+			t.Fatalf("Address() = %v", err)
+		}
+	}
+	if n := f.cluster.Count(func(r fakeapi.Request) bool { return r.Verb == "create" && r.Collection == servicesPath }); n > workspaces/10 {
+		t.Errorf("%d refused requests for %d workspaces", n, workspaces)
+	}
+	f.refuseServices.Store(false)
+	fakeapi.Eventually(t, "every workspace has its Service", func() bool { return f.allocated.Load() >= workspaces })
+}
+
+func TestAnUnreadableAddressIsNotAskedFor(t *testing.T) {
+	for _, address := range []string{"", "false", "None", "10.96.0"} {
+		f := newFixture(t)
+		f.cluster.Put(configMapsPath, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, annotations: {%s: %q}}}",
+			stockName, annotationAddress, address))
+		got := f.provision()
+		if deletes := f.cluster.Count(func(r fakeapi.Request) bool { return r.Verb == "delete" }); got != "10.96.0.1" || deletes+int(f.moves.Load()) > 0 {
+			t.Errorf("with %q the address is %s, after %d deletions and %d notices", address, got, deletes, f.moves.Load())
+		}
 	}
 }

@@ -3,6 +3,7 @@ package dns
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -10,37 +11,52 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/syncer/syncer/pkg/typed"
+	"github.com/syncer/syncer/internal/collection"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
-func (p *Provisioner) processNextWorkItem(ctx context.Context) bool {
-	name, shutdown := p.queue.Get()
-	if shutdown {
-		return false
-	}
-	defer p.queue.Done(name)
-	if name == everyResolver {
+func (p *Provisioner) process(ctx context.Context, key kube.Key) error {
+	if key.Name == everyResolver {
 		p.watchesChanged()
-		return true
+		return nil
 	}
-	err := p.reconcile(ctx, name)
-	if ctx.Err() != nil {
-		return false
+	err := p.reconcile(ctx, key.Name)
+	switch {
+	case ctx.Err() != nil:
+	case errors.As(err, new(retry.Later)):
+		p.health.set(key.Name, nil)
+	default:
+		p.health.set(key.Name, err)
 	}
-	p.health.set(name, err)
-	if err != nil {
-		p.queue.AddRateLimited(name)
-	} else {
-		p.queue.Forget(name)
+	return err
+}
+
+// combine returns one error for the failures of a resolver's objects. A key can be
+// parked behind only one of them, and would then miss that another has ended.
+func combine(failures []error) error {
+	failures = slices.DeleteFunc(failures, func(err error) bool { return err == nil })
+	if len(failures) > 1 {
+		for i, err := range failures {
+			failures[i] = unparked(err)
+		}
 	}
-	return true
+	return errors.Join(failures...)
+}
+
+// unparked returns an error that a queue retries by itself.
+func unparked(err error) error {
+	if parked, ok := errors.AsType[*retry.Parked](err); ok {
+		return fmt.Errorf("%s for DNS: %w", parked.Scope, parked.Cause)
+	}
+	return err
 }
 
 // watchesChanged reports the first watch that fails, and takes up the work that was waiting for one.
 func (p *Provisioner) watchesChanged() {
 	var failure error
 	for _, part := range p.parts {
-		if err := part.watchErr(); failure == nil && !errors.Is(err, typed.ErrNotListed) {
+		if err := part.watchErr(); failure == nil && !errors.Is(err, collection.ErrNotListed) {
 			failure = err
 		}
 	}
@@ -48,7 +64,7 @@ func (p *Provisioner) watchesChanged() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name := range p.workspaces {
-		p.queue.Add(name)
+		p.enqueue(name)
 	}
 }
 
@@ -92,7 +108,11 @@ func (p *Provisioner) ensure(ctx context.Context, name string, w *workspace) err
 			failures = append(failures, part.ensure(ctx, b))
 		}
 	}
-	return errors.Join(failures...)
+	if err := combine(failures); err != nil || p.services.watchErr() != nil || p.services.exists(name) {
+		return err
+	}
+	// The cache never shows a Service that is deleted as soon as it is made.
+	return retry.Later(attemptLifetime)
 }
 
 // remove forgets the workspace once the caches show its objects gone.
@@ -108,15 +128,14 @@ func (p *Provisioner) remove(ctx context.Context, name string, w *workspace) err
 			failures = append(failures, err)
 		}
 	}
-	err := errors.Join(failures...)
-	if err == nil && gone {
-		p.forget(name, w)
+	if err := combine(failures); err != nil || !gone {
+		return err
 	}
-	return err
+	return p.forget(name, w)
 }
 
 // forget waits out a Service that was created a moment ago, which the cache may not show yet.
-func (p *Provisioner) forget(name string, w *workspace) {
+func (p *Provisioner) forget(name string, w *workspace) error {
 	select {
 	case w.turn <- struct{}{}:
 		defer func() { <-w.turn }()
@@ -126,11 +145,11 @@ func (p *Provisioner) forget(name string, w *workspace) {
 			if w.released {
 				delete(p.workspaces, name)
 			}
-			return
+			return nil
 		}
 	default:
 	}
-	p.queue.AddAfter(name, attemptLifetime)
+	return retry.Later(attemptLifetime)
 }
 
 // health sums up the failures of all resolvers.

@@ -10,13 +10,11 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/leaderelection"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/kube"
 )
 
 // ErrLost refuses a write by a process that may no longer be the leader.
@@ -24,6 +22,10 @@ var ErrLost = errors.New("this replica's lease has run out")
 
 // Config describes an election.
 type Config struct {
+	// Client reaches the server, and Cluster is the Lease's logical cluster if that server is kcp.
+	Client  kube.Client
+	Cluster string
+	// REST is used when Client is unset.
 	REST            *rest.Config
 	Namespace, Name string
 	// Holder names this process. A restart under the same name resumes without waiting.
@@ -37,25 +39,17 @@ type Config struct {
 // Lease is one election.
 type Lease struct {
 	config Config
-	lock   resourcelock.Interface
 	// renewed is when the last successful renewal was sent.
 	renewed atomic.Pointer[time.Time]
 }
 
 // New returns a Lease that is not held.
 func New(config Config) (*Lease, error) {
-	restConfig := rest.CopyConfig(config.REST)
-	restConfig.ContentType, restConfig.Timeout = "application/json", config.Duration/3
-	client, err := coordinationv1.NewForConfig(restConfig)
-	if err != nil {
-		return nil, err
+	var err error
+	if config.Client, err = config.Client.OrREST(config.REST); err != nil {
+		return nil, fmt.Errorf("lease %s: %w", config.Name, err)
 	}
-	l := &Lease{config: config}
-	l.lock = &observedLock{lease: l, Interface: &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: config.Namespace, Name: config.Name},
-		Client:    client, LockConfig: resourcelock.ResourceLockConfig{Identity: config.Holder},
-	}}
-	return l, nil
+	return &Lease{config: config}, nil
 }
 
 func (l *Lease) retryPeriod() time.Duration { return l.config.Duration / 15 }
@@ -71,7 +65,8 @@ func (l *Lease) expiry() time.Duration {
 func (l *Lease) renewDeadline() time.Duration { return l.expiry() - 2*time.Second }
 
 // Run calls work each time the lease is won, until ctx ends. The lease is
-// released only after work has returned, so two leaders never overlap.
+// released only after work has returned, so two leaders never overlap. A write
+// under the context that work gets is sent only while the lease is certain to be ours.
 func (l *Lease) Run(ctx context.Context, work func(context.Context)) error {
 	for ctx.Err() == nil {
 		if err := l.term(ctx, work); err != nil {
@@ -84,8 +79,12 @@ func (l *Lease) Run(ctx context.Context, work func(context.Context)) error {
 func (l *Lease) term(ctx context.Context, work func(context.Context)) error {
 	won := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: l.lock, LeaseDuration: l.expiry(), RenewDeadline: l.renewDeadline(), RetryPeriod: l.retryPeriod(), ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(leading context.Context) { won <- leading }, OnStoppedLeading: func() {}},
+		Lock:          &lock{lease: l, outerFences: func() error { return kube.CheckFences(ctx) }},
+		LeaseDuration: l.expiry(), RenewDeadline: l.renewDeadline(), RetryPeriod: l.retryPeriod(), ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(leading context.Context) { won <- leading },
+			OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return fmt.Errorf("lease %s: %w", l.config.Name, err)
@@ -101,7 +100,7 @@ func (l *Lease) term(ctx context.Context, work func(context.Context)) error {
 	case <-ctx.Done():
 	case <-ended:
 	case leading := <-won:
-		working, stop := context.WithCancel(ctx)
+		working, stop := context.WithCancel(kube.WithFence(ctx, l.held))
 		context.AfterFunc(leading, stop)
 		work(working)
 		stop()
@@ -111,9 +110,16 @@ func (l *Lease) term(ctx context.Context, work func(context.Context)) error {
 	return nil
 }
 
-// Fence returns a transport that sends writes only while the lease is certain
-// to be ours. Cancelling the work is not enough: a process that was frozen
-// wakes with writes ready to go, before it learns that it has been replaced.
+// held returns ErrLost unless the lease is certain to be ours.
+func (l *Lease) held() error {
+	if renewed := l.renewed.Load(); renewed == nil || time.Since(*renewed) > l.renewDeadline() {
+		return ErrLost
+	}
+	return nil
+}
+
+// Fence returns a transport that sends writes only while the lease is certain to be ours.
+// It is for clients other than the syncer's own, which find the fence in the context that Run hands out.
 func (l *Lease) Fence(transport http.RoundTripper) http.RoundTripper { return fence{l, transport} }
 
 type fence struct {
@@ -122,59 +128,11 @@ type fence struct {
 }
 
 func (f fence) RoundTrip(req *http.Request) (*http.Response, error) {
-	if renewed := f.lease.renewed.Load(); req.Method != http.MethodGet && (renewed == nil || time.Since(*renewed) > f.lease.renewDeadline()) {
+	if req.Method != http.MethodGet && f.lease.held() != nil {
 		if req.Body != nil {
 			_ = req.Body.Close()
 		}
 		return nil, ErrLost
 	}
 	return f.next.RoundTrip(req)
-}
-
-type observedLock struct {
-	resourcelock.Interface
-	lease *Lease
-}
-
-func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record, raw, err := o.Interface.Get(ctx)
-	if err == nil && record.HolderIdentity != o.Identity() {
-		o.lease.renewed.Store(nil)
-	}
-	if !apierrors.IsNotFound(err) {
-		o.report(ctx, err)
-	}
-	return record, raw, err
-}
-
-func (o *observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return o.write(ctx, record, o.Interface.Create)
-}
-
-func (o *observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return o.write(ctx, record, o.Interface.Update)
-}
-
-func (o *observedLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord,
-	send func(context.Context, resourcelock.LeaderElectionRecord) error,
-) error {
-	releasing := record.HolderIdentity != o.Identity()
-	if releasing {
-		o.lease.renewed.Store(nil)
-	}
-	sent := time.Now()
-	err := send(ctx, record)
-	if err == nil && !releasing {
-		o.lease.renewed.Store(&sent)
-	}
-	if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
-		o.report(ctx, err)
-	}
-	return err
-}
-
-func (o *observedLock) report(ctx context.Context, err error) {
-	if !errors.Is(ctx.Err(), context.Canceled) {
-		o.lease.config.Report(err)
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/rest"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/test/fakeapi"
 )
 
@@ -59,6 +61,8 @@ type replica struct {
 	cutOff, working, failing atomic.Bool
 	// windDown is how long its work takes to return.
 	windDown atomic.Int64
+	// term is the context that its work last got.
+	term atomic.Pointer[context.Context]
 }
 
 func (s *server) join(t *testing.T, name string) *replica {
@@ -79,6 +83,7 @@ func (s *server) join(t *testing.T, name string) *replica {
 	}
 	r.stop = fakeapi.Run(t, func(ctx context.Context) {
 		err := r.Run(ctx, func(ctx context.Context) {
+			r.term.Store(&ctx)
 			r.working.Store(true)
 			<-ctx.Done()
 			time.Sleep(time.Duration(r.windDown.Load()))
@@ -165,6 +170,58 @@ func TestRestartUnderTheSameNameDoesNotWait(t *testing.T) {
 		crashed.stop()
 		if !s.join(t, "a").working.Load() {
 			t.Error("it waits for its own lease")
+		}
+	})
+}
+
+func TestEveryClientIsFencedUnderTheContextOfTheWork(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a := (&server{}).join(t, "a")
+		// A process that was frozen has not seen its context end.
+		frozen := context.WithoutCancel(*a.term.Load())
+		var sent []string
+		client := kube.Client{URL: "https://kcp.test", Transport: fakeapi.Transport(func(req *http.Request) (*http.Response, error) {
+			sent = append(sent, req.Method)
+			return fakeapi.Reply(struct{}{})
+		})}
+		ref := kube.Ref{Resource: kube.Namespaces.WithVersion("v1"), Name: "shop"}
+		if _, err := kube.Patch[kube.Object](frozen, client, ref, kube.Map{}); err != nil {
+			t.Fatal(err)
+		}
+		a.cutOff.Store(true)
+		time.Sleep(duration)
+		_, patchErr := kube.Patch[kube.Object](frozen, client, ref, kube.Map{})
+		deleteErr := kube.Delete(frozen, client, ref, "uid")
+		_, getErr := kube.Get[kube.Object](frozen, client, ref)
+		if !errors.Is(patchErr, ErrLost) || !errors.Is(deleteErr, ErrLost) || getErr != nil || !slices.Equal(sent, []string{"PATCH", "GET"}) {
+			t.Errorf("sent %v, with the errors %v, %v and %v", sent, patchErr, deleteErr, getErr)
+		}
+	})
+}
+
+// Replicas ask for the location's lease under one name, so a deposed one would renew or release its successor's.
+func TestALeaseHeldUnderAnotherIsFencedWithIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		outer, location := (&server{}).join(t, "a"), &server{}
+		inner, err := New(Config{
+			Client: kube.Client{URL: "https://kcp.test", Transport: fakeapi.Transport(location.serve)},
+			Name:   "lease", Holder: "west", Duration: 10 * duration, Report: func(error) {},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		frozen, stop := context.WithCancel(context.WithoutCancel(*outer.term.Load()))
+		defer stop()
+		err = inner.Run(frozen, func(ctx context.Context) {
+			outer.cutOff.Store(true)
+			time.Sleep(duration)
+			if err := kube.CheckFences(ctx); !errors.Is(err, ErrLost) {
+				t.Errorf("work under both leases may write after the outer is lost: %v", err)
+			}
+			stop()
+		})
+		if holder := *location.lease.Spec.HolderIdentity; err != nil || holder != "west" {
+			t.Errorf("the inner lease was released, and is held by %q: %v", holder, err)
 		}
 	})
 }

@@ -47,6 +47,11 @@ func NewRouter(side string, client kube.Client, board *health.Board) *Router {
 	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, report), side: side}
 }
 
+// NewSilentRouter returns a router for a part that reports its failures itself.
+func NewSilentRouter(side string, client kube.Client) *Router {
+	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, func(retry.Scope, error) {}), side: side}
+}
+
 func scopeIssue(side string, scope retry.Scope, err error) health.Issue {
 	class := retry.Classify(err)
 	issue := health.Issue{
@@ -91,4 +96,10 @@ func (r *Router) Do(ctx context.Context, req Request, send func(kube.Ref, Mappin
 		}
 		return err
 	})
+}
+
+// DoAt is Do for an object whose address is known, so that no discovery is needed.
+func (r *Router) DoAt(ctx context.Context, operation string, ref kube.Ref, send func() error) error {
+	scope := retry.Scope{Server: r.Client.URL, Cluster: ref.Cluster, Resource: ref.Resource.GroupResource(), Operation: operation}
+	return r.Gates.Do(ctx, scope, ref.Namespace+"/"+ref.Name, send)
 }

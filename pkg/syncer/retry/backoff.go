@@ -3,6 +3,7 @@ package retry
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,6 +42,16 @@ func Sleep(ctx context.Context, delay time.Duration) bool {
 	case <-timer.C:
 		return true
 	}
+}
+
+// InTurn returns items from a later start for each round. A controller that retries a whole list uses it, so that
+// a few items which keep failing, and so close a gate, do not always come before the others.
+func InTurn[T any](items []T, round int) []T {
+	if len(items) == 0 {
+		return items
+	}
+	start := round % len(items)
+	return slices.Concat(items[start:], items[:start])
 }
 
 // Pacer spaces out writes that one key keeps causing, such as a flapping

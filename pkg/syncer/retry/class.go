@@ -38,7 +38,7 @@ const (
 	Unauthorized Class = "Unauthorized"
 	// Throttled means the server asked us to slow down.
 	Throttled Class = "Throttled"
-	// Unreachable means no answer came from the server.
+	// Unreachable means no answer came from the server, or a fence kept the request from it.
 	Unreachable Class = "Unreachable"
 	// Failing is a server error or a timeout, which one object or one webhook can cause.
 	Failing Class = "ServerError"
@@ -63,12 +63,13 @@ func Classify(err error) Class {
 	if status, ok := kube.StatusOf(err); ok {
 		return classifyStatus(status)
 	}
-	var connection *kube.ConnectionError
-	if errors.As(err, &connection) && !errors.Is(err, context.DeadlineExceeded) {
+	if errors.As(err, new(*kube.ConnectionError)) && !errors.Is(err, context.DeadlineExceeded) || fenced(err) {
 		return Unreachable
 	}
 	return Failing
 }
+
+func fenced(err error) bool { return errors.As(err, new(*kube.FencedError)) }
 
 func classifyStatus(status metav1.Status) Class {
 	switch status.Code {

@@ -89,15 +89,16 @@ func (g *Gates) Do(ctx context.Context, scope Scope, object string, request func
 		return err
 	}
 	err = request()
-	if ctx.Err() != nil {
-		return err
-	}
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for scope, gate := range probes {
 		gate.probing = false
 		g.arm(scope, gate, wakeInterval, 1)
+	}
+	// A request that its caller gave up, or may not send, says nothing of the server. Others may still be using these gates.
+	if ctx.Err() != nil || fenced(err) {
+		return err
 	}
 	class := Classify(err)
 	if class.AffectsServer() {

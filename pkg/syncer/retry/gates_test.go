@@ -167,3 +167,34 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 		}
 	})
 }
+
+func TestAFencedWriteParksNobodyElse(t *testing.T) {
+	gates := NewGates("test", func(Scope, error) {})
+	defer gates.Stop()
+	scope := Scope{Server: "kcp", Resource: kube.Namespaces, Operation: "update"}
+	fenced := &kube.FencedError{Err: errors.New("the lease has run out")}
+	if err := gates.Do(t.Context(), scope, "a", func() error { return fenced }); !errors.Is(err, fenced) {
+		t.Errorf("the fenced write gave %v", err)
+	}
+	if err := gates.Do(t.Context(), scope, "b", func() error { return nil }); err != nil {
+		t.Errorf("the next write gave %v", err)
+	}
+}
+
+func TestAProbeThatIsGivenUpMakesWayForAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		gates := NewGates("test", func(Scope, error) {})
+		defer gates.Stop()
+		scope := Scope{Server: "kcp", Resource: kube.Namespaces, Operation: "update"}
+		_ = gates.Do(t.Context(), scope, "a", func() error { return ErrNotServed })
+		time.Sleep(time.Second)
+		ctx, cancel := context.WithCancel(t.Context())
+		_ = gates.Do(ctx, scope, "a", func() error {
+			cancel()
+			return ctx.Err()
+		})
+		if err := gates.Do(t.Context(), scope, "b", func() error { return nil }); err != nil {
+			t.Errorf("the next request gave %v", err)
+		}
+	})
+}

@@ -29,8 +29,10 @@ const (
 type Config struct {
 	Client kube.Client
 	// Cluster is a logical cluster, kube.AllClusters, or empty for a physical cluster.
-	Cluster  string
-	Selector kube.Selector
+	Cluster string
+	// Namespace, if set, limits the feed to one.
+	Namespace string
+	Selector  kube.Selector
 	// Resolve finds the API before each list. retrying is true after a failure.
 	Resolve func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error)
 	// Keep, if set, may trim an object, and says whether to cache it.

@@ -52,7 +52,7 @@ func (f *Feed) reflect(ctx context.Context, mapping resourcemapper.Mapping) erro
 func (r *reflection) IsWatchListSemanticsUnSupported() bool { return true }
 
 func (r *reflection) ref() kube.Ref {
-	return kube.Ref{Cluster: r.feed.config.Cluster, Resource: r.mapping.Resource}
+	return kube.Ref{Cluster: r.feed.config.Cluster, Resource: r.mapping.Resource, Namespace: r.feed.config.Namespace}
 }
 
 func (r *reflection) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
