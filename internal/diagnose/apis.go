@@ -58,14 +58,14 @@ func (l *Location) checkAPI(target *Target, resource string) Finding {
 	t, state := topic{"api", target.Name + "/" + resource}, target.ResourceState(schema.ParseGroupResource(resource))
 	imported, exported := apisOf(l.Imports.Value, target.Name, resource), apisOf(l.Exported.Value, "", resource)
 	switch {
-	case !l.Legacy && target.Resources.Err == nil && !slices.Contains(target.Resources.Value, resource):
+	case !l.Can.PublishesAPIs && target.Resources.Err == nil && !slices.Contains(target.Resources.Value, resource):
 		return l.notGiven(t, target, resource, state)
 	case len(imported) == 0:
 		return t.is(Failed, "the syncer has not imported it").
 			advise("The cluster must serve it, and the syncer must run with it in --resources. The condition APIsImported and the check served say which is lacking.")
-	case l.Legacy && state == workload.ResourceAccepted:
+	case l.Can.PublishesAPIs && state == workload.ResourceAccepted:
 		return t.is(OK, "kcp accepts it")
-	case l.Legacy:
+	case l.Can.PublishesAPIs:
 		return l.notAccepted(t, target, state, exported, imported)
 	case l.Exported.Err != nil:
 		return t.unchecked(l.Exported.Err)

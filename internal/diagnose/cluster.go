@@ -152,7 +152,7 @@ func (l *Location) checkNamespaces(targets []*Target) (findings []Finding) {
 	}
 	for _, namespace := range namespaces.Value {
 		ours := slices.ContainsFunc(targets, func(target *Target) bool { return target.Identity().Key() == namespace.Labels[workload.LabelTarget] })
-		if since := namespace.DeletionTimestamp; ours && since != nil && l.patience(since.Time) == Failed {
+		if since := namespace.DeletionTimestamp; ours && since != nil && l.waitingOrStuck(since.Time) == Failed {
 			var causes []string
 			for _, c := range namespace.Status.Conditions {
 				if c.Status == corev1.ConditionTrue {

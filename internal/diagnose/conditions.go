@@ -36,8 +36,8 @@ func (l *Location) checkConditions(target *Target) (findings []Finding) {
 	t, alive := topic{"conditions", target.Name}, IsAlive(target.SyncTarget, l.Now)
 	for _, c := range target.Status.Conditions {
 		// Silence, and an unfinished detach, have checks of their own.
-		echo := !alive && c.Reason == "ErrorHeartbeat" || c.Type == workload.ConditionDetached || c.Type == workload.ConditionDeletionsAllowed
-		if c.Status == corev1.ConditionFalse && !echo {
+		checkedElsewhere := !alive && c.Reason == "ErrorHeartbeat" || c.Type == workload.ConditionDetached || c.Type == workload.ConditionDeletionsAllowed
+		if c.Status == corev1.ConditionFalse && !checkedElsewhere {
 			findings = append(findings, l.explainCondition(t, target, c))
 		}
 	}

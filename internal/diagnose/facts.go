@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/syncer/syncer/internal/cli/capability"
 )
 
 // Fact is what a request returned, or why nothing is known. A missing object is a nil Value, not an error.
@@ -20,8 +22,8 @@ type Run struct {
 	Shell
 	// Server is kcp's address, and Path the workspace's.
 	Server, Path string
-	// Legacy is true for kcp v0.11.
-	Legacy  bool
+	// Can is what that kcp does by itself.
+	Can     capability.Set
 	Version Fact[string]
 	Now     time.Time
 	// StuckAfter is how long something may be under way before it counts as failed.
@@ -30,10 +32,7 @@ type Run struct {
 
 // CheckServer names the generation, which discovery has told. The version only adds to that.
 func (r Run) CheckServer() Finding {
-	generation := "current kcp, where the syncers publish APIs and place namespaces"
-	if r.Legacy {
-		generation = "kcp v0.11, which publishes APIs and places namespaces itself"
-	}
+	generation := r.Can.String()
 	if r.Version.Err == nil && r.Version.Value != "" {
 		generation += " (" + r.Version.Value + ")"
 	}
@@ -42,8 +41,8 @@ func (r Run) CheckServer() Finding {
 
 func (r Run) age(since time.Time) string { return duration.HumanDuration(max(r.Now.Sub(since), 0)) }
 
-// patience is the status of something that has been under way since then.
-func (r Run) patience(since time.Time) Status {
+// waitingOrStuck is the status of something that has been under way since then.
+func (r Run) waitingOrStuck(since time.Time) Status {
 	if r.Now.Sub(since) < r.StuckAfter {
 		return Waiting
 	}

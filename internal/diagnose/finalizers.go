@@ -36,7 +36,7 @@ func (l *Location) checkFinalizers() (findings []Finding) {
 func (l *Location) stuck(target *Target, held []*Object) []Finding {
 	var lines, resources []string
 	for _, object := range held {
-		if since := object.DeletionTimestamp; since != nil && l.patience(since.Time) == Failed {
+		if since := object.DeletionTimestamp; since != nil && l.waitingOrStuck(since.Time) == Failed {
 			line := object.locate() + ", for " + l.age(since.Time)
 			if _, message := object.syncError(); message != "" {
 				line += ": " + message

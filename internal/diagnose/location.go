@@ -67,8 +67,11 @@ func (l *Location) Check() (findings []Finding) {
 	for _, target := range l.Checked() {
 		findings = slices.Concat(findings, l.checkTarget(target), l.checkAPIs(target))
 	}
-	if !l.Legacy {
-		findings = append(findings, l.checkExport(), l.checkPlacer())
+	if !l.Can.PublishesAPIs {
+		findings = append(findings, l.checkExport())
+	}
+	if l.Can.NeedsLocationLease() {
+		findings = append(findings, l.checkPlacer())
 	}
 	return slices.Concat(findings, l.checkEndpoints(), l.checkBindings(), l.checkPlacement(), l.checkFinalizers(), l.checkCluster())
 }
@@ -131,7 +134,7 @@ func (l *Location) checkEndpoints() (findings []Finding) {
 		findings = append(findings, checkEndpoint(endpoint))
 	}
 	none := topic{check: "endpoint"}.is(Warning, "kcp lists no virtual workspace, which is normal until a workspace has bound the export")
-	if l.Legacy {
+	if l.Can.SyncerWorkspaces {
 		none = topic{check: "endpoint"}.is(Failed, "kcp lists no virtual workspace in a sync target's status, so no syncer gets any object").
 			advise("kcp's operator must check that each Shard has a virtualWorkspaceURL.")
 	}
@@ -153,7 +156,7 @@ func checkEndpoint(endpoint Endpoint) Finding {
 func (l *Location) checkBindings() (findings []Finding) {
 	t := topic{check: "binding"}
 	switch {
-	case l.Legacy:
+	case l.Can.SyncerWorkspaces:
 		return []Finding{t.is(Skipped, "not checked: kcp v0.11 shows an operator no tenant's bindings or Placements; run doctor in that workspace")}
 	case l.Bindings.Err != nil:
 		return []Finding{t.unchecked(l.Bindings.Err)}
@@ -171,20 +174,20 @@ func (l *Location) checkBindings() (findings []Finding) {
 func (l *Location) checkPlacement() (findings []Finding) {
 	t := topic{check: "placement"}
 	switch {
-	case l.Legacy:
+	case l.Can.SyncerWorkspaces:
 		return nil // Unplaced namespaces are hidden with the bindings, which says so.
 	case l.Namespaces.Err != nil:
 		return []Finding{t.unchecked(l.Namespaces.Err)}
 	case l.Bindings.Err != nil:
 		return []Finding{t.unchecked(l.Bindings.Err)}
 	}
-	consenting := map[string]bool{}
+	acceptsClaim := map[string]bool{}
 	for _, b := range l.Bindings.Value {
-		consenting[b.Annotations[workload.AnnotationCluster]] = b.DeletionTimestamp == nil && !slices.Contains(b.Unaccepted, "namespaces")
+		acceptsClaim[b.Annotations[workload.AnnotationCluster]] = b.DeletionTimestamp == nil && !slices.Contains(b.Unaccepted, "namespaces")
 	}
 	placed, byMessage := 0, map[string]Finding{}
 	for _, namespace := range l.Namespaces.Value {
-		if !consenting[namespace.cluster()] || !isPlaceable(namespace) {
+		if !acceptsClaim[namespace.cluster()] || !isPlaceable(namespace) {
 			continue
 		}
 		placement, _ := placementOf(namespace, l.LogicalCluster)

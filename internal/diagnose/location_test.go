@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apischema"
 )
@@ -132,7 +133,7 @@ func TestAPIChecks(t *testing.T) {
 		l.Imports.Value[0].Schema = parse[apischema.Schema](`{type: object, properties: {spec: {type: object, ` + size + `}}}`)
 	}
 	refused := func(l *Location) {
-		l.Legacy, l.first().Status.SyncedResources[0].State = true, workload.ResourceIncompatible
+		l.Can, l.first().Status.SyncedResources[0].State = capability.V011, workload.ResourceIncompatible
 	}
 	locationCases{
 		"not imported":     {func(l *Location) { l.Imports.Value[0].Target = "east" }, expectation{Failed, "api", "has not imported", 2}},

@@ -28,7 +28,7 @@ func placementOf(namespace *Object, location string) (workload.Placement, string
 func (r Run) judgePlacement(t topic, namespace *Object, p workload.Placement) Finding {
 	switch {
 	case p.Target == nil && p.Reason == "":
-		return t.is(r.patience(namespace.CreationTimestamp.Time), "not placed: no syncer of the location has decided on it")
+		return t.is(r.waitingOrStuck(namespace.CreationTimestamp.Time), "not placed: no syncer of the location has decided on it")
 	case p.Target == nil:
 		return t.is(Failed, "not placed: %s", p.Reason)
 	case p.Next != nil && p.Arrival.Awaiting != "":
@@ -41,8 +41,8 @@ func (r Run) judgePlacement(t topic, namespace *Object, p workload.Placement) Fi
 	return t.is(OK, "on %s", p.Target.Name)
 }
 
-// legacyKeys returns the targets on which kcp v0.11 has placed an object, and those that it must leave.
-func legacyKeys(o *Object) (staying, leaving []string) {
+// labelledTargets returns the targets on which kcp v0.11 has placed an object, and those that it must leave.
+func labelledTargets(o *Object) (staying, leaving []string) {
 	for _, label := range slices.Sorted(maps.Keys(o.Labels)) {
 		switch key, found := strings.CutPrefix(label, workload.LabelStatePrefix); {
 		case !found || o.Labels[label] != workload.StateSync:

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 )
 
-// exitCodes has the outcomes that keep a report from passing, the gravest first.
+// exitCodes has the outcomes that keep a report from passing, the worst first.
 // Code 1 is left for a command that could not run.
 var exitCodes = []struct {
 	status Status

@@ -13,14 +13,14 @@ import (
 
 // comparison collects the fields in which an import differs from the export.
 type comparison struct {
-	// legacy follows kcp v0.11, which also compares constraints, and overlooks fields that only the import has.
-	legacy  bool
+	// asKCP follows kcp v0.11, which also compares constraints, and overlooks fields that only the import has.
+	asKCP   bool
 	version string
 	lines   []string
 }
 
-func compareAPIs(exported, imported []API, legacy bool) []string {
-	c := comparison{legacy: legacy}
+func compareAPIs(exported, imported []API, asKCP bool) []string {
+	c := comparison{asKCP: asKCP}
 	for _, export := range exported {
 		c.version = export.Version
 		if i := slices.IndexFunc(imported, func(a API) bool { return a.Version == export.Version }); i >= 0 {
@@ -44,7 +44,7 @@ func (c *comparison) node(path apischema.Path, export, cluster *apischema.Schema
 		c.note(path, "is %s in the export and %s in the cluster", a, b)
 		return
 	}
-	if c.legacy {
+	if c.asKCP {
 		c.constraints(path, export, cluster)
 	}
 	c.properties(path, export, cluster)
@@ -56,12 +56,12 @@ func (c *comparison) properties(path apischema.Path, export, cluster *apischema.
 	for _, name := range slices.Sorted(maps.Keys(export.Properties)) {
 		if other, found := cluster.Properties[name]; found {
 			c.node(path.Child(name), new(export.Properties[name]), &other)
-		} else if c.legacy || !apischema.KeepsUnknown(cluster) {
+		} else if c.asKCP || !apischema.KeepsUnknown(cluster) {
 			c.note(path.Child(name), "is exported, and the cluster lacks it")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Properties)) {
-		if _, found := export.Properties[name]; !found && !c.legacy && !apischema.KeepsUnknown(export) {
+		if _, found := export.Properties[name]; !found && !c.asKCP && !apischema.KeepsUnknown(export) {
 			c.note(path.Child(name), "is in the cluster, and not exported")
 		}
 	}

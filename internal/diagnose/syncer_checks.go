@@ -125,7 +125,7 @@ func (l *Location) Synced(target *Target) []string {
 	resources := slices.Clone(target.Resources.Value)
 	for _, r := range target.Status.SyncedResources {
 		// kcp v0.11 adds those of the target's exports, and never hands Pods to a syncer.
-		if name := r.GroupResource().String(); l.Legacy && name != "pods" && !slices.Contains(resources, name) {
+		if name := r.GroupResource().String(); l.Can.PublishesAPIs && !l.Can.Withholds(name) && !slices.Contains(resources, name) {
 			resources = append(resources, name)
 		}
 	}

@@ -76,7 +76,7 @@ func (l *Location) checkRegistration(target *Target) Finding {
 	t, uncordon := topic{"target", target.Name}, l.plugin("uncordon", target.Name)
 	switch {
 	case target.DeletionTimestamp != nil:
-		return t.is(l.patience(target.DeletionTimestamp.Time), "it is being deleted, and waits for its finalizers").list(target.Finalizers)
+		return t.is(l.waitingOrStuck(target.DeletionTimestamp.Time), "it is being deleted, and waits for its finalizers").list(target.Finalizers)
 	case target.Resources.Err != nil:
 		return t.is(Failed, "%v", target.Resources.Err).advise("Remove the annotation, and then run sync with all its flags:",
 			l.kubectl("annotate", "synctargets/"+target.Name, workload.AnnotationSettings+"-"))
@@ -84,7 +84,7 @@ func (l *Location) checkRegistration(target *Target) Finding {
 		return t.is(Warning, "a detach has begun and not finished").advise("Running sync calls it off. To finish it:", l.plugin("detach", target.Name))
 	case target.Spec.EvictAfter != nil:
 		return t.is(Warning, "it is drained, so its namespaces leave and no others come").advise("To use it again:", uncordon)
-	case target.Spec.Unschedulable && l.Legacy:
+	case target.Spec.Unschedulable && l.Can.EvictsAtOnce:
 		return t.is(Warning, "it is cordoned, which on kcp v0.11 evicts its namespaces too").advise("To use it again:", uncordon)
 	case target.Spec.Unschedulable:
 		return t.is(Warning, "it is cordoned, so it gets no new namespace").advise("To use it again:", uncordon)

@@ -68,7 +68,7 @@ func (t *Trace) checkKind() (Finding, bool) {
 		return kind.is(OK, "served and synced"), true
 	case t.Resource == kube.ServiceAccounts:
 		return kind.is(Warning, "it stays in kcp, unless the operator syncs serviceaccounts; pods get its token from there"), false
-	case t.Legacy && t.Resource.String() == "pods":
+	case t.Can.Withholds(t.Resource.String()):
 		return kind.is(Failed, "kcp v0.11 hands no Pod to a syncer").advise("Run it through a Deployment."), false
 	case t.Bindings.Err != nil:
 		return kind.is(Unchecked, "served; whether it is synced was not checked, since the bindings cannot be read"), true
@@ -147,7 +147,7 @@ func (t *Trace) checkPods() []Finding {
 		return []Finding{judgePods(pods, []*Object{o})}
 	case !t.MakesPods():
 		return nil
-	case t.Legacy:
+	case t.Can.SyncerWorkspaces:
 		return []Finding{pods.is(Skipped, "not checked: kcp v0.11 shows no pods")}
 	case !slices.Contains(t.Served.Value, "pods"):
 		return []Finding{pods.is(Skipped, "not checked: the location does not offer pods")}

@@ -66,14 +66,14 @@ func (t *Trace) checkSync() Finding {
 	switch placed := len(t.keysOf(t.Home.Value)) > 0; {
 	case !placed && t.Home.Err == nil:
 		return sync.is(Skipped, "not checked: nothing is synced until its namespace is placed")
-	case plain && !t.Legacy:
+	case plain && !t.Can.SyncerWorkspaces:
 		return sync.is(Skipped, "it shows no error; whether it was copied cannot be seen, since a syncer leaves no mark on this kind")
 	case plain && len(holders) > 0:
 		return sync.is(Skipped, "taken up by %s; kcp v0.11 shows this kind's errors only to the operator", t.describeTargets(holders))
 	case len(keys) > 0 && len(lacking) == 0:
 		return sync.is(OK, "taken up by %s, without an error", t.describeTargets(keys, t.Home.Value))
 	}
-	return sync.is(t.patience(o.edited()), "%s has not taken it up: its finalizer is missing after %s", cmp.Or(t.describeTargets(lacking, t.Home.Value), "a syncer"), t.age(o.edited())).
+	return sync.is(t.waitingOrStuck(o.edited()), "%s has not taken it up: its finalizer is missing after %s", cmp.Or(t.describeTargets(lacking, t.Home.Value), "a syncer"), t.age(o.edited())).
 		advise("The syncer is stopped or cut off, or kcp refuses its writes to this API. " + askOperator)
 }
 
@@ -111,7 +111,7 @@ var replicated = []string{"deployments.apps", "replicasets.apps", "statefulsets.
 func (t *Trace) checkStatus() []Finding {
 	o, status := t.Object.Value, topic{check: "status"}
 	observed, counted := o.Status.ObservedGeneration, slices.Contains(replicated, t.Resource.String())
-	late := t.patience(o.edited())
+	late := t.waitingOrStuck(o.edited())
 	switch failed := o.condition("Failed"); {
 	case observed != nil && *observed < o.Generation && o.flag(workload.AnnotationPaused):
 		return []Finding{status.is(Warning, "the cluster runs generation %d, and %d waits for the pause to end", *observed, o.Generation)}
@@ -154,7 +154,7 @@ func (t *Trace) checkReplicas(status topic, late Status) Finding {
 // checkDeletion has a finding for each holder, with the command that removes that one finalizer and no other.
 func (t *Trace) checkDeletion() (findings []Finding) {
 	o := t.Object.Value
-	status, age := t.patience(o.DeletionTimestamp.Time), t.age(o.DeletionTimestamp.Time)
+	status, age := t.waitingOrStuck(o.DeletionTimestamp.Time), t.age(o.DeletionTimestamp.Time)
 	for i, finalizer := range slices.Backward(o.Finalizers) { // Backward, so that one removal does not shift the next.
 		deletion := topic{"deletion", finalizer}
 		f := deletion.is(status, "deleted %s ago, and held by this finalizer, which is not a syncer's", age)

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -19,7 +20,7 @@ func healthyTrace() *Trace {
 func (t *Trace) becomes(o *Object) { t.Object.Value, t.Resource = o, o.Resource }
 
 func (t *Trace) onV011() {
-	t.Legacy, t.Home.Value.Labels = true, map[string]string{workload.LabelStatePrefix + west.Key(): workload.StateSync}
+	t.Can, t.Home.Value.Labels = capability.V011, map[string]string{workload.LabelStatePrefix + west.Key(): workload.StateSync}
 	t.Placements.Value = []Placement{{Name: "p", Conditions: []workload.Condition{{Type: "Scheduled", Status: "True"}}}}
 }
 

@@ -39,8 +39,7 @@ func (w *Workspace) Synced() []string {
 		resources = append(resources, b.Resources...)
 	}
 	slices.Sort(resources)
-	// kcp v0.11 serves Pods, but never hands one to a syncer.
-	return slices.DeleteFunc(slices.Compact(resources), func(resource string) bool { return w.Legacy && resource == "pods" })
+	return slices.DeleteFunc(slices.Compact(resources), w.Can.Withholds)
 }
 
 // Check looks at the bindings, then at every namespace, then at every synced object.
@@ -64,7 +63,7 @@ func (w *Workspace) checkBindings() (findings []Finding) {
 	if len(findings) == 0 {
 		return []Finding{t.is(Failed, "workspace %s binds no location, so nothing in it runs", w.Path).advise("Bind one, by its path:", bind)}
 	}
-	if !w.Legacy {
+	if !w.Can.PlacesNamespaces {
 		return findings
 	}
 	return append(findings, w.checkPlacements(bind)...)
@@ -119,8 +118,8 @@ func (w *Workspace) checkNamespace(namespace *Object) Finding {
 	switch {
 	case workload.IsSystemNamespace(namespace.Name):
 		return t.is(Failed, "this namespace is never placed").advise("Use another one.")
-	case w.Legacy:
-		return w.checkLegacyNamespace(t, namespace)
+	case w.Can.PlacesNamespaces:
+		return w.checkStateLabels(t, namespace)
 	case namespace.flag(workload.AnnotationExclude):
 		return t.is(Failed, "its annotation %s keeps it off every cluster", workload.AnnotationExclude).
 			advise("To have it run:", w.kubectl(namespace.args("annotate", workload.AnnotationExclude+"-")...))
@@ -139,15 +138,15 @@ func (w *Workspace) checkNamespace(namespace *Object) Finding {
 	return f
 }
 
-func (w *Workspace) checkLegacyNamespace(t topic, namespace *Object) Finding {
-	staying, leaving := legacyKeys(namespace)
+func (w *Workspace) checkStateLabels(t topic, namespace *Object) Finding {
+	staying, leaving := labelledTargets(namespace)
 	switch {
 	case len(staying) > 0:
 		return t.is(OK, "on %s", w.describeTargets(staying))
 	case len(leaving) > 0:
 		return t.is(Failed, "kcp is taking it off %s, and has no other cluster for it", w.describeTargets(leaving)).advise(askOperator)
 	}
-	return t.is(w.patience(namespace.CreationTimestamp.Time), "kcp has not placed it").
+	return t.is(w.waitingOrStuck(namespace.CreationTimestamp.Time), "kcp has not placed it").
 		advise("A Placement that is scheduled must select this namespace.").inspect(w.kubectl("get", "placements", "--output=yaml"))
 }
 
@@ -164,8 +163,8 @@ func (w *Workspace) keysOf(namespace *Object) []string {
 	if namespace == nil {
 		return nil
 	}
-	if w.Legacy {
-		staying, _ := legacyKeys(namespace)
+	if w.Can.PlacesNamespaces {
+		staying, _ := labelledTargets(namespace)
 		return staying
 	}
 	if placement, location := placementOf(namespace, w.binding().LocationCluster); placement.Target != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// checkObjects traces every object, and reports the gravest finding of each that has one.
+// checkObjects traces every object, and reports the worst finding of each that has one.
 func (w *Workspace) checkObjects() (findings []Finding) {
 	t, total := topic{check: "object"}, 0
 	var errs []error
@@ -23,7 +23,7 @@ func (w *Workspace) checkObjects() (findings []Finding) {
 			}
 		}
 	}
-	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(severity(a.Status), severity(b.Status)) })
 	if extra := len(findings) - maxDetails; extra > 0 {
 		findings = append(findings[:maxDetails], t.is(findings[maxDetails].Status, "and %d more", extra))
 	}
@@ -43,16 +43,16 @@ func (w *Workspace) troubleOf(object *Object) (Finding, bool) {
 		return Finding{}, false // Its owner speaks for it.
 	}
 	all := trace.checkObject()
-	// Of equally grave findings, that of its health has the cause.
+	// Of equally severe findings, that of its health has the cause.
 	if i := slices.IndexFunc(all, func(f Finding) bool { return f.Check == "health" }); i > 0 {
 		all = append([]Finding{all[i]}, all...)
 	}
-	f := slices.MinFunc(all, func(a, b Finding) int { return cmp.Compare(gravity(a.Status), gravity(b.Status)) })
+	f := slices.MinFunc(all, func(a, b Finding) int { return cmp.Compare(severity(a.Status), severity(b.Status)) })
 	f.Check, f.Subject = "object", strings.TrimPrefix(object.Namespace+"/"+object.ref(), "/")
-	return f.inspect(w.plugin(object.args("trace")...)), gravity(f.Status) < gravity(OK)
+	return f.inspect(w.plugin(object.args("trace")...)), severity(f.Status) < severity(OK)
 }
 
-// gravity orders the outcomes that say something is amiss before the others.
-func gravity(status Status) int {
+// severity orders the outcomes that say something is amiss before the others.
+func severity(status Status) int {
 	return slices.Index([]Status{Failed, Waiting, Warning, OK, Unchecked, Skipped}, status)
 }

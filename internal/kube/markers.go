@@ -3,6 +3,8 @@ package kube
 import (
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -24,3 +26,6 @@ func (o *Object) Mirror() (workload.MirrorStamp, bool) {
 	}
 	return workload.MirrorStamp{}, false
 }
+
+// Mirrored are the kinds that can have mirrors.
+var Mirrored = []schema.GroupResource{Pods, ReplicaSets, Jobs}

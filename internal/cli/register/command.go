@@ -1,0 +1,113 @@
+// Package register is the command sync, which registers a cluster.
+package register
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/syncer/syncer/internal/cli/access"
+	"github.com/syncer/syncer/internal/cli/arguments"
+	"github.com/syncer/syncer/internal/cli/kcp"
+	"github.com/syncer/syncer/internal/cli/manifests"
+	"github.com/syncer/syncer/internal/cli/remote"
+	"github.com/syncer/syncer/internal/cli/resourcename"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// NewCommand returns the command sync.
+func NewCommand(c *kcp.Connection) *cobra.Command {
+	o := &syncOptions{}
+	cmd := &cobra.Command{
+		Use:   "sync NAME --syncer-image IMAGE -o FILE",
+		Short: "Register a cluster in this workspace and write its syncer's manifest",
+		Long: `Register a cluster in this workspace, give its syncer access, and write the manifest to apply to the cluster.
+
+Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas and syncer flags unless a flag changes them.`,
+		Example: `  # Register a cluster and start its syncer.
+  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml
+  kubectl --context west apply -f west.yaml
+
+  # Offer a custom resource too, and apply the manifest in one step.
+  kubectl kcp workload sync west --syncer-image IMAGE --resources widgets.example.com -o - | kubectl --context west apply -f -
+
+  # Give each tenant namespace a quota.
+  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--namespace-quota=pods=20
+
+  # Write values for the Helm chart, with the credentials in a file of their own.
+  kubectl kcp workload sync west --syncer-image IMAGE --format helm -o west.yaml --credentials-file west.kubeconfig`,
+		Args:              arguments.One(arguments.Target),
+		ValidArgsFunction: c.CompleteTarget,
+		PreRunE:           func(_ *cobra.Command, args []string) error { return o.complete(args[0]) },
+		RunE:              c.Run(o.run),
+	}
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) error {
+	if err := o.resolveNames(ctx, w); err != nil {
+		return err
+	}
+	if o.relayEvents {
+		if err := w.CheckEventsClaim(ctx, "--relay-events"); err != nil {
+			return err
+		}
+	}
+	if !w.Can.WorkloadKinds {
+		if o.changed("apiexports") {
+			w.Warnf("--apiexports is for kcp v0.11; here a location has the one export %q", workload.ExportName)
+		}
+		if err := prepareLocation(ctx, w, o.timeout); err != nil {
+			return err
+		}
+	}
+	target, s, err := o.register(ctx, w, name)
+	if err != nil {
+		return err
+	}
+	if s.RelayEvents {
+		if err := ensureClaims(ctx, w, true); err != nil {
+			return err
+		}
+	}
+	resources, err := syncedResources(ctx, w, target, s, o.timeout)
+	if err != nil {
+		return err
+	}
+	if err := access.Grant(ctx, w, target.Identity(), s); err != nil {
+		return err
+	}
+	kubeconfig := o.ownKubeconfig
+	if kubeconfig == nil {
+		if kubeconfig, err = access.TokenKubeconfig(ctx, w, target.Identity(), s, o.timeout); err != nil {
+			return err
+		}
+	}
+	return o.output(w, manifests.Config{
+		Target: target.Identity(), Namespace: s.Namespace, Image: o.image, Replicas: s.Replicas,
+		Args: o.syncerArgs(s), Resources: resources, Kubeconfig: kubeconfig,
+	})
+}
+
+// resolveNames replaces the typed names by exact ones, before anything is written.
+func (o *syncOptions) resolveNames(ctx context.Context, w *kcp.Workspace) error {
+	if len(o.resources) == 0 {
+		return nil
+	}
+	imports, err := remote.ClientFor[kcp.APIImport](w.API, kcp.ImportResource, "").List(ctx)
+	if remote.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading the imported APIs: %w", err)
+	}
+	var imported []resourcename.Resource
+	for _, i := range imports {
+		imported = append(imported, resourcename.Known(i.Spec.GroupVersion.Group, i.Spec.Plural, i.Spec.Kind, i.Spec.ShortNames...))
+	}
+	var notes []string
+	o.resources, notes, err = resourcename.Resolve(o.resources, imported)
+	for _, note := range notes {
+		w.Warnf("%s", note)
+	}
+	return err
+}

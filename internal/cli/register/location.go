@@ -1,0 +1,86 @@
+package register
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/syncer/syncer/internal/cli/kcp"
+	"github.com/syncer/syncer/internal/cli/remote"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/apis/workload/crds"
+)
+
+// prepareLocation gives a workspace of current kcp what v0.11 has built in.
+func prepareLocation(ctx context.Context, w *kcp.Workspace, timeout time.Duration) error {
+	for _, crd := range crds.All() {
+		if err := remote.ClientFor[apiextensionsv1.CustomResourceDefinition](w.API, kcp.CRDResource, "").Apply(ctx, crd); err != nil {
+			return err
+		}
+	}
+	if err := ensureClaims(ctx, w, false); err != nil {
+		return err
+	}
+	for _, resource := range []schema.GroupVersionResource{workload.SyncTargets, kcp.ImportResource} {
+		if err := w.Await(ctx, timeout, func() (string, error) { return missingAPI(ctx, w, resource) }); err != nil {
+			return err
+		}
+	}
+	return ensureEndpointSlice(ctx, w)
+}
+
+func missingAPI(ctx context.Context, w *kcp.Workspace, resource schema.GroupVersionResource) (string, error) {
+	list, err := remote.Fetch[metav1.APIResourceList](ctx, w.API, "/apis/"+resource.GroupVersion().String())
+	if err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }) {
+		if _, err = w.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}); err == nil {
+			return "", nil
+		}
+	}
+	return "kcp to serve " + resource.GroupResource().String(), remote.IgnoreNotFound(err)
+}
+
+// ensureClaims makes sure of the export and its claims, with or without the one on Events.
+func ensureClaims(ctx context.Context, w *kcp.Workspace, events bool) error {
+	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return ensureExport(ctx, w, w.ExportClaims(events)) }); err != nil {
+		return fmt.Errorf("writing APIExport %s: %w", workload.ExportName, err)
+	}
+	return nil
+}
+
+// ensureExport sets the export's claims. Its schemas are the syncer's to write.
+func ensureExport(ctx context.Context, w *kcp.Workspace, wanted []kcp.Claim) error {
+	export, err := w.Exports().Get(ctx, workload.ExportName)
+	if apierrors.IsNotFound(err) {
+		export = &kcp.APIExport{TypeMeta: remote.TypeMeta(w.APIs("apiexports"), "APIExport"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName}}
+		export.Spec.PermissionClaims = wanted
+		_, err = w.Exports().Create(ctx, export)
+		return remote.IgnoreAlreadyExists(err)
+	}
+	if err != nil {
+		return err
+	}
+	if claims := kcp.WithClaims(export.Spec.PermissionClaims, wanted); !reflect.DeepEqual(claims, export.Spec.PermissionClaims) {
+		_, err = w.Exports().Patch(ctx, workload.ExportName, remote.Fields{
+			"metadata": remote.Fields{"resourceVersion": export.ResourceVersion}, "spec": remote.Fields{"permissionClaims": claims},
+		})
+	}
+	return err
+}
+
+// ensureEndpointSlice makes the slice that newer releases of kcp make themselves.
+func ensureEndpointSlice(ctx context.Context, w *kcp.Workspace) error {
+	slice := &kcp.EndpointSlice{TypeMeta: remote.TypeMeta(kcp.EndpointSliceResource, "APIExportEndpointSlice"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName}}
+	slice.Spec.Export.Name = workload.ExportName
+	if _, err := remote.ClientFor[kcp.EndpointSlice](w.API, kcp.EndpointSliceResource, "").Create(ctx, slice); remote.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("creating APIExportEndpointSlice %s: %w", workload.ExportName, err)
+	}
+	return nil
+}
