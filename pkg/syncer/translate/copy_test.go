@@ -121,8 +121,9 @@ func TestDriftIsALostFieldAndNotAnAddedOne(t *testing.T) {
 	d := desired(t, input(kube.Services, object(t, `{spec: {ports: [{port: 80, name: http}]}}`)))
 	const metadata = `"f:metadata":{"f:labels":{"f:internal.workload.kcp.io/cluster":{}}}`
 	for fields, want := range map[string]bool{
-		`{` + metadata + `,"f:spec":{"f:type":{},"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{"f:port":{},"f:name":{}}}}}`: false,
-		`{` + metadata + `,"f:spec":{"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{"f:port":{}}}}}`:                         true,
+		`{` + metadata + `,"f:spec":{"f:type":{},"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{"f:port":{},"f:name":{}}}}}`:       false,
+		`{` + metadata + `,"f:spec":{"f:ports":{"k:{\"port\":80,\"protocol\":\"TCP\"}":{"f:port":{}}}}}`:                               true,
+		`{` + metadata + `,"f:spec":{"f:ports":{"k:{\"port\":80}":{".":{},"f:port":{},"f:name":{}},"k:{\"port\":81}":{"f:port":{}}}}}`: false,
 		`{` + metadata + `}`: true,
 		``:                   true,
 	} {

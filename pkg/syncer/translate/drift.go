@@ -1,25 +1,21 @@
 package translate
 
 import (
-	"encoding/json"
-	"reflect"
 	"slices"
 	"strings"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/syncer/syncer/internal/kube"
 )
-
-// fieldSet is a decoded FieldsV1.
-type fieldSet map[string]fieldSet
 
 // Drifted reports whether somebody changed or removed a field that we applied.
 // Either takes the field out of our manager's set, whereas defaulting and
 // mutating webhooks do not, so no value needs comparing and none causes a fight.
 func (d *Desired) Drifted(copied *kube.Object) bool {
-	var set fieldSet
-	if json.Unmarshal([]byte(copied.Applied), &set) != nil {
+	set := &fieldpath.Set{}
+	if set.FromJSON(strings.NewReader(copied.Applied)) != nil {
 		return true
 	}
 	var live kube.Map
@@ -31,11 +27,12 @@ func (d *Desired) Drifted(copied *kube.Object) bool {
 		case "apiVersion", "kind":
 		case "metadata":
 			metadata := child(d.owned, name)
-			if !set["f:metadata"].holdsFields(kube.Map{"labels": metadata["labels"], "annotations": metadata["annotations"]}, nil) {
+			wanted := kube.Map{"labels": metadata["labels"], "annotations": metadata["annotations"]}
+			if !holdsFields(set.WithPrefix(fieldpath.PathElement{FieldName: &name}), wanted, nil) {
 				return true
 			}
 		default:
-			if !set.holdsFields(kube.Map{name: value}, live) {
+			if !holdsFields(set, kube.Map{name: value}, live) {
 				return true
 			}
 		}
@@ -45,54 +42,52 @@ func (d *Desired) Drifted(copied *kube.Object) bool {
 
 // holdsFields is given the live object only for custom resources. In their
 // free-form parts, an object that lost all its fields looks like an atomic one.
-func (s fieldSet) holdsFields(object, live kube.Map) bool {
-	for name, value := range object {
-		if isEmpty(value) {
-			continue
-		}
-		member, ok := s["f:"+name]
-		if !ok {
+func holdsFields(set *fieldpath.Set, object, live kube.Map) bool {
+	for name, field := range object {
+		if !isEmpty(field) && !holdsField(set, name, field, live) {
 			return false
-		}
-		switch v := value.(type) {
-		case kube.Map:
-			if len(member) > 0 && !member.holdsFields(v, child(live, name)) || len(member) == 0 && live != nil && !contains(child(live, name), v) {
-				return false
-			}
-		case []any:
-			if len(member) > 0 && slices.ContainsFunc(v, func(item any) bool { return !member.holdsItem(item) }) {
-				return false
-			}
 		}
 	}
 	return true
 }
 
-func (s fieldSet) holdsItem(item any) bool {
+func holdsField(set *fieldpath.Set, name string, field any, live kube.Map) bool {
+	element := fieldpath.PathElement{FieldName: &name}
+	parts, divided := set.Children.Get(element)
+	if !divided && !set.Members.Has(element) {
+		return false
+	}
+	switch v := field.(type) {
+	case kube.Map:
+		return divided && holdsFields(parts, v, child(live, name)) || !divided && (live == nil || contains(child(live, name), v))
+	case []any:
+		return !divided || !slices.ContainsFunc(v, func(item any) bool { return !holdsItem(parts, item) })
+	}
+	return true
+}
+
+// holdsItem does not range over All, whose iterator for children cannot be left early.
+func holdsItem(set *fieldpath.Set, item any) (held bool) {
+	object, _ := item.(kube.Map)
+	visit := func(element fieldpath.PathElement) {
+		parts, divided := set.Children.Get(element)
+		held = held || identifies(element, item) && (!divided || holdsFields(parts, object, nil))
+	}
+	set.Children.Iterate(visit)
+	set.Members.Iterate(visit)
+	return held
+}
+
+// identifies lets a list's item leave out key fields that have a default, such as a port's protocol.
+func identifies(element fieldpath.PathElement, item any) bool {
+	if element.Value != nil {
+		return value.Equals(*element.Value, value.NewValueInterface(item))
+	}
 	object, isObject := item.(kube.Map)
-	for name, member := range s {
-		kind, encoded, _ := strings.Cut(name, ":")
-		var identity any
-		if kjson.Unmarshal([]byte(encoded), &identity) != nil {
-			continue
-		}
-		key, isKey := identity.(kube.Map)
-		if kind == "v" && reflect.DeepEqual(identity, item) ||
-			kind == "k" && isObject && isKey && matchesKey(object, key) && (len(member) == 0 || member.holdsFields(object, nil)) {
-			return true
-		}
-	}
-	return false
-}
-
-// matchesKey lets the item leave out key fields that have a default, such as a port's protocol.
-func matchesKey(item, key kube.Map) bool {
-	for name, value := range key {
-		if given, ok := item[name]; ok && !reflect.DeepEqual(given, value) {
-			return false
-		}
-	}
-	return true
+	return isObject && element.Key != nil && !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
+		given, ok := object[key.Name]
+		return ok && !value.Equals(key.Value, value.NewValueInterface(given))
+	})
 }
 
 // contains reports whether live has every field of wanted, and equal scalars.
