@@ -33,7 +33,7 @@ describe() {
     ;;
   finalizer-last)
     test=TestAwkwardLifecycles part=the_finalizer_goes_last expect='a finalizer was released while its copy existed'
-    break_line pkg/syncer/spec/remove.go 'return terminating(copied)' '// Release the source at once.'
+    break_line internal/lifecycle/facts.go 'return c == Unseen ||' 'return c == Terminating || c == Unseen ||'
     ;;
   *)
     echo "There is no safeguard \"$1\". Choose from: ${safeguards[*]}" >&2

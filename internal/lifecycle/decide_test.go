@@ -2,6 +2,8 @@ package lifecycle
 
 import (
 	"fmt"
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -199,5 +201,23 @@ func TestAnnotationsAreReadByTheirValue(t *testing.T) {
 	}
 	if ReadDetach(nil) != Attached || ReadKeep(nil) != NotKept {
 		t.Error("no annotation is not a no")
+	}
+}
+
+func TestDocsGiveEveryReasonToDelete(t *testing.T) {
+	page, err := os.ReadFile("../../docs/reliability.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reasons := map[Reason]bool{}
+	walk(&Facts{Proof: Admitted}, facets[:len(facets)-1], func(f Facts) {
+		if d := Decide(f); d.Action == Delete || d.Action == End {
+			reasons[d.Reason] = true
+		}
+	})
+	for reason := range reasons {
+		if !strings.Contains(string(page), string(reason)) {
+			t.Errorf("docs/reliability.md does not say %q", reason)
+		}
 	}
 }

@@ -174,6 +174,14 @@ const (
 	Recreate
 )
 
+// Refused returns the fate of this edit once the cluster has refused it.
+func (e Edit) Refused() Edit {
+	if e == Replaceable {
+		return Recreate
+	}
+	return Immutable
+}
+
 // Proof says how well the facts from kcp are established.
 type Proof uint8
 

@@ -10,14 +10,15 @@ import (
 
 func normal(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
 
-func saysNo(value string) bool {
+// SaysNo reports whether an annotation says no, however people spell that.
+func SaysNo(value string) bool {
 	return slices.Contains([]string{"false", "no", "off", "0"}, normal(value))
 }
 
 // ReadDetach reads a SyncTarget's annotations. Only the two modes begin a detach.
 func ReadDetach(annotations map[string]string) Detach {
 	switch value := normal(annotations[workload.AnnotationDetach]); {
-	case value == "" || saysNo(value):
+	case value == "" || SaysNo(value):
 		return Attached
 	case value == workload.DetachRemove:
 		return DetachRemove
@@ -33,7 +34,7 @@ func (d Detach) Begun() bool { return d != DetachUnknown && d != Attached }
 // ReadKeep reads the annotations of a source or a copy. Anything but a plain no
 // keeps the copy, so that a typing mistake loses no data.
 func ReadKeep(annotations map[string]string) Keeping {
-	if value, set := annotations[workload.AnnotationKeep]; set && !saysNo(value) {
+	if value, set := annotations[workload.AnnotationKeep]; set && !SaysNo(value) {
 		return Kept
 	}
 	return NotKept

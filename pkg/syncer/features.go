@@ -15,8 +15,8 @@ import (
 
 // features are the parts that the cluster's RBAC allows.
 type features struct {
-	election, autoscalers, children, restart, events bool
-	isolation                                        isolation.Rights
+	election, autoscalers, children, restart, events, claims bool
+	isolation                                                isolation.Rights
 }
 
 // feature is a part, and the rules without which it turns itself off.
@@ -41,6 +41,7 @@ func (p *process) optionalFeatures() []feature {
 		{name: "mirrors, and the warnings of pods", on: &f.children, rules: rules("list watch", downstream.ChildResources...)},
 		{name: "restarting a pod whose mirror is deleted", on: &f.restart, rules: rules("delete", kube.Pods)},
 		{name: "warnings from Events", on: &f.events, rules: rules("list watch", kube.CoreEvents)},
+		{name: "sparing namespaces for the kept volume claims that are no copies", on: &f.claims, rules: rules("list watch", kube.Claims)},
 		{name: "changing the labels of existing namespaces", on: &rights.PatchNamespaces, rules: rules("patch", kube.Namespaces)},
 		{name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies), unwanted: !p.isolation.WantsPolicy()},
 		{name: "changing existing NetworkPolicies", on: &rights.ChangePolicies, rules: rules("patch delete", kube.NetworkPolicies)},

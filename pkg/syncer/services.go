@@ -10,17 +10,15 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/leftovers"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/location/export"
 	"github.com/syncer/syncer/pkg/location/placement"
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
-	"github.com/syncer/syncer/pkg/syncer/arrival"
-	"github.com/syncer/syncer/pkg/syncer/coverage"
 	"github.com/syncer/syncer/pkg/syncer/dns"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
-	"github.com/syncer/syncer/pkg/syncer/volumes"
 )
 
 // This file wires in the parts that stand beside the engine.
@@ -29,8 +27,8 @@ func (s *session) addImporter() error {
 	issues := s.board.Group("import of")
 	issues.Replace(map[string]health.Issue{"APIs": {Condition: workload.ConditionAPIsImported, Pending: true, Unready: true, Message: "importing APIs"}})
 	importer, err := apiimporter.New(apiimporter.Config{
-		KCP: s.kcp, Cluster: s.cluster,
-		Target: s.config.Target, Legacy: s.legacy, Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
+		KCP: s.kcp, Cluster: s.cluster, Target: s.config.Target, Legacy: s.upstream.Capabilities().FixedSchemas,
+		Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
 		Report: func(failures []apiimporter.Failure) {
 			current := map[string]health.Issue{}
 			for _, f := range failures {
@@ -46,23 +44,7 @@ func (s *session) addImporter() error {
 	if err != nil {
 		return err
 	}
-	followTarget := func() {
-		var resources []schema.GroupResource
-		for _, r := range s.monitor.Current().Status.SyncedResources {
-			resources = append(resources, r.GroupResource())
-		}
-		importer.SetExtraResources(resources)
-	}
-	if s.legacy {
-		s.monitor.Subscribe(followTarget)
-		followTarget()
-	} else {
-		s.coverage = coverage.New(coverage.Config{
-			Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Offer: importer.Offer,
-			Finalizer: s.config.Target.Finalizer(),
-		})
-		s.add(s.coverage.Run)
-	}
+	s.importer = importer
 	s.add(func(ctx context.Context) {
 		defer issues.Drop()
 		// A detach removes the imports, and they must not come back.
@@ -103,10 +85,11 @@ func (s *session) unlessDetaching(ctx context.Context, part func(context.Context
 }
 
 // addDNS returns the function that gives a workspace's nameserver.
-func (s *session) addDNS(moved func(cluster string)) (func(context.Context, string) (string, error), error) {
+func (s *session) addDNS() (func(context.Context, string) (string, error), error) {
 	const id = "DNS"
 	resolvers, err := dns.NewProvisioner(dns.Config{
-		Client: s.cappedCluster, Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage, OnAddressChange: moved,
+		Client: s.cappedCluster, Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage,
+		OnAddressChange: func(cluster string) { s.touch(cluster, "") },
 		Report: func(err error) {
 			if err == nil {
 				s.board.Resolve(id)
@@ -176,9 +159,9 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 	if err != nil {
 		return err
 	}
-	placer := placement.New(placement.Config{Client: s.kcp, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding})
-	s.add(volumes.New(volumes.Config{Sources: s.sources, Upstream: current, Cluster: s.copies}).Run)
-	s.add(arrival.New(arrival.Config{Sources: s.sources, Upstream: current, Cluster: s.copies, Problems: &s.problems, Identity: s.config.Target}).Run)
+	placer := placement.New(placement.Config{
+		Client: s.kcp, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding,
+	})
 	s.add(func(ctx context.Context) {
 		defer s.board.Drop(id)
 		defer issues.Drop()
@@ -186,6 +169,9 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 			defer issues.Replace(unknown)
 			var wg sync.WaitGroup
 			wg.Go(func() { publisher.Run(ctx) })
+			wg.Go(func() {
+				leftovers.Run(ctx, leftovers.Config{Sources: s.sources, Board: s.board, Outlived: current.OutlivedNamespace})
+			})
 			placer.Run(ctx)
 			wg.Wait()
 		})

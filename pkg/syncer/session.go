@@ -3,16 +3,17 @@ package syncer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/url"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/flowcontrol"
-	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/apiimporter"
 	"github.com/syncer/syncer/pkg/syncer/census"
 	"github.com/syncer/syncer/pkg/syncer/coverage"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
@@ -22,8 +23,6 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/target"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
-	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
-	"github.com/syncer/syncer/pkg/syncer/upstream/tmc"
 )
 
 const sessionIssue = "the start of syncing"
@@ -37,11 +36,13 @@ type session struct {
 	// cappedCluster carries everything that grows with the tenants' objects.
 	cappedCluster kube.Client
 	monitor       *target.Monitor
-	legacy        bool
 	sources       *upstream.Sources
-	upstream      upstream.Upstream
+	upstream      generation.Generation
 	copies        *downstream.Cluster
-	// coverage is nil on kcp v0.11.
+	children      *downstream.Children
+	notices       *downstream.Notices
+	importer      *apiimporter.Importer
+	// coverage is nil where kcp itself records which APIs the target serves.
 	coverage *coverage.Recorder
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
 	problems, warnings, refused health.Objects
@@ -58,19 +59,9 @@ func (p *process) runSession(ctx context.Context, monitor *target.Monitor) {
 	s.kcp.Transport = monitor.Guard(p.kcp.Transport, cancel)
 	p.board.Set(sessionIssue, health.Issue{Pending: true, Unready: true, Message: "starting"})
 	defer p.board.Drop(sessionIssue)
-	built := p.persist(ctx, sessionIssue, "find out which kcp this is", p.kcp, func() (err error) {
-		if s.legacy, err = tmc.Detect(ctx, p.kcp, monitor.Current()); err != nil {
-			return err
-		}
-		if err := s.checkRelay(ctx); err != nil {
-			return err
-		}
-		return s.build()
-	})
-	if !built {
+	if !p.persist(ctx, sessionIssue, "find out which kcp this is", p.kcp, func() error { return s.build(ctx) }) {
 		return
 	}
-	klog.FromContext(ctx).V(1).Info("Syncing", "upstream", map[bool]string{true: "tmc", false: "apiexport"}[s.legacy])
 	var wg sync.WaitGroup
 	for _, part := range s.parts {
 		wg.Go(func() { part(ctx) })
@@ -91,32 +82,46 @@ func (s *session) capped(client kube.Client) kube.Client {
 	return client
 }
 
-func (s *session) build() error {
-	config := s.config
+// build makes the caches, then what says what they mean, and then the controllers.
+// Those never call each other. One that must wake another touches the sources concerned.
+func (s *session) build(ctx context.Context) error {
 	s.parts = nil
+	s.addCaches()
+	addOwnParts, err := s.addUpstream(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.checkRelay(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(s.addImporter(), s.addSpec()); err != nil {
+		return err
+	}
+	s.addInsight()
+	s.addUpkeep()
+	return addOwnParts()
+}
+
+func (s *session) addCaches() {
 	s.sources = upstream.NewSources(s.capped(s.kcp), s.board)
 	s.cappedCluster = s.capped(s.cluster)
 	s.copies = downstream.New(downstream.Config{
-		Client: s.cappedCluster, Identity: config.Target, Board: s.board, NeverServed: s.declines,
+		Client: s.cappedCluster, Identity: s.config.Target, Board: s.board, NeverServed: s.declines,
 		NamespaceLabels: s.isolation.Labels(), NamespaceAnnotations: s.isolation.Annotations(),
 	})
-	if err := s.addUpstream(); err != nil {
-		return err
+	if s.features.claims {
+		s.copies.WatchClaims(nil)
 	}
 	s.sources.OnAPI(func(resource schema.GroupResource) {
 		if api, ok := s.sources.API(resource); ok && api.Copied {
 			s.copies.Watch(resource, api.Version)
 		}
 	})
-	s.add(s.upstream.Run)
 	s.add(s.copies.Run)
-	if err := s.addImporter(); err != nil {
-		return err
-	}
-	if err := s.addSpec(); err != nil {
-		return err
-	}
-	s.addInsight()
+}
+
+func (s *session) addUpkeep() {
+	config := s.config
 	s.add(status.New(status.Config{
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Finalizer: config.Target.Finalizer(),
 		Problems: &s.problems, Warnings: &s.warnings, Refused: &s.refused, Workers: config.Workers,
@@ -128,54 +133,38 @@ func (s *session) build() error {
 	s.add(census.New(census.Config{
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Problems: &s.problems, Refused: &s.refused,
 	}).Run)
-	return nil
 }
 
-// declines is false on kcp v0.11, which shows us only the kinds that the target takes.
+// declines is false without coverage, since kcp then shows us only the kinds that the target takes.
 func (s *session) declines(resource schema.GroupResource) bool {
-	return !s.legacy && s.upstream.Finalizes(resource) && (coverage.NeverServed(s.monitor.Current(), resource) || s.coverage.Dropped(resource))
+	return s.coverage != nil && s.upstream.Finalizes(resource) &&
+		(coverage.NeverServed(s.monitor.Current(), resource) || s.coverage.Dropped(resource))
 }
 
-func (s *session) addUpstream() error {
-	if s.legacy {
-		s.upstream = tmc.New(tmc.Config{
-			Sources: s.sources, Target: s.monitor, Board: s.board, CopyAccounts: s.config.copiesAccounts(), RemovalGrace: s.config.RemovalGrace,
-		})
-		// Copies of a kind that kcp has withdrawn must be seen too, or their namespaces would look empty.
-		for _, r := range s.monitor.Current().Status.SyncedResources {
-			if r.State != workload.ResourceAccepted && r.GroupResource() != kube.Pods {
-				s.copies.Watch(r.GroupResource(), "")
-			}
-		}
-		return nil
-	}
-	current := apiexport.New(apiexport.Config{
-		Client: s.kcp, Identity: s.config.Target, Sources: s.sources, Target: s.monitor, Board: s.board, CopyAccounts: s.config.copiesAccounts(),
-	})
-	s.upstream = current
-	return s.addLocation(current)
-}
-
+// addSpec first adds what a copy must wait for: its namespace's isolation, and its workspace's resolver.
 func (s *session) addSpec() error {
 	server, err := url.Parse(cmp.Or(s.config.WorkloadServer, s.kcp.URL))
 	if err != nil {
 		return err
 	}
-	var controller *spec.Controller
 	config := spec.Config{
-		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems, Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers,
-		Isolated: s.addIsolation(func(namespace kube.Key) { controller.NamespaceIsolated(namespace) }),
+		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems,
+		Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers, Isolated: s.addIsolation().Ready,
 		Settings: translate.Settings{
 			Target: s.config.Target, TargetKey: s.config.Target.Key(), AllowExternalIPs: s.config.AllowExternalIPs,
-			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"), RecordTemplates: !s.legacy,
+			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"), RecordTemplates: s.upstream.Capabilities().Mirrors,
 		},
 	}
 	if s.config.DNSImage != "" {
-		if config.Nameserver, err = s.addDNS(func(cluster string) { controller.ResolverMoved(cluster) }); err != nil {
+		if config.Nameserver, err = s.addDNS(); err != nil {
 			return err
 		}
 	}
-	controller = spec.New(config)
-	s.add(controller.Run)
+	s.add(spec.New(config).Run)
 	return nil
+}
+
+// touch has every controller look at a namespace's sources again or, without one, at a workspace's.
+func (s *session) touch(cluster, namespace string) {
+	s.sources.Touch(s.sources.All(cluster, namespace))
 }

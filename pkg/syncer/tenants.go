@@ -10,48 +10,38 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
-	"github.com/syncer/syncer/pkg/syncer/events"
 	"github.com/syncer/syncer/pkg/syncer/isolation"
-	"github.com/syncer/syncer/pkg/syncer/mirror"
-	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
 	"github.com/syncer/syncer/pkg/syncer/warnings"
 )
 
 // This file wires in the parts that keep tenants apart and show them how their workloads run.
 
-// addIsolation returns the function that says whether a source's namespace may have copies.
-func (s *session) addIsolation(written func(namespace kube.Key)) func(kube.Key) error {
+func (s *session) addIsolation() *isolation.Controller {
 	controller := isolation.New(isolation.Config{
-		Identity: s.config.Target, Cluster: s.copies, Board: s.board, Settings: s.isolation, Rights: s.features.isolation, Written: written,
+		Identity: s.config.Target, Cluster: s.copies, Board: s.board, Settings: s.isolation, Rights: s.features.isolation,
+		Written: func(namespace kube.Key) { s.touch(namespace.Cluster, namespace.Name) },
 	})
 	s.add(controller.Run)
-	return controller.Ready
+	return controller
 }
 
-// addInsight adds warnings and, on current kcp, mirrors and Events.
+// addInsight watches what the cluster makes of the copies, and warns tenants of what goes wrong there.
 func (s *session) addInsight() {
-	current, _ := s.upstream.(*apiexport.Upstream)
-	relay := s.config.RelayEvents && s.relayRefusal == nil && s.features.events && current != nil
-	children := s.copies.NewChildren(s.features.children)
-	notices := s.copies.NewNotices(downstream.NoticesConfig{Warnings: s.features.events, Normal: relay}, children)
-	s.add(children.Run)
-	s.add(notices.Run)
+	s.children = s.copies.NewChildren(s.features.children)
+	s.notices = s.copies.NewNotices(downstream.NoticesConfig{Warnings: s.features.events, Normal: s.relays()}, s.children)
+	s.add(s.children.Run)
+	s.add(s.notices.Run)
 	s.add(warnings.New(warnings.Config{
-		Sources: s.sources, Cluster: s.copies, Children: children, Notices: notices, Warnings: &s.warnings, Legacy: s.legacy, Board: s.board,
+		Sources: s.sources, Cluster: s.copies, Children: s.children, Notices: s.notices, Warnings: &s.warnings,
+		FixedSchemas: s.upstream.Capabilities().FixedSchemas, Board: s.board,
 	}).Run)
-	if current != nil {
-		// Even with no children to show, it has earlier mirrors to remove.
-		s.add(mirror.New(mirror.Config{
-			Identity: s.config.Target, Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Children: children,
-			Restart: s.features.restart, Workers: s.config.Workers,
-		}).Run)
-	}
-	if relay {
-		s.add(events.New(events.Config{Sources: s.sources, Upstream: s.upstream, Notices: notices, Binding: current.Binding}).Run)
-	}
 	if s.relayRefusal != nil {
 		s.add(s.showRelayRefusal)
 	}
+}
+
+func (s *session) relays() bool {
+	return s.config.RelayEvents && s.relayRefusal == nil && s.features.events && s.upstream.Capabilities().WriteBack
 }
 
 // checkRelay finds out whether this kcp can bear --relay-events.

@@ -32,7 +32,7 @@ const ExportName = "kubernetes"
 
 // Annotations that tenants set.
 const (
-	// AnnotationKeep, when "true", leaves the copy running when its source goes.
+	// AnnotationKeep, unless it is "false", leaves the copy running when its source goes.
 	AnnotationKeep = "workload.kcp.io/keep"
 	// AnnotationPaused, when "true", stops all changes to a copy that exists.
 	AnnotationPaused = "workload.kcp.io/paused"
@@ -64,6 +64,10 @@ const (
 	AnnotationSource = "workload.kcp.io/source"
 	// AnnotationEndpoint, on a downstream namespace, records which shard served its workspace.
 	AnnotationEndpoint = "workload.kcp.io/endpoint"
+	// AnnotationLastPlacement, on a downstream namespace, records the newest Placement that its syncer has seen.
+	AnnotationLastPlacement = "workload.kcp.io/last-placement"
+	// AnnotationLeftovers marks an upstream namespace that was made only to be deleted again, with the objects that outlived it.
+	AnnotationLeftovers = "workload.kcp.io/leftovers"
 	// AnnotationError, on a source, says why it is not synced.
 	AnnotationError = "workload.kcp.io/error"
 	// AnnotationWarning, on a source, says why its copy does not run well.

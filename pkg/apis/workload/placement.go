@@ -11,8 +11,9 @@ import (
 )
 
 // Placement is the placer's decision for one tenant namespace on current kcp.
-// It is stored on the namespace, where the tenant can edit it, so each target
-// takes it only with a grant that a tenant cannot compute.
+// It is stored on the namespace, where the tenant can edit it. So a target takes
+// the namespace only with a grant, and gives it up only for a seal, neither of
+// which a tenant can compute.
 type Placement struct {
 	// Target runs the namespace and reports its status. It is nil when there is none.
 	Target *Grant `json:"target,omitempty"`
@@ -24,6 +25,14 @@ type Placement struct {
 	Orphaned bool `json:"orphaned,omitempty"`
 	// Arrival is the one part that Next writes, and not the placer.
 	Arrival Arrival `json:"arrival,omitzero"`
+	// Selector is the last one that could be read. It holds while the tenant's cannot.
+	Selector string `json:"selector,omitempty"`
+	// Volumes is the last AnnotationVolumes that Target was there to vouch for.
+	Volumes bool `json:"volumes,omitempty"`
+	// Serial grows with each change of Target or Next, so that an old decision cannot pass for the current one.
+	Serial int64 `json:"serial,omitempty"`
+	// Seal covers the namespace, Target, Next and Serial. It names the target whose UID is its key.
+	Seal Grant `json:"seal,omitzero"`
 }
 
 // Arrival says how far the next target has come.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -23,6 +24,7 @@ type candidate struct {
 	key string
 	liveness
 	draining bool
+	detach   lifecycle.Detach
 	// movable is the operator's word that namespaces with volumes may leave.
 	movable bool
 	// toleration and handover are its settings, and mistake says which of them could not be read.
@@ -32,7 +34,7 @@ type candidate struct {
 
 func newCandidate(t *workload.SyncTarget, now time.Time) *candidate {
 	c := &candidate{
-		SyncTarget: t, id: t.Identity(), key: t.Identity().Key(),
+		SyncTarget: t, id: t.Identity(), key: t.Identity().Key(), detach: lifecycle.ReadDetach(t.Annotations),
 		// `drain` also cordons, and then its clock need not agree with ours.
 		draining: t.Spec.EvictAfter != nil && (t.Spec.Unschedulable || !t.Spec.EvictAfter.After(now)),
 		movable:  (&kube.Object{ObjectMeta: t.ObjectMeta}).Flag(workload.AnnotationMovable),
@@ -58,10 +60,8 @@ func (c *candidate) setting(annotation string, usual time.Duration) time.Duratio
 	return never
 }
 
-func (c *candidate) detach() string { return c.Annotations[workload.AnnotationDetach] }
-
 func (c *candidate) schedulable() bool {
-	return c.ready && !c.Spec.Unschedulable && !c.draining && c.detach() == "" && c.DeletionTimestamp == nil
+	return c.ready && !c.Spec.Unschedulable && !c.draining && !c.detach.Begun() && c.DeletionTimestamp == nil
 }
 
 // lacking returns one of the kinds whose state on the target passes the test, or "".
@@ -77,7 +77,7 @@ func incompatible(state string) bool { return state == workload.ResourceIncompat
 
 // fingerprint changes whenever a decision that involves the target might.
 func (c *candidate) fingerprint() string {
-	return fmt.Sprint(c.UID, c.Labels, c.schedulable(), c.ready, c.overdue, c.lost, c.draining, c.detach(), c.movable, c.handover, c.Status.SyncedResources)
+	return fmt.Sprint(c.UID, c.Labels, c.schedulable(), c.ready, c.overdue, c.lost, c.draining, c.detach, c.movable, c.handover, c.Status.SyncedResources)
 }
 
 // fleet is a location's targets, sorted by name.
@@ -88,6 +88,14 @@ func (f fleet) named(name string) *candidate {
 		return f[i]
 	}
 	return nil
+}
+
+// identity is a seal.Targets.
+func (f fleet) identity(name string) (workload.Identity, bool) {
+	if c := f.named(name); c != nil {
+		return c.id, true
+	}
+	return workload.Identity{}, false
 }
 
 func (f fleet) withKey(key string) *candidate {

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -20,9 +22,14 @@ const recheck = time.Second
 type request struct {
 	cluster string
 	uid     types.UID
-	// selector is the tenant's label selector over targets.
-	selector          string
-	excluded, movable bool
+	// selector is the tenant's label selector over targets, and bindingSelector the one that it replaces, if any.
+	selector, bindingSelector string
+	// These are the namespace's annotations.
+	excluded, movable, volumes bool
+	// labelled holds the keys of the targets that the namespace's state labels name.
+	labelled []string
+	// inherited is true if an earlier placer may have placed the namespace.
+	inherited bool
 	// current is the last placement. Unless we made it ourselves, the tenant may have edited it.
 	current workload.Placement
 	// waited is how long the namespace has been leaving for current.Next or, without one, for nowhere.
@@ -40,8 +47,8 @@ type contents struct {
 	kinds []schema.GroupResource
 	// stateful is true for volume claims and StatefulSets, whose data stays behind in a move.
 	stateful bool
-	// holder is the key of a target that has its finalizer on one of the objects.
-	holder string
+	// holders are the keys of the targets that have their finalizer on one of the objects.
+	holders []string
 	// whole is false while a cache is failing, and so may be hiding something.
 	whole bool
 }
@@ -50,12 +57,36 @@ type decision struct {
 	workload.Placement
 	// waiting asks to decide again after recheck, and keeps the request's clock running.
 	waiting bool
+	// undecided leaves what is stored as it is.
+	undecided bool
 }
+
+var undecided = decision{waiting: true, undecided: true}
 
 func placed(p workload.Placement) decision { return decision{Placement: p} }
 
-// decide returns a namespace's placement. It stays where it is for as long as it may.
-func (r request) decide() decision {
+// decide returns a namespace's placement, without its seal.
+func (r request) decide(trusted bool) decision {
+	if !trusted && !r.excluded {
+		var ready bool
+		if r.current, ready = r.recover(); !ready {
+			return undecided
+		}
+	}
+	// Only the target can put the annotation back, so without it a missing one proves nothing.
+	on := r.granted(r.current.Target)
+	r.volumes = r.volumes || r.current.Volumes && (on == nil || !on.ready)
+	selector := r.readSelector()
+	d := r.place(selector)
+	d.Selector, d.Volumes = selector.remembered, r.volumes
+	if !strings.Contains(d.Reason, selector.mistake) {
+		d.Reason = strings.TrimPrefix(d.Reason+"; "+selector.mistake, "; ")
+	}
+	return d
+}
+
+// place leaves a namespace where it is for as long as it may.
+func (r request) place(selector selection) decision {
 	if r.excluded {
 		return placed(workload.Placement{Reason: "its annotation " + workload.AnnotationExclude + " keeps it off every cluster"})
 	}
@@ -64,10 +95,8 @@ func (r request) decide() decision {
 			"it was left running on %.63q, which is detached, and waits for that to be registered again. To run it elsewhere as well, annotate it %s=true",
 			r.current.Target.Name, workload.AnnotationMovable)})
 	}
-	selector, err := labels.Parse(r.selector)
-	if err != nil {
-		// A typing mistake must not take a workload down.
-		return r.stay(fmt.Sprintf("annotation %s is not a label selector: %.200s", workload.AnnotationSelector, err))
+	if selector.mistake != "" && r.current.Target == nil {
+		return r.stay(selector.mistake) // Nothing runs yet, so there is no need to guess.
 	}
 	on := r.granted(r.current.Target)
 	if on == nil {
@@ -89,7 +118,7 @@ func (r request) orphaned() bool {
 		return false
 	}
 	if on := r.granted(r.current.Target); on != nil {
-		return on.detach() != "" && on.detach() != workload.DetachRemove
+		return on.detach == lifecycle.DetachOrphan
 	}
 	again := r.targets.named(r.current.Target.Name)
 	return r.current.Orphaned && (again == nil || !again.schedulable() || again.lacking(r.contents().kinds, unaccepted) != "")
@@ -114,13 +143,10 @@ func (r request) granted(grant *workload.Grant) *candidate {
 	return nil
 }
 
-// arrive places a namespace that has no target. A name without a genuine grant,
-// or a finalizer, tells where it ran before. That earns it no more than a preference.
-func (r request) arrive(selector labels.Selector) decision {
+// arrive places a namespace that has no target. A name without a genuine
+// grant tells where it ran before. That earns it no more than a preference.
+func (r request) arrive(selector selection) decision {
 	holds := r.contents()
-	if holder := r.targets.withKey(holds.holder); holder != nil && r.current == (workload.Placement{}) {
-		r.current.Target = &workload.Grant{Name: holder.Name}
-	}
 	before := r.current.Target
 	open, whyNone := r.open(selector)
 	switch {
@@ -128,7 +154,7 @@ func (r request) arrive(selector labels.Selector) decision {
 		return placed(workload.Placement{Target: r.grant(open.named(before.Name))})
 	case before != nil && !holds.whole:
 		return decision{Placement: r.current, waiting: true}
-	case before != nil && holds.stateful && !r.movable:
+	case before != nil && (holds.stateful || r.volumes) && !r.movable:
 		return r.stay(fmt.Sprintf("its cluster %.63q cannot take it back", before.Name) + keepsData)
 	case len(open) == 0:
 		return r.stay(whyNone)
@@ -140,15 +166,15 @@ const keepsData = ", but it holds volume claims or StatefulSets, whose data woul
 	workload.AnnotationMovable + "=true"
 
 // cause says why a namespace should leave its target, or is empty.
-func (r request) cause(on *candidate, selector labels.Selector) string {
+func (r request) cause(on *candidate, selector selection) string {
 	switch {
-	case on.detach() != "":
+	case on.detach.Begun():
 		return on.Name + " is being detached"
 	case on.draining:
 		return on.Name + " is draining"
 	case on.lost:
 		return on.Name + " is lost"
-	case !selector.Matches(labels.Set(on.Labels)):
+	case !selector.guessed && !selector.Matches(labels.Set(on.Labels)):
 		return on.Name + " does not match the selector"
 	case slices.ContainsFunc(on.Status.SyncedResources, func(api workload.SyncedResource) bool { return incompatible(api.State) }):
 		if kind := on.lacking(r.contents().kinds, incompatible); kind != "" {
@@ -159,11 +185,11 @@ func (r request) cause(on *candidate, selector labels.Selector) string {
 }
 
 // leave starts the namespace on another target, and hands it over once it is ready there.
-func (r request) leave(on *candidate, selector labels.Selector, cause string) decision {
+func (r request) leave(on *candidate, selector selection, cause string) decision {
 	// A detach deletes the copies whatever we decide.
-	if holds, doomed := r.contents(), on.detach() == workload.DetachRemove; !doomed && !holds.whole {
+	if holds, doomed := r.contents(), on.detach == lifecycle.DetachRemove; !doomed && !holds.whole {
 		return decision{Placement: r.current, waiting: true}
-	} else if !doomed && holds.stateful && !r.movable && !on.movable {
+	} else if !doomed && (holds.stateful || r.volumes) && !r.movable && !on.movable {
 		return r.stay(cause + keepsData)
 	}
 	open, whyNone := r.open(selector)
@@ -174,7 +200,7 @@ func (r request) leave(on *candidate, selector labels.Selector, cause string) de
 	if chosen := r.granted(r.current.Next); chosen != nil && open.named(chosen.Name) != nil {
 		next, arrival, waited = chosen, r.current.Arrival, r.waited
 	}
-	nothingToWaitFor := on.detach() != "" || on.lost || on.draining && !on.ready
+	nothingToWaitFor := on.detach.Begun() || on.lost || on.draining && !on.ready
 	if nothingToWaitFor || arrival.Ready || waited >= on.handover {
 		return placed(workload.Placement{Target: r.grant(next)})
 	}
@@ -186,7 +212,7 @@ func (r request) leave(on *candidate, selector labels.Selector, cause string) de
 // stranded is for a namespace with nowhere to go. Only an operator's drain takes it down, and only after its timeout.
 func (r request) stranded(on *candidate, reason string) decision {
 	d := r.stay(reason)
-	d.waiting = on.draining && on.detach() == ""
+	d.waiting = on.draining && !on.detach.Begun()
 	if d.waiting && (on.handover == 0 || r.current.Next == nil && r.waited >= on.handover) {
 		return placed(workload.Placement{Reason: reason})
 	}
@@ -194,13 +220,13 @@ func (r request) stranded(on *candidate, reason string) decision {
 }
 
 // open returns the targets that can take the namespace or, if there is none, why.
-func (r request) open(selector labels.Selector) (open fleet, whyNone string) {
+func (r request) open(selector selection) (open fleet, whyNone string) {
 	if len(r.targets) == 0 {
 		return nil, "the location has no cluster"
 	}
 	matching := r.targets.where(func(c *candidate) bool { return selector.Matches(labels.Set(c.Labels)) })
 	if len(matching) == 0 {
-		return nil, fmt.Sprintf("no cluster of the location matches the selector %.200q", r.selector)
+		return nil, fmt.Sprintf("no cluster of the location matches the selector %.200q", selector.text)
 	}
 	schedulable := matching.where((*candidate).schedulable)
 	if len(schedulable) == 0 {

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/seal"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -314,7 +315,7 @@ func TestLongDeadTargetsDoNotStopAFailover(t *testing.T) {
 
 func TestWipedPlacementIsFoundAgainByItsFinalizers(t *testing.T) {
 	l, r := onWest("east")
-	r.current, l.holds["shop"].holder = workload.Placement{}, l.fleet.named("west").key
+	r.current, l.holds["shop"].holders = workload.Placement{}, []string{l.fleet.named("west").key}
 	l.elect()
 	l.pass(0)
 	r.require(t, "west", "")
@@ -331,7 +332,7 @@ func TestTenantEditsEarnNoGrant(t *testing.T) {
 	for range 2000 {
 		r.current = workload.Placement{Target: grants[random.IntN(len(grants))], Next: grants[random.IntN(len(grants))], Arrival: workload.Arrival{Ready: true}}
 		r.selector = []string{"", "name=reserved", "("}[random.IntN(3)]
-		*l.holds["shop"] = contents{whole: random.IntN(4) > 0, stateful: random.IntN(2) > 0, holder: reserved.key}
+		*l.holds["shop"] = contents{whole: random.IntN(4) > 0, stateful: random.IntN(2) > 0, holders: []string{reserved.key}}
 		if random.IntN(2) == 0 {
 			l.elect()
 		}
@@ -366,4 +367,92 @@ func BenchmarkPlacer(b *testing.B) {
 			l.step()
 		}
 	})
+}
+
+func TestUnreadableSelectorHoldsUpNoMove(t *testing.T) {
+	for name, tc := range map[string]struct{ before, binding, want string }{
+		"the last one holds":  {"name in (west, north)", "name=east", "north"},
+		"or else the binding": {"", "name=north", "north"},
+		"or else none":        {"", "(", "east"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, r := onWest("east", "north")
+			r.selector = tc.before
+			l.pass(0)
+			r.selector, r.bindingSelector = "region: eu", tc.binding
+			l.elect()
+			l.pass(time.Hour)
+			r.require(t, "west", "is not a label selector")
+			l.silent["west"] = true
+			l.pass(6 * time.Minute)
+			r.require(t, tc.want, "is not a label selector")
+		})
+	}
+}
+
+func TestNewPlacerMovesNothingForAnAnnotationThatItCannotBelieve(t *testing.T) {
+	for _, evidence := range []string{"finalizer", "label"} {
+		l, r := onWest("east")
+		west, east := l.fleet.named("west"), l.fleet.named("east")
+		other := request{cluster: "tenant", uid: "other", targets: l.fleet}
+		if r.inherited, r.labelled = true, []string{west.key}; evidence == "finalizer" {
+			r.labelled = []string{east.key}
+		}
+		for _, stored := range []workload.Placement{
+			{}, {Reason: "x"}, {Target: &workload.Grant{Name: "east"}}, other.sealed(workload.Placement{Target: other.grant(east)}, workload.Placement{}, l.now),
+		} {
+			before := r.current.Serial
+			r.current, *l.holds["shop"] = stored, contents{}
+			l.elect()
+			if l.pass(time.Minute); r.current != stored {
+				t.Fatalf("it decided %s before the caches had loaded", r.current)
+			}
+			if l.holds["shop"].whole = true; evidence == "finalizer" {
+				l.holds["shop"].holders = []string{west.key}
+			}
+			l.pass(0)
+			if r.require(t, "west", ""); r.current.Serial <= before || seal.Check(r.current, r.namespace(), l.fleet.identity) != seal.Sealed {
+				t.Fatalf("it wrote %s", r.current)
+			}
+		}
+	}
+}
+
+func TestCordonedTargetGetsTimeToRestoreItsDecision(t *testing.T) {
+	l, r := onWest("east")
+	l.targets["west"].Spec.Unschedulable = true
+	recorded := r.current
+	r.current, l.holds["shop"].holders = workload.Placement{Reason: "x"}, []string{l.fleet.named("west").key}
+	l.elect()
+	l.pass(restoreWait - 5*time.Second)
+	r.require(t, "", "x")
+	r.current = recorded
+	l.pass(time.Hour)
+	r.require(t, "west", "")
+}
+
+func TestPlacerFollowsTheNewestSealedDecision(t *testing.T) {
+	l, r := onWest("east")
+	old := r.current
+	r.selector = "name=east"
+	l.pass(6 * time.Minute)
+	newest := r.current
+	r.selector, r.current = "", old
+	l.pass(0)
+	r.require(t, "east", "")
+	r.current = old
+	l.elect()
+	l.pass(0)
+	r.current = newest
+	l.pass(0)
+	r.require(t, "east", "")
+}
+
+func TestVolumesAreNotForgottenWhileTheirTargetIsAway(t *testing.T) {
+	l, r := onWest("east")
+	r.volumes, l.silent["west"] = true, true
+	l.pass(2 * time.Minute)
+	r.volumes = false
+	l.pass(time.Hour)
+	r.require(t, "west", workload.AnnotationMovable)
 }

@@ -46,7 +46,7 @@ func (l *ledger) forget(key kube.Key) {
 func (l *ledger) decided(key kube.Key) (workload.Placement, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.entries[key].Placement, l.entries[key].uid != ""
+	return l.entries[key].Placement, l.entries[key].uid != "" && !l.entries[key].undecided
 }
 
 // decide takes one decision at a time, so that each sees the load of the last.
@@ -54,17 +54,24 @@ func (l *ledger) decide(key kube.Key, now time.Time, r request) decision {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	last := l.entries[key]
-	if stored := r.current; last.uid == r.uid {
-		if r.current = last.Placement; sameGrant(stored.Next, last.Next) {
-			r.current.Arrival = stored.Arrival
-		}
-		if last.waiting {
-			r.waited = now.Sub(last.since)
-		}
+	if last.uid != r.uid {
+		last = entry{decision: decision{undecided: true}}
+	}
+	believed, trusted := r.believe(last.decision)
+	if trusted {
+		r.current = believed
+	}
+	if last.waiting && last.undecided != trusted {
+		r.waited = now.Sub(last.since)
 	}
 	r.load = l.load
-	next := entry{decision: r.decide(), uid: r.uid, since: now}
-	if last.uid == r.uid && last.waiting && sameGrant(last.Next, next.Next) {
+	next := entry{decision: r.decide(trusted), uid: r.uid, since: now}
+	if next.undecided {
+		next.Placement = r.current // It still counts as load.
+	} else {
+		next.Placement = r.sealed(next.Placement, believed, now)
+	}
+	if last.waiting && last.undecided == next.undecided && (next.undecided || sameGrant(last.Next, next.Next)) {
 		next.since = last.since
 	}
 	l.set(key, next)

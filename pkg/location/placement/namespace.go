@@ -3,6 +3,7 @@ package placement
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -13,7 +14,7 @@ import (
 
 // contents leaves out mirrors, and the kinds that every cluster has.
 func (t *term) contents(namespace upstream.Source) contents {
-	c := contents{whole: t.Sources.Current(namespace.Shard), stateful: namespace.Flag(workload.AnnotationVolumes)}
+	c := contents{whole: t.Sources.Current(namespace.Shard)}
 	for _, source := range t.Sources.At(namespace.Key) {
 		kind := source.Key.Resource
 		if _, mirror := source.Mirror(); mirror || !t.Upstream.Finalizes(kind) || source.DeletionTimestamp != nil {
@@ -24,11 +25,33 @@ func (t *term) contents(namespace upstream.Source) contents {
 		}
 		c.stateful = c.stateful || kind == kube.Claims || kind == kube.StatefulSets
 		for _, key := range source.Holders() {
-			c.holder = max(c.holder, key)
+			if !slices.Contains(c.holders, key) {
+				c.holders = append(c.holders, key)
+			}
 		}
 	}
 	slices.SortFunc(c.kinds, func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
 	return c
+}
+
+// request gathers what the tenant has said of a namespace.
+func (t *term) request(namespace upstream.Source, binding *kube.Object, targets fleet) request {
+	r := request{
+		cluster: namespace.Key.Cluster, uid: namespace.UID, current: t.stored(namespace), targets: targets,
+		selector: binding.Annotations[workload.AnnotationSelector], excluded: namespace.Flag(workload.AnnotationExclude),
+		movable: namespace.Flag(workload.AnnotationMovable), volumes: namespace.Flag(workload.AnnotationVolumes),
+		inherited: namespace.CreationTimestamp.Before(&t.began) && binding.CreationTimestamp.Before(&t.began),
+		contents:  sync.OnceValue(func() contents { return t.contents(namespace) }),
+	}
+	if own, overridden := namespace.Annotations[workload.AnnotationSelector]; overridden {
+		r.selector, r.bindingSelector = own, r.selector
+	}
+	for label := range namespace.Labels {
+		if key, state := strings.CutPrefix(label, workload.LabelStatePrefix); state {
+			r.labelled = append(r.labelled, key)
+		}
+	}
+	return r
 }
 
 // patch stores a placement, or is nil if it is stored. The state labels only

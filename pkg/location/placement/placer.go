@@ -9,8 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/leftovers"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -46,6 +49,7 @@ type Placer struct {
 type term struct {
 	Config
 	annotation string
+	began      metav1.Time
 	queue      *retry.Queue
 	targets    *targets
 	ledger     *ledger
@@ -64,7 +68,10 @@ func New(config Config) *Placer {
 
 // Run places until ctx ends. It can be called again, and carries on from what is stored.
 func (p *Placer) Run(ctx context.Context) {
-	t := &term{Config: p.config, annotation: workload.AnnotationPlacementPrefix + p.config.Location, queue: retry.NewQueue("placement"), ledger: newLedger()}
+	t := &term{
+		Config: p.config, annotation: workload.AnnotationPlacementPrefix + p.config.Location, began: metav1.Now().Rfc3339Copy(),
+		queue: retry.NewQueue("placement"), ledger: newLedger(),
+	}
 	t.targets = newTargets(p.config, func() { t.enqueueAll("") })
 	p.running.Store(t)
 	defer p.running.Store(nil)
@@ -121,16 +128,11 @@ func (t *term) reconcile(ctx context.Context, key kube.Key) error {
 		t.ledger.forget(key)
 		return nil
 	}
-	selector, overridden := namespace.Annotations[workload.AnnotationSelector]
-	if !overridden {
-		selector = binding.Annotations[workload.AnnotationSelector]
+	if leftovers.Marked(namespace.Object) {
+		return nil // It is about to be deleted, or to lose the mark.
 	}
-	d := t.ledger.decide(key, time.Now(), request{
-		cluster: key.Cluster, uid: namespace.UID, selector: selector, current: t.stored(namespace), targets: targets,
-		excluded: namespace.Flag(workload.AnnotationExclude), movable: namespace.Flag(workload.AnnotationMovable),
-		contents: sync.OnceValue(func() contents { return t.contents(namespace) }),
-	})
-	if patch := t.patch(namespace, d.Placement, targets); patch != nil {
+	d := t.ledger.decide(key, time.Now(), t.request(namespace, binding, targets))
+	if patch := t.patch(namespace, d.Placement, targets); patch != nil && !d.undecided {
 		if _, err := namespace.Patch(ctx, patch); err != nil {
 			return err
 		}

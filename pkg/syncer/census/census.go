@@ -5,11 +5,16 @@ package census
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/syncer/syncer/internal/fate"
+	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/internal/metrics"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
@@ -37,6 +42,7 @@ type Config struct {
 // Census counts.
 type Census struct {
 	config    Config
+	judge     fate.Judge
 	finalizer string
 	issues    *health.Group
 }
@@ -50,7 +56,11 @@ type tally struct {
 
 // New returns a census whose conditions are unknown until it has run.
 func New(config Config) *Census {
-	c := &Census{config: config, finalizer: config.Target.Current().Identity().Finalizer(), issues: config.Board.Group("census")}
+	id := config.Target.Current().Identity()
+	c := &Census{
+		config: config, finalizer: id.Finalizer(), issues: config.Board.Group("census"),
+		judge: fate.Judge{Sources: config.Sources, KCP: generation.Of(config.Upstream), Cluster: config.Cluster, TargetKey: id.Key()},
+	}
 	c.issues.Replace(map[string]health.Issue{
 		"objects": {Condition: workload.ConditionObjectsSynced, Pending: true},
 		"detach":  {Condition: workload.ConditionDetached, Pending: true},
@@ -64,25 +74,27 @@ func (c *Census) Run(ctx context.Context) {
 	defer metrics.Objects.Reset()
 	defer metrics.FinalizersWaiting.Set(0)
 	for started := time.Now(); retry.Sleep(ctx, interval); {
+		settled := c.settled() // Asked first, or a cache that loads meanwhile would vouch for a count that lacks it.
 		t := c.count()
 		for state, n := range map[string]int{"synced": t.synced, "failed": t.failed, "pending": t.pending, "leaving": t.leaving} {
 			metrics.Objects.WithLabelValues(state).Set(float64(n))
 		}
 		metrics.FinalizersWaiting.Set(float64(t.leaving))
 		issues := map[string]health.Issue{}
-		starting := time.Since(started) < retry.MaxDelay && (t.pending > 0 || !c.settled())
+		starting := time.Since(started) < retry.MaxDelay && (t.pending > 0 || !settled)
 		if issue, ok := c.objectsIssue(starting); ok {
 			issues["objects"] = issue
 		}
-		if issue, ok := c.detachIssue(t); ok {
+		if issue, ok := c.detachIssue(t, settled); ok {
 			issues["detach"] = issue
 		}
 		c.endpointIssues(issues)
+		c.annotationIssues(issues)
 		c.issues.Replace(issues)
 	}
 }
 
-func (c *Census) settled() bool { return c.config.Sources.Settled() && c.config.Cluster.Settled() }
+func (c *Census) settled() bool { return c.config.Sources.Settled() && c.judge.SeesEveryCopy() }
 
 func (c *Census) count() (t tally) {
 	for _, source := range c.config.Sources.All("", "") {
@@ -127,17 +139,17 @@ func (c *Census) objectsIssue(starting bool) (health.Issue, bool) {
 }
 
 // detachIssue stands whenever the condition must not be true, so also before a detach begins.
-func (c *Census) detachIssue(t tally) (health.Issue, bool) {
+func (c *Census) detachIssue(t tally, settled bool) (health.Issue, bool) {
 	issue := health.Issue{Condition: workload.ConditionDetached, Reason: "Detaching", Routine: true}
-	mode := c.config.Target.Detach()
+	mode := c.judge.KCP.Detach()
 	copies := 0
-	if mode == workload.DetachRemove {
+	if mode == lifecycle.DetachRemove {
 		copies = c.removable()
 	}
 	switch {
-	case mode == "":
+	case !mode.Begun():
 		issue.Pending = true
-	case !c.settled():
+	case !settled:
 		issue.Message = "waiting until every watch works, to be sure that nothing is left"
 	case t.finalized > 0 || copies > 0:
 		issue.Message = fmt.Sprintf("%d finalizers to release, %d copies and namespaces to remove", t.finalized, copies)
@@ -147,21 +159,17 @@ func (c *Census) detachIssue(t tally) (health.Issue, bool) {
 	return issue, true
 }
 
-// removable counts the copies that are not kept on purpose, and the namespaces without such a copy.
+// removable counts the copies and namespaces that a detach has yet to delete.
 func (c *Census) removable() (count int) {
 	cluster := c.config.Cluster
-	kept := map[string]bool{}
+	keys := cluster.NamespaceKeys()
 	for _, resource := range cluster.Resources() {
-		for _, copied := range cluster.Copies(resource, "") {
-			if copied.Flag(workload.AnnotationKeep) {
-				kept[copied.Namespace] = true
-			} else {
-				count++
-			}
-		}
+		keys = slices.AppendSeq(keys, maps.Keys(cluster.Copies(resource, "")))
 	}
-	for _, key := range cluster.NamespaceKeys() {
-		if namespace := cluster.NamespaceObject(key.Cluster, key.Name); namespace != nil && namespace.DeletionTimestamp == nil && !kept[namespace.Name] {
+	for _, key := range keys {
+		v := c.judge.Look(key)
+		going := key.Resource == kube.Namespaces && v.Facts.Copy == lifecycle.Terminating
+		if v.Action != lifecycle.Keep && v.Action != lifecycle.Release && !going {
 			count++
 		}
 	}

@@ -13,7 +13,7 @@ import (
 // endpointIssues names the shards that kcp has stopped listing while their
 // workspaces have copies here. No watch fails for those, so nothing else would.
 func (c *Census) endpointIssues(issues map[string]health.Issue) {
-	if len(c.config.Sources.CopiedResources()) == 0 {
+	if !c.judge.KCP.KindsKnown() {
 		return // The upstream says why.
 	}
 	stranded := map[string][]string{}

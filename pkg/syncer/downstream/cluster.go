@@ -49,10 +49,11 @@ type Cluster struct {
 	targetKey  string
 	router     *resourcemapper.Router
 	namespaces *namespaces
+	claims     *Related
 
-	subscribers []func(Event)
-	onAPI       []func(schema.GroupResource)
-	added       chan struct{}
+	subscribers, claimSubscribers []func(Event)
+	onAPI                         []func(schema.GroupResource)
+	added                         chan struct{}
 
 	mu    sync.RWMutex
 	feeds map[schema.GroupResource]*copyFeed
@@ -121,6 +122,9 @@ func (c *Cluster) Run(ctx context.Context) {
 		})
 	}
 	run(c.namespaces.feed, c.namespaces.reporter)
+	if c.claims != nil {
+		wg.Go(func() { c.claims.Run(ctx) })
+	}
 	running := map[*copyFeed]bool{}
 	for ctx.Err() == nil {
 		select {

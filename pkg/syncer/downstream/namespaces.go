@@ -83,6 +83,9 @@ func (c *Cluster) labelled(object *kube.Object) bool {
 func (n *namespaces) changed(change watch.Change) {
 	c, name := n.cluster, change.Latest().Name
 	locator, _ := c.locatorOf(change.Latest())
+	if known, ok := n.locate(name); ok && known.DownstreamNamespace() == name {
+		locator = known // Its name was made from that one, so any other is an edit.
+	}
 	if !n.index(name, locator) {
 		return
 	}
@@ -103,6 +106,10 @@ func (n *namespaces) changed(change watch.Change) {
 func (n *namespaces) index(name string, locator workload.Locator) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	if previous, ok := n.locators[name]; ok && previous != locator {
+		delete(n.names[previous.Cluster], previous.Namespace)
+		delete(n.locators, name)
+	}
 	current := n.names[locator.Cluster][locator.Namespace]
 	if current != "" && current != name {
 		if name != locator.DownstreamNamespace() || current == n.locators[current].DownstreamNamespace() {
@@ -189,6 +196,11 @@ func (c *Cluster) NamespaceKeys() []kube.Key {
 
 // EnsureNamespace makes the downstream namespace for a source that is served by that shard.
 func (c *Cluster) EnsureNamespace(ctx context.Context, key kube.Key, shard string) error {
+	return c.EnsureNamespaceWith(ctx, key, func() map[string]string { return map[string]string{workload.AnnotationEndpoint: shard} })
+}
+
+// EnsureNamespaceWith makes the downstream namespace for a source, with the annotations that record returns.
+func (c *Cluster) EnsureNamespaceWith(ctx context.Context, key kube.Key, record func() map[string]string) error {
 	if key.Namespace == "" {
 		return nil
 	}
@@ -202,15 +214,16 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, key kube.Key, shard strin
 		if c.NamespaceObject(key.Cluster, key.Namespace) != nil {
 			return nil, nil
 		}
-		return nil, c.createNamespace(ctx, key.NamespaceKey(), shard)
+		return nil, c.createNamespace(ctx, key.NamespaceKey(), record())
 	})
 	return err
 }
 
-func (c *Cluster) createNamespace(ctx context.Context, key kube.Key, shard string) error {
+func (c *Cluster) createNamespace(ctx context.Context, key kube.Key, record map[string]string) error {
 	id := c.config.Identity
 	locator := workload.Locator{SyncTarget: id, Cluster: key.Cluster, Namespace: key.Name}
-	labels, annotations := map[string]string{}, map[string]string{workload.AnnotationLocator: locator.String(), workload.AnnotationEndpoint: shard}
+	labels, annotations := map[string]string{}, map[string]string{workload.AnnotationLocator: locator.String()}
+	maps.Copy(annotations, record)
 	maps.Copy(annotations, c.config.NamespaceAnnotations)
 	maps.Copy(labels, c.config.NamespaceLabels)
 	labels[workload.LabelTarget], labels[workload.LabelTenant] = c.targetKey, id.TenantID(key.Cluster)

@@ -90,6 +90,8 @@ func (c *Cluster) Annotate(ctx context.Context, key kube.Key, copied *kube.Objec
 }
 
 // Delete removes this very copy, which came from Copy or Read.
+//
+// Deprecated: the syncer deletes a copy only on a decision, in internal/fate.
 func (c *Cluster) Delete(ctx context.Context, key kube.Key, copied *kube.Object) error {
 	_, err := c.send(ctx, "delete", key, func(ref kube.Ref) (*kube.Object, error) {
 		return nil, kube.Delete(ctx, c.config.Client, ref, copied.UID)

@@ -50,8 +50,8 @@ type Config struct {
 	Written func(namespace kube.Key)
 }
 
-// guard is a kind of which each isolated namespace has one object.
-type guard struct {
+// isolating is a kind of which each isolated namespace has one object.
+type isolating struct {
 	resource schema.GroupResource
 	// spec returns nil when there should be none.
 	spec       func(tenantID string) kube.Map
@@ -62,7 +62,7 @@ type guard struct {
 // Controller isolates namespaces.
 type Controller struct {
 	config Config
-	guards []*guard
+	kinds  []*isolating
 	queue  *retry.Queue
 	// repairs slows a fight with a controller that keeps undoing our settings.
 	repairs retry.Pacer
@@ -78,14 +78,14 @@ func New(config Config) *Controller {
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 5},
 	}
 	if config.Rights.CreatePolicies {
-		c.guards = append(c.guards, &guard{resource: kube.NetworkPolicies, spec: config.Settings.policySpec, changeable: config.Rights.ChangePolicies})
+		c.kinds = append(c.kinds, &isolating{resource: kube.NetworkPolicies, spec: config.Settings.policySpec, changeable: config.Rights.ChangePolicies})
 	}
 	if config.Rights.Quotas {
-		c.guards = append(c.guards, &guard{resource: kube.Quotas, spec: config.Settings.quotaSpec, changeable: true})
+		c.kinds = append(c.kinds, &isolating{resource: kube.Quotas, spec: config.Settings.quotaSpec, changeable: true})
 	}
-	for _, g := range c.guards {
-		g.cache = config.Cluster.NewRelated(downstream.RelatedConfig{
-			Resource: g.resource, Selector: kube.Selector{Fields: "metadata.name=" + objectName},
+	for _, k := range c.kinds {
+		k.cache = config.Cluster.NewRelated(downstream.RelatedConfig{
+			Resource: k.resource, Selector: kube.Selector{Fields: "metadata.name=" + objectName},
 			Changed: func(event downstream.Event) { c.queue.Add(event.Key.NamespaceKey(), event.Priority()) },
 		})
 	}
@@ -100,8 +100,8 @@ func New(config Config) *Controller {
 // Run isolates until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	for _, g := range c.guards {
-		wg.Go(func() { g.cache.Run(ctx) })
+	for _, k := range c.kinds {
+		wg.Go(func() { k.cache.Run(ctx) })
 	}
 	c.queue.Run(ctx, workers, c.reconcile)
 	wg.Wait()
@@ -117,12 +117,12 @@ func (c *Controller) Ready(source kube.Key) error {
 	if namespace == nil {
 		return errPending
 	}
-	for _, g := range c.guards {
-		if c.wanted(g, key, namespace) == nil || inForce(g.resource, g.cache.Get("", namespace.Name, objectName)) {
+	for _, k := range c.kinds {
+		if c.wanted(k, key, namespace) == nil || inForce(k.resource, k.cache.Get("", namespace.Name, objectName)) {
 			continue
 		}
 		c.mu.Lock()
-		failed := c.failures[key] != nil || g.cache.Err() != nil
+		failed := c.failures[key] != nil || k.cache.Err() != nil
 		c.mu.Unlock()
 		if failed {
 			return errFailing
@@ -140,11 +140,11 @@ func inForce(resource schema.GroupResource, object *kube.Object) bool {
 	return object != nil && (resource != kube.Quotas || len(kube.Field[corev1.ResourceQuotaStatus](object, "status").Hard) > 0)
 }
 
-func (c *Controller) wanted(g *guard, key kube.Key, namespace *kube.Object) kube.Map {
+func (c *Controller) wanted(k *isolating, key kube.Key, namespace *kube.Object) kube.Map {
 	if !namespace.Flag(workload.AnnotationIsolated) {
 		return nil
 	}
-	return g.spec(c.config.Identity.TenantID(key.Cluster))
+	return k.spec(c.config.Identity.TenantID(key.Cluster))
 }
 
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
@@ -160,11 +160,11 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 			return c.config.Cluster.PatchNamespace(ctx, key, namespace, labels, annotations)
 		})
 	}
-	for _, g := range c.guards {
-		if !g.cache.Synced() {
+	for _, k := range c.kinds {
+		if !k.cache.Synced() {
 			return retry.Later(time.Second / 2)
 		}
-		if write := c.plan(g, key, namespace); write != nil {
+		if write := c.plan(k, key, namespace); write != nil {
 			writes = append(writes, write)
 		}
 	}
@@ -187,20 +187,22 @@ func (c *Controller) write(ctx context.Context, key kube.Key, writes []func(cont
 	return err
 }
 
-// plan returns the write that one guard needs, or nil.
-func (c *Controller) plan(g *guard, key kube.Key, namespace *kube.Object) func(context.Context) error {
-	object := kube.Key{Resource: g.resource, Cluster: key.Cluster, Namespace: key.Name, Name: objectName}
-	wanted, existing := c.wanted(g, key, namespace), g.cache.Get("", namespace.Name, objectName)
+// plan returns the write that one kind needs, or nil.
+func (c *Controller) plan(k *isolating, key kube.Key, namespace *kube.Object) func(context.Context) error {
+	object := kube.Key{Resource: k.resource, Cluster: key.Cluster, Namespace: key.Name, Name: objectName}
+	wanted, existing := c.wanted(k, key, namespace), k.cache.Get("", namespace.Name, objectName)
 	switch {
 	case existing == nil && wanted != nil:
-		mapping, _ := g.cache.Mapping()
-		return c.send(g, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
+		mapping, _ := k.cache.Mapping()
+		return c.send(k, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
 			return kube.Create[kube.Object](ctx, client, ref, kube.Map{
 				"apiVersion": ref.Resource.GroupVersion().String(), "kind": mapping.Kind, "metadata": metav1.ObjectMeta{Name: objectName}, "spec": wanted,
 			})
 		})
-	case existing == nil || !g.changeable || translate.StampOf(existing).UID != "":
+	case existing == nil || !k.changeable || translate.StampOf(existing).UID != "":
 		return nil // With a stamp it is a tenant's copy, from before the namespace was isolated.
+	case wanted == nil && !namespace.Flag(workload.AnnotationIsolated) && !optedOut(namespace):
+		return nil
 	case wanted == nil:
 		return func(ctx context.Context) error { return c.config.Cluster.DeleteRelated(ctx, object, existing.UID) }
 	}
@@ -208,18 +210,18 @@ func (c *Controller) plan(g *guard, key kube.Key, namespace *kube.Object) func(c
 	if len(patch) == 0 {
 		return nil
 	}
-	return c.send(g, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
+	return c.send(k, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
 		return kube.Patch[kube.Object](ctx, client, ref, kube.Map{"metadata": kube.Map{"uid": existing.UID}, "spec": patch})
 	})
 }
 
-func (c *Controller) send(g *guard, key kube.Key, request func(context.Context, kube.Client, kube.Ref) (*kube.Object, error)) func(context.Context) error {
+func (c *Controller) send(k *isolating, key kube.Key, request func(context.Context, kube.Client, kube.Ref) (*kube.Object, error)) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return c.config.Cluster.Do(ctx, resourcemapper.Request{Operation: "write", Key: key}, func(client kube.Client, ref kube.Ref) error {
-			ticket := g.cache.Ticket()
+			ticket := k.cache.Ticket()
 			answer, err := request(ctx, client, ref)
 			if err == nil {
-				g.cache.Record(ticket, answer)
+				k.cache.Record(ticket, answer)
 			}
 			return err
 		})

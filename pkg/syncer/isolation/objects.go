@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -64,16 +65,18 @@ func (s Settings) namespacePatch(namespace *kube.Object, tenantID string) (label
 	wanted := map[string]string{workload.LabelTenant: tenantID}
 	labels, annotations = kube.Map{}, kube.Map{}
 	record := ""
+	recorded := namespace.Annotations[annotationLabels]
 	if namespace.Flag(workload.AnnotationIsolated) {
 		maps.Copy(wanted, s.labels)
 		record = s.Annotations()[annotationLabels]
+	} else if !optedOut(namespace) {
+		recorded = ""
 	}
 	for key, value := range wanted {
 		if current, set := namespace.Labels[key]; !set || current != value {
 			labels[key] = value
 		}
 	}
-	recorded := namespace.Annotations[annotationLabels]
 	for key := range namespace.Labels {
 		if _, stays := wanted[key]; !stays && !reserved(key) && slices.Contains(strings.Split(recorded, ","), key) {
 			labels[key] = nil
@@ -83,4 +86,9 @@ func (s Settings) namespacePatch(namespace *kube.Object, tenantID string) (label
 		annotations[annotationLabels] = record
 	}
 	return labels, annotations
+}
+
+// optedOut takes a plain no. An annotation that is lost or mistyped must not take a namespace's isolation away.
+func optedOut(namespace *kube.Object) bool {
+	return lifecycle.SaysNo(namespace.Annotations[workload.AnnotationIsolated])
 }

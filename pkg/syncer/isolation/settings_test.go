@@ -89,8 +89,13 @@ func TestNamespaceLabelsConvergeAndSpareOthers(t *testing.T) {
 		for range 3 {
 			s, _ := Options{PodSecurity: "baseline", Labels: rapid.SliceOfN(rapid.SampledFrom([]string{"a=1", "a=", "b=1"}), 0, 2).Draw(t, "labels")}.Parse()
 			want := map[string]string{"by": "hand", workload.LabelTenant: "new"}
-			if namespace.Annotations[workload.AnnotationIsolated] = rapid.SampledFrom([]string{"true", "false", ""}).Draw(t, "isolated"); namespace.Flag(workload.AnnotationIsolated) {
+			isolated := rapid.SampledFrom([]string{"true", "false", "", "ture"}).Draw(t, "isolated")
+			switch namespace.Annotations[workload.AnnotationIsolated] = isolated; isolated {
+			case "true":
 				maps.Copy(want, s.Labels())
+			case "", "ture": // Only a plain no takes labels away.
+				want = maps.Clone(namespace.Labels)
+				want[workload.LabelTenant] = "new"
 			}
 			labelPatch, annotationPatch := s.namespacePatch(namespace, "new")
 			applyPatch(namespace.Labels, labelPatch)

@@ -7,8 +7,9 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/internal/metrics"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -23,46 +24,18 @@ type applied struct {
 	generation   int64
 }
 
-func (c *Controller) syncDown(ctx context.Context, source upstream.Source) error {
-	key := source.Key
-	copied, lookupErr := c.config.Cluster.Copy(key)
-	if errors.Is(lookupErr, downstream.ErrNotListed) && !isLasting(lookupErr) {
-		return lookupErr
-	}
-	// Even a source that cannot be applied gets it: v0.11 takes a status only from a finalizer's holder.
-	if upstream.CanRelease(c.config.Upstream, source, c.config.Settings.TargetKey) {
-		var err error
-		if source, err = c.hold(ctx, source); err != nil {
-			return upstreamError{err}
-		}
-		// The answer may be of a later version than the one that we judged.
-		if state := c.config.Upstream.State(source); state != upstream.Active && state != upstream.Arriving {
-			return upstreamError{upstream.ErrStale}
-		}
-	}
+func (c *Controller) syncDown(ctx context.Context, v fate.Verdict) error {
 	switch {
-	case lookupErr != nil:
-		return lookupErr
-	case copied != nil && source.Flag(workload.AnnotationPaused):
-		return nil // A missing copy is made all the same, or a move would lose the workload.
-	case copied == nil && translate.Finished(key.Resource, source.Object):
-		return nil
-	case copied == nil:
-		return c.create(ctx, source)
+	case v.Facts.Copy == lifecycle.Foreign:
+		return downstream.Occupied{Key: v.Key}
+	case v.Copy == nil:
+		return c.create(ctx, v)
 	}
-	return c.update(ctx, source, copied)
+	return c.update(ctx, v)
 }
 
-// hold adds the finalizer. A write costs kcp far more than the cluster, so it takes along what would need another.
-func (c *Controller) hold(ctx context.Context, source upstream.Source) (upstream.Source, error) {
-	if !c.config.Upstream.Writable() {
-		return source.AddFinalizer(ctx, c.finalizer)
-	}
-	return source.AddFinalizerWith(ctx, c.finalizer, translate.ForeseenAnnotations(source.Key.Resource, source.Object))
-}
-
-func (c *Controller) create(ctx context.Context, source upstream.Source) error {
-	key := source.Key
+func (c *Controller) create(ctx context.Context, v fate.Verdict) error {
+	key, source := v.Key, v.Source
 	desired, err := c.desired(ctx, source, nil)
 	if err != nil {
 		return err
@@ -82,14 +55,15 @@ func (c *Controller) create(ctx context.Context, source upstream.Source) error {
 	if live == nil {
 		return err
 	}
-	return c.update(ctx, source, live)
+	return c.settle(ctx, c.judge.WithCopy(v, live))
 }
 
 func (c *Controller) prepareNamespace(ctx context.Context, source upstream.Source) error {
 	if source.Key.Namespace == "" {
 		return nil
 	}
-	if err := c.config.Cluster.EnsureNamespace(ctx, source.Key, source.Shard.Name()); err != nil {
+	record := func() map[string]string { return c.judge.KCP.NamespaceRecord(source) }
+	if err := c.config.Cluster.EnsureNamespaceWith(ctx, source.Key, record); err != nil {
 		return err
 	}
 	err := c.config.Isolated(source.Key)
@@ -99,21 +73,8 @@ func (c *Controller) prepareNamespace(ctx context.Context, source upstream.Sourc
 	return err
 }
 
-func (c *Controller) update(ctx context.Context, source upstream.Source, copied *kube.Object) error {
-	key := source.Key
-	if copied.DeletionTimestamp != nil {
-		return terminating(copied)
-	}
-	inherited := !translate.MadeFrom(copied, source.Object)
-	if inherited {
-		if !translate.Inheritable(key.Resource, copied, source.Object) {
-			return errPredecessor
-		}
-		// It may be our view of the source that is the old one.
-		if _, err := source.Reread(ctx); err != nil {
-			return upstreamError{err}
-		}
-	}
+func (c *Controller) update(ctx context.Context, v fate.Verdict) error {
+	key, source, copied := v.Key, v.Source, v.Copy
 	desired, err := c.desired(ctx, source, copied)
 	if err != nil {
 		return err
@@ -138,7 +99,7 @@ func (c *Controller) update(ctx context.Context, source upstream.Source, copied 
 	}
 	err = c.apply(ctx, key, desired, desired.Update(copied))
 	if translate.Immutable(err) {
-		return c.recreate(ctx, source, copied, err)
+		return c.refused(ctx, v, err)
 	}
 	return err
 }
@@ -162,38 +123,25 @@ func (c *Controller) apply(ctx context.Context, key kube.Key, desired *translate
 	return nil
 }
 
-// recreate answers a change to an immutable field. The copy stays unless the
-// tenant opted in, or it is the leftover of an earlier object of that name.
-func (c *Controller) recreate(ctx context.Context, source upstream.Source, copied *kube.Object, cause error) error {
-	leftover := !translate.MadeFrom(copied, source.Object) && source.Key.Resource != kube.Claims && !copied.Flag(workload.AnnotationKeep)
+// refused answers the cluster's refusal to change an immutable field.
+func (c *Controller) refused(ctx context.Context, v fate.Verdict, cause error) error {
+	tried := v.Source.ResourceVersion
+	v, err := c.judge.Settle(ctx, v.With(func(f *lifecycle.Facts) { f.Edit = f.Edit.Refused() }))
 	switch {
-	case translate.Finished(source.Key.Resource, source.Object) || translate.Finished(source.Key.Resource, copied):
+	case err != nil:
+		return err
+	case v.Reason == lifecycle.AlreadyFinished:
 		return translate.Refusal(translate.Concise(cause) + ". It has finished and will not run again: delete it and create it anew")
-	case !leftover && !source.Flag(workload.AnnotationRecreate):
+	case v.Reason == lifecycle.ChangeRefused:
 		return translate.Refusal(translate.Concise(cause) + ". The old copy is kept: undo the change, or set the annotation " +
 			workload.AnnotationRecreate + "=true to have it replaced")
+	case v.Source.ResourceVersion != tried:
+		return upstream.ErrStale // Delete only for what the source says now.
 	}
-	// Delete only for what the source says now.
-	live, err := source.Reread(ctx)
-	if err != nil {
-		return upstreamError{err}
-	}
-	if live.ResourceVersion != source.ResourceVersion {
-		return upstream.ErrStale
-	}
-	if wait := c.repairs.Take(source.Key); wait > 0 {
+	if wait := c.repairs.Take(v.Key); wait > 0 {
 		return retry.Later(wait)
 	}
-	return c.delete(ctx, source.Key, copied, metrics.CauseRecreated)
-}
-
-func (c *Controller) delete(ctx context.Context, key kube.Key, copied *kube.Object, cause string) error {
-	if err := c.config.Cluster.Delete(ctx, key, copied); err != nil {
-		return err
-	}
-	metrics.Deleted.WithLabelValues(cause).Inc()
-	klog.FromContext(ctx).V(2).Info("Deleted a copy", "object", key.String(), "cause", cause)
-	return errDeleting
+	return c.act(ctx, v)
 }
 
 // desired gathers what the translation needs. copied may be nil.

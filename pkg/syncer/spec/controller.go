@@ -10,6 +10,8 @@ import (
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/fate"
+	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
@@ -20,8 +22,8 @@ import (
 
 // These waits are polled, which costs no request.
 const (
-	holdRecheck    = 2 * time.Second
-	autoscalerWait = 500 * time.Millisecond
+	evictionRecheck = 2 * time.Second
+	autoscalerWait  = 500 * time.Millisecond
 )
 
 // Config describes the controller.
@@ -43,12 +45,14 @@ type Config struct {
 // Controller syncs sources down.
 type Controller struct {
 	config      Config
+	judge       fate.Judge
 	finalizer   string
 	queue       *retry.Queue
 	autoscalers *downstream.Related
 	// repairs slows a fight with a controller that keeps undoing one of our fields.
 	repairs retry.Pacer
 	tokens  singleflight.Group
+	seen    sightings
 
 	mu      sync.Mutex
 	applied map[kube.Key]applied
@@ -59,6 +63,7 @@ type Controller struct {
 func New(config Config) *Controller {
 	c := &Controller{
 		config: config, finalizer: config.Settings.Target.Finalizer(), queue: retry.NewQueue("spec"),
+		judge:   fate.Judge{Sources: config.Sources, KCP: generation.Of(config.Upstream), Cluster: config.Cluster, TargetKey: config.Settings.TargetKey},
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 3},
 		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{},
 	}
@@ -91,9 +96,13 @@ func (c *Controller) Run(ctx context.Context) {
 }
 
 // ResolverMoved writes a workspace's pod specs again.
+//
+// Deprecated: Touch the workspace's sources.
 func (c *Controller) ResolverMoved(cluster string) { c.enqueuePods(cluster, "", retry.Backlog) }
 
 // NamespaceIsolated wakes the sources that wait for it.
+//
+// Deprecated: Touch the namespace's sources.
 func (c *Controller) NamespaceIsolated(namespace kube.Key) {
 	c.enqueue(c.config.Sources.All(namespace.Cluster, namespace.Name), retry.Backlog)
 }
@@ -114,6 +123,9 @@ func (c *Controller) enqueuePods(cluster, namespace string, priority retry.Prior
 
 func (c *Controller) sourceChanged(event upstream.Event) {
 	key := event.Key
+	if event.New != nil && c.config.Sources.Copied(key.Resource) {
+		c.seen.noteSource(key, event.New)
+	}
 	if c.config.Sources.Copied(key.Resource) && !c.onlyReported(event) || event.New == nil {
 		c.queue.Add(key, event.Priority())
 	}
@@ -132,6 +144,9 @@ func (c *Controller) onlyReported(event upstream.Event) bool {
 func (c *Controller) copyChanged(event downstream.Event) {
 	switch {
 	case event.Key.Resource != kube.Namespaces:
+		if event.New == nil {
+			c.seen.noteGoneCopy(event.Key, event.Old)
+		}
 		if !onlyStatusChanged(event.Key, event.Old, event.New) {
 			c.queue.Add(event.Key, event.Priority())
 		}
@@ -151,6 +166,7 @@ func onlyStatusChanged(key kube.Key, old, updated *kube.Object) bool {
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	source, ok := c.config.Sources.Get(key)
 	if !ok || !c.config.Sources.Copied(key.Resource) {
+		c.seen.forget(key)
 		c.forget(key)
 		return nil
 	}
@@ -159,45 +175,6 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		return err
 	}
 	return c.report(ctx, source, err)
-}
-
-func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
-	state, err := c.state(ctx, source)
-	if err != nil {
-		return upstreamError{err}
-	}
-	switch state {
-	case upstream.Active, upstream.Arriving:
-		return c.syncDown(ctx, source)
-	case upstream.Deleting, upstream.Removed:
-		return c.remove(ctx, source, state)
-	case upstream.Orphaned:
-		return c.release(ctx, source)
-	case upstream.Held:
-		return retry.Later(holdRecheck)
-	case upstream.Blind:
-		if source.HasFinalizer(c.finalizer) {
-			return waitingFor{reason: "ClaimNotAccepted", message: "the workspace's APIBinding does not accept the claim on namespaces, " +
-				"so the copy is left as it is: run `kubectl kcp workload bind` again"}
-		}
-	}
-	return errNotOurs
-}
-
-// state has a removal confirmed by live reads, unless nothing of the source is here anyway.
-func (c *Controller) state(ctx context.Context, source upstream.Source) (upstream.State, error) {
-	state := c.config.Upstream.State(source)
-	if state != upstream.Removed {
-		return state, nil
-	}
-	if copied, _ := c.config.Cluster.Copy(source.Key); copied == nil && !source.HasFinalizer(c.finalizer) {
-		return upstream.Idle, nil
-	}
-	state, err := c.config.Upstream.ConfirmRemoval(ctx, source)
-	if err == nil && (state == upstream.Active || state == upstream.Arriving || state == upstream.Idle) {
-		err = upstream.ErrStale
-	}
-	return state, err
 }
 
 func (c *Controller) forget(key kube.Key) {

@@ -54,7 +54,7 @@ func (c *Controller) podEnv(ctx context.Context, source upstream.Source, copied 
 // keepToken makes a deleted token again for pods that are tied to its name.
 func (c *Controller) keepToken(ctx context.Context, source upstream.Source, needs translate.Needs, env translate.PodEnv) error {
 	account, err := c.account(source, needs.Account)
-	if err != nil || env.TokenSecret == "" || !c.config.Upstream.Writable() || translate.Finished(source.Key.Resource, source.Object) {
+	if err != nil || env.TokenSecret == "" || c.judge.KCP.Capabilities().MakesTokens || translate.Finished(source.Key.Resource, source.Object) {
 		return nil // The copy can do without.
 	}
 	_, err = c.token(ctx, account)
@@ -85,10 +85,10 @@ func tokenOwner(secret *kube.Object) string {
 
 // token returns the name of the Secret that has, or is about to have, an account's token.
 func (c *Controller) token(ctx context.Context, account upstream.Source) (string, error) {
-	if c.config.Upstream.Writable() {
+	if !c.judge.KCP.Capabilities().MakesTokens {
 		return c.ownToken(ctx, account)
 	}
-	// kcp v0.11 makes them itself. The oldest is the one that stays chosen longest.
+	// The oldest is the one that stays chosen longest.
 	var oldest *kube.Object
 	for _, secret := range c.config.Sources.List(kube.Secrets, account.Key.Cluster, account.Namespace) {
 		if tokenOwner(secret.Object) == account.Name && secret.DeletionTimestamp == nil && (oldest == nil || secret.CreatedBefore(oldest)) {
@@ -128,7 +128,7 @@ func (c *Controller) ownToken(ctx context.Context, account upstream.Source) (str
 	case retry.Rejected:
 		return "", fmt.Errorf("create the token Secret of ServiceAccount %q: %w", account.Name, err)
 	}
-	return "", upstreamError{err}
+	return "", fromKCP(err)
 }
 
 func tokenName(account string) string {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
@@ -34,6 +35,10 @@ var (
 	errDeleting    = waitingFor{reason: "Terminating", message: "the cluster is still deleting the copy", poll: patience}
 	errPredecessor = waitingFor{reason: "NameInUse", message: "the copy of an earlier object of this name has yet to be deleted; " +
 		"if this lasts, the cluster's operator must approve that with `kubectl kcp workload held-deletions`"}
+	errClaimNotAccepted = waitingFor{reason: "ClaimNotAccepted", message: "the workspace's APIBinding does not accept the claim on namespaces, " +
+		"so the copy is left as it is: run `kubectl kcp workload bind` again"}
+	errNamespaceGone = waitingFor{reason: "NamespaceGone", poll: retry.MaxDelay, message: "it has outlived its namespace, " +
+		"so kcp does not let the finalizer be removed. If this lasts, create the namespace and delete it again"}
 )
 
 func terminating(copied *kube.Object) waitingFor {
@@ -45,10 +50,13 @@ func terminating(copied *kube.Object) waitingFor {
 	return waiting
 }
 
-// upstreamError marks an error from kcp, which says nothing of the cluster.
-type upstreamError struct{ error }
-
-func (e upstreamError) Unwrap() error { return e.error }
+// fromKCP marks an error, if there is one, as kcp's.
+func fromKCP(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fate.KCPError{Err: err}
+}
 
 func isRefusal(err error) bool { return errors.As(err, new(translate.Refusal)) }
 
@@ -69,7 +77,7 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 	if wait := c.patienceLeft(key, errors.As(err, &waiting)); wait > 0 {
 		return retry.Later(wait)
 	}
-	if problem, judged := judge(err); judged {
+	if problem, judged := verdictOn(err); judged {
 		if err != nil {
 			problem.Message = translate.Message(problem.Message, key, source.Object, c.config.Cluster.Namespace(key.Cluster, key.Namespace))
 		}
@@ -101,9 +109,9 @@ func (c *Controller) patienceLeft(key kube.Key, waiting bool) time.Duration {
 	return patience - time.Since(c.waiting[key])
 }
 
-// judge says what an outcome means to the tenant. A passing fault means
+// verdictOn says what an outcome means to the tenant. A passing fault means
 // nothing, and the last verdict stands.
-func judge(err error) (problem health.Problem, judged bool) {
+func verdictOn(err error) (problem health.Problem, judged bool) {
 	var waiting waitingFor
 	var parked *retry.Parked
 	class := retry.Classify(err)
@@ -113,9 +121,9 @@ func judge(err error) (problem health.Problem, judged bool) {
 		return health.Problem{}, true
 	case errors.As(err, &waiting):
 		return health.Problem{Reason: waiting.reason, Message: waiting.message}, true
-	case errors.As(err, &upstreamError{}) && class == retry.Rejected:
+	case errors.As(err, &fate.KCPError{}) && class == retry.Rejected:
 		return health.Problem{Reason: "Rejected", Message: "kcp refuses the syncer's finalizer: " + translate.Concise(err)}, true
-	case errors.As(err, &upstreamError{}):
+	case errors.As(err, &fate.KCPError{}):
 		return health.Problem{}, false
 	case isRefusal(err), class == retry.Rejected:
 		return health.Problem{Reason: "Rejected", Message: translate.Concise(err)}, true

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
@@ -38,6 +39,7 @@ type Config struct {
 // Controller syncs status up.
 type Controller struct {
 	config Config
+	kcp    generation.Generation
 	queue  *retry.Queue
 	// pacer folds a flapping status into few writes.
 	pacer retry.Pacer
@@ -56,7 +58,7 @@ type write struct {
 // New returns the controller and subscribes it to both sides.
 func New(config Config) *Controller {
 	c := &Controller{
-		config: config, queue: retry.NewQueue("status"), settled: map[write][sha256.Size]byte{},
+		config: config, kcp: generation.Of(config.Upstream), queue: retry.NewQueue("status"), settled: map[write][sha256.Size]byte{},
 		pacer: retry.Pacer{Backoff: retry.Backoff{First: 100 * time.Millisecond, Max: time.Second}, Free: 3},
 	}
 	config.Sources.Subscribe(func(event upstream.Event) { c.enqueue(event.Key, event.Priority()) })
@@ -88,7 +90,7 @@ func (c *Controller) verdictChanged(verdicts *health.Objects) func(kube.Key) {
 }
 
 func (c *Controller) enqueue(key kube.Key, priority retry.Priority) {
-	if c.config.Sources.Copied(key.Resource) && (c.config.Upstream.Writable() || !slices.Contains(statusless, key.Resource)) {
+	if c.config.Sources.Copied(key.Resource) && (c.kcp.Capabilities().WriteBack || !slices.Contains(statusless, key.Resource)) {
 		c.queue.Add(key, priority)
 	}
 }
@@ -113,7 +115,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		statusErr = c.syncStatus(ctx, source, report)
 		c.noteRefusal(ctx, key, statusErr)
 	}
-	if source, ok = c.config.Sources.Get(key); ok && c.config.Upstream.Writable() && source.UID == report.Source.UID {
+	if source, ok = c.config.Sources.Get(key); ok && c.kcp.Capabilities().WriteBack && source.UID == report.Source.UID {
 		report.Source = source.Object
 		writeBackErr = c.writeBack(ctx, source, report)
 	}
@@ -129,7 +131,7 @@ var statusless = []schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.Serv
 func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 	key := source.Key
 	report := translate.Report{
-		Key: key, Source: source.Object, Now: time.Now(), Legacy: !c.config.Upstream.Writable(),
+		Key: key, Source: source.Object, Now: time.Now(), FixedSchemas: c.kcp.Capabilities().FixedSchemas,
 		Problem: c.config.Problems.Get(key), Warning: c.config.Warnings.Get(key),
 	}
 	if c.config.Upstream.Finalizes(key.Resource) && !source.HasFinalizer(c.config.Finalizer) {
@@ -141,8 +143,8 @@ func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 			report.Copy = copied
 		}
 		return report, true
-	case state == upstream.Deleting, state == upstream.Blind, state == upstream.Removed && !c.config.Upstream.Writable():
-		// Only say what holds it up. On current kcp a removed source is another target's to write to.
+	case state == upstream.Deleting, state == upstream.Blind, state == upstream.Removed && c.kcp.Capabilities().StatusPerTarget:
+		// Only say what holds it up. Where targets share one status, a removed source is another's to write to.
 		return report, report.Problem != nil && report.Problem.Reason != ""
 	}
 	return report, false
@@ -156,7 +158,7 @@ func (c *Controller) syncStatus(ctx context.Context, source upstream.Source, rep
 	if wait := c.pacer.Take(source.Key); wait > 0 {
 		return retry.Later(wait)
 	}
-	written, err := c.write(ctx, source, patch)
+	written, err := c.kcp.WriteStatus(ctx, source, patch)
 	if retry.Classify(err) == retry.Rejected {
 		written, err = c.retryPlain(ctx, source, report, err)
 	}
@@ -178,7 +180,7 @@ func (c *Controller) retryPlain(ctx context.Context, source upstream.Source, rep
 	case reflect.DeepEqual(plain, full):
 		return source, cause
 	default:
-		return c.write(ctx, source, plain)
+		return c.kcp.WriteStatus(ctx, source, plain)
 	}
 }
 

@@ -17,10 +17,8 @@ import (
 // maxListed keeps the SyncTarget, which every heartbeat rewrites, small.
 const maxListed = 500
 
-// approves takes a detach for an approval too, since that asks for every copy to go.
 func approves(target *workload.SyncTarget, copies map[kube.Key]types.UID) bool {
-	return target.Annotations[workload.AnnotationDetach] == workload.DetachRemove ||
-		strings.EqualFold(strings.TrimSpace(target.Annotations[workload.AnnotationApprovedDeletions]), digest(copies))
+	return strings.EqualFold(strings.TrimSpace(target.Annotations[workload.AnnotationApprovedDeletions]), digest(copies))
 }
 
 // digest covers the copies' UIDs, so an approval is good for these copies alone.

@@ -42,17 +42,17 @@ func (b Budget) exceeded(waiting, spent, total int) bool {
 	return waiting > 0 && (waiting+spent > b.Count || (waiting+spent)*100 > b.Percent*(total+spent))
 }
 
-// grounds are what a suspicion rests on.
-type grounds struct {
+// suspectID changes when a suspicion must start afresh.
+type suspectID struct {
 	// uid is the copy's own.
 	uid types.UID
-	// witnessed tells a suspicion that has weighed the watch's evidence from one that came before it.
-	witnessed bool
+	// sawDeletion is true once a watch has seen the source go, which may make it an ordinary deletion.
+	sawDeletion bool
 }
 
 // suspect is a copy whose source a live read did not find.
 type suspect struct {
-	grounds
+	suspectID
 	since time.Time
 	// approved is the operator's word.
 	approved bool
@@ -97,16 +97,16 @@ func newGuard(config guardConfig) *guard {
 	return &guard{guardConfig: config, suspects: map[kube.Key]*suspect{}}
 }
 
-func (g *guard) suspect(key kube.Key, on grounds) {
+func (g *guard) suspect(key kube.Key, id suspectID) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.suspects[key] = &suspect{grounds: on, since: time.Now()}
+	g.suspects[key] = &suspect{suspectID: id, since: time.Now()}
 }
 
-func (g *guard) suspectedSince(key kube.Key, on grounds) (time.Time, bool) {
+func (g *guard) suspectedSince(key kube.Key, id suspectID) (time.Time, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if s := g.suspects[key]; s != nil && s.grounds == on {
+	if s := g.suspects[key]; s != nil && s.suspectID == id {
 		return s.since, true
 	}
 	return time.Time{}, false

@@ -100,7 +100,7 @@ func keyOf(name string) kube.Key {
 
 func (f *fixture) vanish(names ...string) {
 	for _, name := range names {
-		f.suspect(keyOf(name), grounds{uid: types.UID("uid-" + name)})
+		f.suspect(keyOf(name), suspectID{uid: types.UID("uid-" + name)})
 	}
 }
 
@@ -253,21 +253,11 @@ func TestApprovalCoversExactlyTheCopiesShown(t *testing.T) {
 		f.sweep(nil, "a", "b")
 
 		// The annotation is still there when other copies of the same names vanish.
-		f.suspect(keyOf("a"), grounds{uid: "new-a"})
-		f.suspect(keyOf("b"), grounds{uid: "new-b"})
+		f.suspect(keyOf("a"), suspectID{uid: "new-a"})
+		f.suspect(keyOf("b"), suspectID{uid: "new-b"})
 		f.shown("")
 		f.sweep(errHeld, "a", "b")
 	})
-}
-
-func TestOnlyARemovingDetachApproves(t *testing.T) {
-	for mode, want := range map[string]error{workload.DetachRemove: nil, workload.DetachOrphan: errHeld, "Remove?": errHeld} {
-		withGuard(t, Budget{0, 100}, 10, func(f *fixture) {
-			f.vanish("a")
-			f.annotate(workload.AnnotationDetach, mode)
-			f.sweep(want, "a")
-		})
-	}
 }
 
 func TestFailingLedgerAdmitsNothingAndIsNotHammered(t *testing.T) {

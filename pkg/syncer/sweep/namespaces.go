@@ -1,100 +1,69 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"time"
 
-	"k8s.io/klog/v2"
-
+	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/syncer/retry"
-	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
 // sweepNamespace deletes a namespace only after every copy in it has gone by
 // its own rules, so whatever holds back a copy holds back its namespace too.
 func (c *Controller) sweepNamespace(ctx context.Context, key kube.Key) error {
-	namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name)
 	source, present := c.config.Sources.Get(key)
-	if namespace == nil || namespace.DeletionTimestamp != nil || present && !leaving(c.config.Upstream.State(source)) {
-		return c.acquit(key)
+	if present && c.judge.KCP.Facts(source).Wanted() {
+		return c.forget(key)
 	}
-	if wait := c.emptyFor(key, namespace); wait > 0 {
-		if err := c.checkAbsence(ctx, key, present); err != nil {
-			return err
-		}
-		return retry.Later(wait)
+	v := c.judge.Look(key)
+	if v.Copy == nil || v.Facts.Copy == lifecycle.Terminating || v.Facts.Copy == lifecycle.Foreign {
+		return c.forget(key)
 	}
-	gone, err := c.confirmNamespaceGone(ctx, key)
+	delay := c.delayLeft(v)
+	if delay > 0 {
+		v = v.With(func(f *lifecycle.Facts) { f.Copy = lifecycle.JustEmptied })
+	}
+	switch v.Reason {
+	case lifecycle.NotEmpty, lifecycle.CleanDelay, lifecycle.NotLoaded:
+		return cmp.Or(c.checkAbsence(ctx, v), error(retry.Later(time.Second)))
+	default:
+	}
+	v, err := c.judge.Settle(ctx, v)
 	if err != nil {
 		return err
 	}
-	if !gone {
-		return retry.Later(recheck)
+	return c.delete(ctx, v)
+}
+
+// delayLeft returns how much longer a namespace must be seen empty and unwanted.
+func (c *Controller) delayLeft(v fate.Verdict) time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if v.Action != lifecycle.Suspect {
+		delete(c.emptied, v.Key)
+		return 0
 	}
-	klog.FromContext(ctx).V(2).Info("Deleting a namespace", "object", key.String(), "namespace", namespace.Name)
-	return c.config.Cluster.DeleteNamespace(ctx, key, namespace)
+	if _, ok := c.emptied[v.Key]; !ok {
+		c.emptied[v.Key] = time.Now()
+	}
+	return c.config.NamespaceDelay - time.Since(c.emptied[v.Key])
 }
 
 // checkAbsence reads a missing namespace once, though its copies remain. If the
 // cache is wrong about it they would wait for ever, and this has it listed again.
-func (c *Controller) checkAbsence(ctx context.Context, key kube.Key, present bool) error {
+func (c *Controller) checkAbsence(ctx context.Context, v fate.Verdict) error {
 	c.mu.Lock()
-	checked := c.absent[key]
+	checked := c.absent[v.Key]
 	c.mu.Unlock()
-	if present || checked {
+	if v.Facts.Source != lifecycle.Missing || checked {
 		return nil
 	}
-	gone, err := c.confirmNamespaceGone(ctx, key)
-	if err == nil && !gone {
-		return retry.Later(recheck)
-	}
+	v, err := c.judge.Search(ctx, v)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.absent[key] = gone
+	c.absent[v.Key] = err == nil && (v.Facts.Source != lifecycle.Missing || v.Facts.Detach.Begun())
 	return err
-}
-
-func leaving(state upstream.State) bool {
-	return state == upstream.Deleting || state == upstream.Removed
-}
-
-// emptyFor returns how much longer the namespace must be seen empty.
-func (c *Controller) emptyFor(key kube.Key, namespace *kube.Object) time.Duration {
-	cluster := c.config.Cluster
-	empty := cluster.Settled() && c.config.Target.Detach() != workload.DetachOrphan
-	for _, resource := range cluster.Resources() {
-		empty = empty && len(cluster.Copies(resource, namespace.Name)) == 0
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !empty {
-		delete(c.emptied, key)
-		return time.Second
-	}
-	if _, ok := c.emptied[key]; !ok {
-		c.emptied[key] = time.Now()
-	}
-	if c.config.Target.Detach() == workload.DetachRemove {
-		return 0
-	}
-	return c.config.NamespaceDelay - time.Since(c.emptied[key])
-}
-
-func (c *Controller) confirmNamespaceGone(ctx context.Context, key kube.Key) (bool, error) {
-	source, present := c.config.Sources.Get(key)
-	if !present {
-		evidence, err := c.config.Upstream.Investigate(ctx, c.missing(key, c.witnesses.find(key, "")))
-		if evidence == upstream.Present {
-			err = upstream.ErrStale
-		}
-		return evidence == upstream.Deleted || evidence == upstream.Vanished, err
-	}
-	state := c.config.Upstream.State(source)
-	if state != upstream.Removed {
-		return state == upstream.Deleting, nil
-	}
-	state, err := c.config.Upstream.ConfirmRemoval(ctx, source)
-	return leaving(state), err
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
@@ -63,7 +64,7 @@ func conditions(target *workload.SyncTarget, issues []health.Issue, now time.Tim
 	all := slices.Clone(target.Status.Conditions)
 	for _, conditionType := range ours {
 		index := slices.IndexFunc(all, func(c workload.Condition) bool { return c.Type == conditionType })
-		if conditionType == workload.ConditionDetached && target.Annotations[workload.AnnotationDetach] == "" {
+		if conditionType == workload.ConditionDetached && !lifecycle.ReadDetach(target.Annotations).Begun() {
 			all = slices.DeleteFunc(all, func(c workload.Condition) bool { return c.Type == conditionType })
 			continue
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/internal/metrics"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
@@ -266,14 +267,16 @@ func (m *Monitor) Current() *workload.SyncTarget {
 	return m.current
 }
 
-// Detach returns workload.DetachRemove or workload.DetachOrphan during a
-// detach. A value that it does not know counts as the one that deletes nothing.
+// Detach returns workload.DetachRemove or workload.DetachOrphan during a detach, and otherwise "".
 func (m *Monitor) Detach() string {
-	switch mode := m.Current().Annotations[workload.AnnotationDetach]; mode {
-	case "", workload.DetachRemove:
-		return mode
+	switch lifecycle.ReadDetach(m.Current().Annotations) {
+	case lifecycle.DetachRemove:
+		return workload.DetachRemove
+	case lifecycle.DetachOrphan:
+		return workload.DetachOrphan
+	default:
+		return ""
 	}
-	return workload.DetachOrphan
 }
 
 // Subscribe has notify called whenever Current may have changed. It must not block.

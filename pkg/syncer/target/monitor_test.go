@@ -190,8 +190,8 @@ func TestConditionsThatMakeKCPEvictAreNeverOurs(t *testing.T) {
 	}
 }
 
-func TestUnknownDetachModeDeletesNothing(t *testing.T) {
-	for value, want := range map[string]string{"": "", "remove": workload.DetachRemove, "orphan": workload.DetachOrphan, "true": workload.DetachOrphan} {
+func TestOnlyTheTwoModesBeginADetach(t *testing.T) {
+	for value, want := range map[string]string{"": "", " Remove": workload.DetachRemove, "orphan": workload.DetachOrphan, "true": "", "false": ""} {
 		m := &Monitor{current: &workload.SyncTarget{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{workload.AnnotationDetach: value}}}}
 		if got := m.Detach(); got != want {
 			t.Errorf("%q counts as %q, want %q", value, got, want)

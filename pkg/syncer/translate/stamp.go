@@ -29,10 +29,10 @@ func copyID(resource schema.GroupResource, namespace, name string) string {
 	return resource.String() + "/" + namespace + "/" + name
 }
 
-// StampOf returns a copy's stamp. It is zero on a copy that the stock syncer wrote.
+// StampOf returns a copy's stamp. It is zero on a copy that the stock syncer wrote, and when it cannot be read.
 func StampOf(copied *kube.Object) Stamp {
 	var stamp Stamp
-	if json.Unmarshal([]byte(copied.Annotations[workload.AnnotationSource]), &stamp) != nil {
+	if json.Unmarshal([]byte(copied.Annotations[workload.AnnotationSource]), &stamp) != nil || stamp.Copy == "" {
 		return Stamp{}
 	}
 	return stamp
@@ -60,6 +60,8 @@ func MadeFrom(copied, source *kube.Object) bool {
 // Inheritable reports whether a source may take over the copy of an earlier
 // namesake. Otherwise that copy must go first, or its status would pass to an
 // object that never earned it.
+//
+// Deprecated: internal/lifecycle decides that.
 func Inheritable(resource schema.GroupResource, copied, source *kube.Object) bool {
 	switch resource {
 	case kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Claims:

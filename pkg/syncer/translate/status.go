@@ -22,9 +22,13 @@ type Report struct {
 	// Problem and Warning are nil until judged; the source then keeps what it shows.
 	Problem, Warning *health.Problem
 	Now              time.Time
-	// Legacy is true on kcp v0.11, whose own export has the schemas of Kubernetes 1.24.
+	// FixedSchemas is true when kcp has the schemas of Kubernetes 1.24, and not the cluster's.
+	FixedSchemas bool
+	// Deprecated: use FixedSchemas.
 	Legacy bool
 }
+
+func (r Report) fixedSchemas() bool { return r.FixedSchemas || r.Legacy }
 
 // StatusPatch returns the merge patch that gives the source the status it should have.
 func (r Report) StatusPatch() kube.Map {
@@ -48,7 +52,7 @@ func (r Report) status(previous kube.Map) kube.Map {
 	if r.blank(status, previous) {
 		delete(status, "loadBalancer")
 	}
-	if HasConditions(r.Key.Resource, r.Legacy) {
+	if HasConditions(r.Key.Resource, r.fixedSchemas()) {
 		r.setCondition(status, previous, workload.ConditionSynced, r.Problem)
 		r.setCondition(status, previous, workload.ConditionHealthy, r.Warning)
 	}
@@ -66,7 +70,7 @@ func (r Report) blank(status, previous kube.Map) bool {
 // its schemas, and would otherwise try to write them again after each restart.
 func (r Report) dropUnknown(status kube.Map) {
 	switch {
-	case !r.Legacy:
+	case !r.fixedSchemas():
 	case r.Key.Resource == kube.Deployments:
 		delete(status, "terminatingReplicas")
 	case r.Key.Resource == kube.Services:
@@ -77,9 +81,9 @@ func (r Report) dropUnknown(status kube.Map) {
 }
 
 // HasConditions is false for the kinds known to have none. A custom resource may or may not.
-func HasConditions(resource schema.GroupResource, legacy bool) bool {
+func HasConditions(resource schema.GroupResource, fixedSchemas bool) bool {
 	if resource == kube.Ingresses || resource == kube.CronJobs {
-		return !legacy // The schemas that we export to current kcp add them.
+		return !fixedSchemas // The schemas that we export to current kcp add them.
 	}
 	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}, resource)
 }

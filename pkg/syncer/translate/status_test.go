@@ -12,7 +12,7 @@ func TestObservedGenerationWaitsForTheCopysController(t *testing.T) {
 	for observed, want := range map[string]string{"6": `{}`, "7": `{observedGeneration: 3}`} {
 		report := Report{
 			Key: keyOf(kube.Deployments), Source: object(t, `{metadata: {generation: 4}, status: {observedGeneration: 2}}`),
-			Copy: object(t, `{metadata: {generation: 7, annotations: {workload.kcp.io/source: '{"generation":3}'}}, status: {observedGeneration: `+observed+`}}`),
+			Copy: object(t, `{metadata: {generation: 7, annotations: {workload.kcp.io/source: '{"copy":"web","generation":3}'}}, status: {observedGeneration: `+observed+`}}`),
 		}
 		requireEqual(t, report.StatusPatch(), want)
 	}

@@ -174,6 +174,15 @@ func (sh *Shard) Current(resource schema.GroupResource) bool {
 	return feed != nil && (feed.Synced() && feed.Err() == nil || sh.unbound(feed))
 }
 
+// Loading reports whether an API is followed, and its cache has yet to say for the first time what there is.
+func (sh *Shard) Loading(resource schema.GroupResource) bool {
+	if feed := sh.feed(resource); feed != nil {
+		return !feed.Synced() && !sh.unbound(feed)
+	}
+	_, wanted := sh.sources.API(resource)
+	return wanted
+}
+
 // Mapping returns the API as it was last listed, if it has been.
 func (sh *Shard) Mapping(resource schema.GroupResource) (resourcemapper.Mapping, bool) {
 	if feed := sh.feed(resource); feed != nil {

@@ -48,6 +48,7 @@ type Sources struct {
 	client kube.Client
 	board  *health.Board
 
+	interpret   func(Event)
 	subscribers []func(Event)
 	onAPI       []func(schema.GroupResource)
 	elsewhere   func(*Shard, kube.Key) bool
@@ -64,7 +65,10 @@ func NewSources(client kube.Client, board *health.Board) *Sources {
 	return &Sources{client: client, board: board}
 }
 
-// Subscribe must be called before Follow. handle must not block.
+// Interpret is for the Upstream, which must see each event before any subscriber asks it what that means.
+func (s *Sources) Interpret(handle func(Event)) { s.interpret = handle }
+
+// Subscribe must be called before Follow. handle must not block, nor depend on the other subscribers.
 func (s *Sources) Subscribe(handle func(Event)) { s.subscribers = append(s.subscribers, handle) }
 
 // OnAPI must be called before Follow. handle is told when an API is added or
@@ -72,6 +76,9 @@ func (s *Sources) Subscribe(handle func(Event)) { s.subscribers = append(s.subsc
 func (s *Sources) OnAPI(handle func(schema.GroupResource)) { s.onAPI = append(s.onAPI, handle) }
 
 func (s *Sources) emit(event Event) {
+	if s.interpret != nil {
+		s.interpret(event)
+	}
 	for _, handle := range s.subscribers {
 		handle(event)
 	}
@@ -216,7 +223,7 @@ func (s *Sources) At(home kube.Key) []Source {
 	return slices.DeleteFunc(s.All(home.Cluster, ""), func(source Source) bool { return source.Key.Home() != home })
 }
 
-// Touch tells subscribers that the State of these sources may have changed.
+// Touch tells subscribers to look at these sources again, because something around them has changed.
 func (s *Sources) Touch(sources []Source) {
 	for _, source := range sources {
 		s.emit(Event{Key: source.Key, Change: watch.Change{Old: source.Object, New: source.Object, Listed: true}})

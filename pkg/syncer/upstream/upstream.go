@@ -14,20 +14,27 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// Upstream is what differs between the generations of kcp.
+// Upstream is what differs between the generations of kcp. Only those two
+// packages implement it. Package internal/generation names the rest of what they offer.
 type Upstream interface {
 	// Run keeps the Sources following the right endpoints and APIs until ctx ends.
 	Run(ctx context.Context)
-	// State says, from the caches, what should become of a source's copy.
+	// State says, from the caches, where a source is heading.
 	State(source Source) State
 	// ConfirmRemoval decides again, from live reads, about a source whose State
 	// is Removed. Unlike a deletion, a removal can be taken back.
+	//
+	// Deprecated: the syncer decides from all the facts, of which this is a summary.
 	ConfirmRemoval(ctx context.Context, source Source) (State, error)
 	// Investigate finds out, from live reads, why a source is in no cache.
+	//
+	// Deprecated: the syncer decides from all the facts, of which this is a summary.
 	Investigate(ctx context.Context, missing Missing) (Evidence, error)
 	// Finalizes reports whether we can be sure to get a finalizer off this kind again.
 	Finalizes(resource schema.GroupResource) bool
 	// Writable reports whether kcp takes more from us than status and our finalizer.
+	//
+	// Deprecated: controllers ask for the one capability that they need.
 	Writable() bool
 }
 
@@ -46,7 +53,7 @@ func CanRelease(u Upstream, source Source, targetKey string) bool {
 	return u.Finalizes(source.Key.Resource)
 }
 
-// State is what should become of a source's copy.
+// State is where a source is heading. What becomes of its copy takes more facts.
 type State string
 
 // The states.

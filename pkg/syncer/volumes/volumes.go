@@ -6,7 +6,6 @@ package volumes
 import (
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -28,20 +27,12 @@ type Config struct {
 type Controller struct {
 	config Config
 	queue  *retry.Queue
-	claims *downstream.Related
 }
 
 // New returns the controller and subscribes it to both sides.
 func New(config Config) *Controller {
 	c := &Controller{config: config, queue: retry.NewQueue("volumes")}
-	c.claims = config.Cluster.NewRelated(downstream.RelatedConfig{
-		Resource: kube.Claims,
-		Keep: func(claim *kube.Object) bool {
-			claim.KeepOnly()
-			return true
-		},
-		Changed: func(event downstream.Event) { c.queue.Add(event.Key.Home(), retry.Fresh) },
-	})
+	config.Cluster.WatchClaims(func(event downstream.Event) { c.queue.Add(event.Key.Home(), retry.Fresh) })
 	config.Sources.Subscribe(func(event upstream.Event) {
 		if event.Key.Resource == kube.Namespaces {
 			c.queue.Add(event.Key, event.Priority())
@@ -51,25 +42,20 @@ func New(config Config) *Controller {
 }
 
 // Run marks until ctx ends.
-func (c *Controller) Run(ctx context.Context) {
-	var wg sync.WaitGroup
-	wg.Go(func() { c.claims.Run(ctx) })
-	c.queue.Run(ctx, workers, c.reconcile)
-	wg.Wait()
-}
+func (c *Controller) Run(ctx context.Context) { c.queue.Run(ctx, workers, c.reconcile) }
 
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	namespace, found := c.config.Sources.Get(key)
 	if !found || c.config.Upstream.State(namespace) != upstream.Active {
 		return nil
 	}
-	claims := c.claims.List("", c.config.Cluster.Namespace(key.Cluster, key.Name))
+	claims, current := c.config.Cluster.Claims(c.config.Cluster.Namespace(key.Cluster, key.Name))
 	holds := slices.ContainsFunc(claims, func(claim *kube.Object) bool { return claim.DeletionTimestamp == nil })
 	annotations := kube.Map{workload.AnnotationVolumes: "true"}
 	switch {
 	case holds == namespace.Flag(workload.AnnotationVolumes):
 		return nil
-	case !holds && (!c.claims.Synced() || c.claims.Err() != nil || !c.config.Cluster.Settled()):
+	case !holds && (!current || !c.config.Cluster.Settled()):
 		return retry.Later(retry.MaxDelay)
 	case !holds:
 		annotations[workload.AnnotationVolumes] = nil

@@ -34,9 +34,11 @@ type Config struct {
 	Children *downstream.Children
 	Notices  *downstream.Notices
 	Warnings *health.Objects
-	// Legacy is true on kcp v0.11, where the Board stands in for a source without conditions.
+	// FixedSchemas is true when some of kcp's kinds have no conditions. The Board then stands in for those sources.
+	FixedSchemas bool
+	Board        *health.Board
+	// Deprecated: use FixedSchemas.
 	Legacy bool
-	Board  *health.Board
 }
 
 // Controller judges how each copy runs.
@@ -168,7 +170,7 @@ func (c *Controller) record(key kube.Key, verdict summary) {
 		return
 	}
 	c.shown[key] = shown{topics: verdict.topics, at: time.Now()}
-	if c.config.Legacy && !translate.HasConditions(key.Resource, true) {
+	if (c.config.FixedSchemas || c.config.Legacy) && !translate.HasConditions(key.Resource, true) {
 		c.config.Board.Set(issueID(key), health.Issue{
 			Condition: workload.ConditionObjectsSynced, Reason: "ObjectsUnhealthy", Routine: true,
 			Topic: "warnings", Message: key.String() + ": " + verdict.Message,

@@ -5,17 +5,19 @@
 package apiexport
 
 import (
-	"slices"
+	"context"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/target"
-	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
@@ -32,12 +34,17 @@ type Config struct {
 	Board    *health.Board
 	// CopyAccounts syncs ServiceAccounts down, instead of only reading them.
 	CopyAccounts bool
+	// Cluster, if set, keeps a record of each namespace's placement. MayRecord is false when RBAC does not let us update one.
+	Cluster   *downstream.Cluster
+	MayRecord bool
 }
 
 // Upstream implements upstream.Upstream.
 type Upstream struct {
-	config  Config
-	changed chan struct{}
+	config    Config
+	finalizer string
+	changed   chan struct{}
+	reader    generation.TargetReader
 
 	mu       sync.RWMutex
 	bindings map[string]binding
@@ -45,21 +52,24 @@ type Upstream struct {
 	released map[string]time.Time
 
 	placements *placements
-	census     bindingCensus
+	listed     boundWorkspaces
 	emptying   emptying
-	abridger   *upstream.Abridger
+	// workers run for as long as Run does.
+	workers []func(context.Context)
 }
 
-// New returns the upstream. It must be the first subscriber of the Sources, so
-// that the others see its state up to date.
+// New returns the upstream.
 func New(config Config) *Upstream {
 	u := &Upstream{
-		config: config, placements: newPlacements(config.Identity),
+		config: config, finalizer: config.Identity.Finalizer(), placements: newPlacements(config.Identity),
 		changed: make(chan struct{}, 1), bindings: map[string]binding{}, released: map[string]time.Time{},
 	}
-	config.Sources.Subscribe(u.sourceChanged)
+	config.Sources.Interpret(u.sourceChanged)
 	config.Target.Subscribe(u.wake)
-	u.abridger = config.Sources.Abridge(u.elsewhere)
+	u.workers = append(u.workers, config.Sources.Abridge(u.elsewhere).Run)
+	if config.Cluster != nil {
+		u.workers = append(u.workers, newRecorder(u).run)
+	}
 	return u
 }
 
@@ -80,54 +90,31 @@ func (u *Upstream) sourceChanged(event upstream.Event) {
 			sources.Touch(append(sources.List(kube.Namespaces, key.Cluster, ""), sources.All(key.Cluster, "")...))
 		}
 		u.wake()
-	case key.Resource == kube.Namespaces && u.placements.update(event.Old, event.New):
-		sources.Touch(sources.At(key))
+	case key.Resource == kube.Namespaces:
+		if u.placements.update(event.Old, event.New) || event.Old == nil || event.New == nil {
+			sources.Touch(sources.At(key))
+		}
+	}
+}
+
+// targetsChanged judges every seal again when a target comes or goes, since its UID is their key.
+func (u *Upstream) targetsChanged(objects []*kube.Object) {
+	targets := map[string]workload.Identity{}
+	for _, object := range objects {
+		targets[object.Name] = workload.Identity{Cluster: u.config.Identity.Cluster, Name: object.Name, UID: object.UID}
+	}
+	if sources := u.config.Sources; u.placements.setTargets(targets) {
+		for _, namespace := range sources.List(kube.Namespaces, "", "") {
+			if u.placements.update(namespace.Object, namespace.Object) {
+				sources.Touch(sources.At(namespace.Key))
+			}
+			sources.Touch([]upstream.Source{namespace})
+		}
 	}
 }
 
 // elsewhere reports whether an object's namespace is known not to be placed here.
 func (u *Upstream) elsewhere(shard *upstream.Shard, key kube.Key) bool {
 	namespace, _ := shard.Get(key.Home())
-	return u.placements.state(namespace.Object) == upstream.Removed
+	return u.placements.current(namespace.Object).fact == lifecycle.Elsewhere
 }
-
-// State decides from the source, its binding and its namespace.
-func (u *Upstream) State(source upstream.Source) upstream.State {
-	namespace, _ := source.Shard.Get(source.Key.Home())
-	return u.state(source, namespace.Object)
-}
-
-func (u *Upstream) state(source upstream.Source, namespace *kube.Object) upstream.State {
-	binding, bound, released := u.binding(source.Key.Cluster)
-	switch {
-	case IsMirror(source.Object):
-		return upstream.Idle
-	case source.DeletionTimestamp != nil || released:
-		return upstream.Deleting
-	case u.config.Target.Detach() != "":
-		return upstream.Removed
-	case !bound:
-		return upstream.Idle
-	case !binding.shows(source.Key.Resource) || !binding.shows(kube.Namespaces):
-		return upstream.Blind
-	}
-	state := u.placements.state(namespace)
-	if state != upstream.Removed && source.Abridged || state == upstream.Arriving && translate.RunsOnce(source.Key.Resource, source.Object) {
-		return upstream.Idle
-	}
-	return state
-}
-
-// IsMirror reports whether an upstream object only shows one in a cluster. It is never synced down.
-func IsMirror(object *kube.Object) bool {
-	_, mirror := object.Mirror()
-	return mirror
-}
-
-// Finalizes is false for claimed kinds: a withdrawn claim would put the finalizer out of our reach.
-func (u *Upstream) Finalizes(resource schema.GroupResource) bool {
-	return !slices.Contains(claimed, resource)
-}
-
-// Writable is true: an export's owner may write its objects like any client.
-func (u *Upstream) Writable() bool { return true }

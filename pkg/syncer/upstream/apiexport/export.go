@@ -29,27 +29,35 @@ func (u *Upstream) Run(ctx context.Context) {
 	defer sources.Follow(ctx, nil, nil)
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { u.abridger.Run(ctx) })
+	for _, run := range u.workers {
+		wg.Go(func() { run(ctx) })
+	}
 	mapper := resourcemapper.New(resourcemapper.Upstream, u.config.Client)
-	exportFeed, stopExport := u.watchByName(ctx, mapper, exports)
+	// Our role names these two objects.
+	byName := kube.Selector{Fields: "metadata.name=" + workload.ExportName}
+	exportFeed, stopExport := u.watchLocation(ctx, mapper, exports, byName)
 	defer stopExport()
-	sliceFeed, stopSlice := u.watchByName(ctx, mapper, endpointSlices)
+	sliceFeed, stopSlice := u.watchLocation(ctx, mapper, endpointSlices, byName)
 	defer stopSlice()
+	targetFeed, stopTargets := u.watchLocation(ctx, mapper, workload.SyncTargets.GroupResource(), kube.Selector{})
+	defer stopTargets()
 
 	issues.Replace(map[string]health.Issue{"state": {Condition: workload.ConditionSyncing, Pending: true, Unready: true, Message: "reading the APIExport"}})
-	detach := u.config.Target.Detach()
+	detach := u.Detach()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-u.changed:
 		}
-		if now := u.config.Target.Detach(); now != detach {
+		if now := u.Detach(); now != detach {
 			detach = now
 			sources.Touch(append(sources.List(kube.Namespaces, "", ""), sources.All("", "")...))
 		}
-		if exportFeed.Synced() {
+		// Without all three, a shard or a seal would look as if it did not exist.
+		if exportFeed.Synced() && sliceFeed.Synced() && targetFeed.Synced() {
 			cluster := u.config.Identity.Cluster
+			u.targetsChanged(targetFeed.List("", ""))
 			issues.Replace(u.follow(ctx, exportFeed.Get(cluster, "", workload.ExportName), sliceFeed.Get(cluster, "", workload.ExportName)))
 		}
 	}
@@ -72,20 +80,28 @@ func (u *Upstream) follow(ctx context.Context, export, slice *kube.Object) map[s
 	return issues
 }
 
-// watchByName needs no more than a role that names the one object.
-func (u *Upstream) watchByName(ctx context.Context, mapper *resourcemapper.Mapper, resource schema.GroupResource) (*watch.Feed, func()) {
+// watchLocation follows objects of the location workspace.
+func (u *Upstream) watchLocation(
+	ctx context.Context, mapper *resourcemapper.Mapper, resource schema.GroupResource, selector kube.Selector,
+) (*watch.Feed, func()) {
 	cluster := u.config.Identity.Cluster
 	reporter := watch.Reporter{Board: u.config.Board, What: resource.String(), Server: u.config.Client.URL}
 	reporter.Starting()
 	feed := watch.NewFeed(watch.Config{
-		Client: u.config.Client, Cluster: cluster, Selector: kube.Selector{Fields: "metadata.name=" + workload.ExportName},
+		Client: u.config.Client, Cluster: cluster, Selector: selector,
 		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {
 			if retrying {
 				mapper.Invalidate(cluster, resource.Group)
 			}
 			return mapper.Resolve(ctx, cluster, resource)
 		},
-		Changed: func(watch.Change) { u.wake() }, Listed: u.wake, Health: reporter.Report,
+		Changed: func(change watch.Change) {
+			// Of a target only the UID matters, and not each heartbeat.
+			if resource != workload.SyncTargets.GroupResource() || change.Old == nil || change.New == nil || change.Old.UID != change.New.UID {
+				u.wake()
+			}
+		},
+		Listed: u.wake, Health: reporter.Report,
 	})
 	stop := feed.Start(ctx)
 	return feed, func() {

@@ -1,81 +1,109 @@
 package apiexport
 
 import (
+	"maps"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
+	"github.com/syncer/syncer/internal/seal"
 	"github.com/syncer/syncer/pkg/apis/workload"
-	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
 // placements says what namespaces' placements mean for this target. It
 // remembers the answer for each cached namespace, since every event asks, and
-// working it out takes a decoding and a signature.
+// working it out takes a decoding and two signatures.
 type placements struct {
 	id         workload.Identity
 	annotation string
 
-	mu    sync.RWMutex
-	known map[placedNamespace]meaning
+	mu sync.RWMutex
+	// targets are the location's, by name. The map is replaced and never changed.
+	targets map[string]workload.Identity
+	known   map[seal.Namespace]remembered
 }
 
-type placedNamespace struct {
-	cluster string
-	uid     types.UID
-}
-
+// meaning is what a placement says to this target.
 type meaning struct {
-	text  string
-	state upstream.State
+	fact   lifecycle.Placement
+	trust  seal.Trust
+	serial int64
+}
+
+type remembered struct {
+	text string
+	meaning
 }
 
 func newPlacements(id workload.Identity) *placements {
-	return &placements{id: id, annotation: id.PlacementAnnotation(), known: map[placedNamespace]meaning{}}
+	return &placements{id: id, annotation: id.PlacementAnnotation(), known: map[seal.Namespace]remembered{}}
 }
 
-// update follows a change in the cache, and reports whether the meaning has changed.
-func (p *placements) update(old, updated *kube.Object) bool {
-	before, after := p.state(old), p.state(updated)
+func sealOf(namespace *kube.Object) seal.Namespace {
+	return seal.Namespace{Cluster: namespace.Cluster, UID: namespace.UID}
+}
+
+// setTargets reports whether they have changed. Every namespace must then be given to update again.
+func (p *placements) setTargets(targets map[string]workload.Identity) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	changed := !maps.Equal(p.targets, targets)
+	p.targets = targets
+	return changed
+}
+
+// update follows a change in the cache, and reports whether it matters to the namespace's objects.
+func (p *placements) update(old, updated *kube.Object) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var before, after remembered
 	if old != nil {
-		delete(p.known, placedNamespace{old.Cluster, old.UID})
+		before = p.known[sealOf(old)]
+		delete(p.known, sealOf(old))
 	}
 	if updated != nil {
-		p.known[placedNamespace{updated.Cluster, updated.UID}] = meaning{updated.Annotations[p.annotation], after}
+		after.text = updated.Annotations[p.annotation]
+		after.meaning = p.decide(after.text, sealOf(updated))
+		p.known[sealOf(updated)] = after
 	}
-	return before != after
+	return before.fact != after.fact || after.fact == lifecycle.Elsewhere && before.serial != after.serial
 }
 
-func (p *placements) state(namespace *kube.Object) upstream.State {
+// current returns the meaning of a namespace's own annotation. namespace may be nil.
+func (p *placements) current(namespace *kube.Object) meaning {
 	if namespace == nil {
-		return upstream.Idle
+		return meaning{}
 	}
-	p.mu.RLock()
-	known, ok := p.known[placedNamespace{namespace.Cluster, namespace.UID}]
-	p.mu.RUnlock()
-	if ok && known.text == namespace.Annotations[p.annotation] {
-		return known.state
-	}
-	return p.decide(namespace)
+	return p.of(namespace.Annotations[p.annotation], namespace)
 }
 
-// decide takes a placement that was wiped or forged for Idle: the placer will write it again.
-func (p *placements) decide(namespace *kube.Object) upstream.State {
-	placement, decided := workload.ParsePlacement(namespace.Annotations[p.annotation])
-	switch {
-	case !decided:
-		return upstream.Idle
-	case !placement.Names(p.id.Name):
-		return upstream.Removed
+// of returns the meaning that a text would have on that namespace.
+func (p *placements) of(text string, namespace *kube.Object) meaning {
+	p.mu.RLock()
+	defer p.mu.RUnlock()
+	if known, ok := p.known[sealOf(namespace)]; ok && known.text == text {
+		return known.meaning
+	}
+	return p.decide(text, sealOf(namespace))
+}
+
+// decide takes a placement that was wiped, mistyped or copied for unknown. It must be called with the lock held.
+func (p *placements) decide(text string, namespace seal.Namespace) (m meaning) {
+	placement, _ := workload.ParsePlacement(text)
+	m.trust = seal.Check(placement, namespace, func(name string) (workload.Identity, bool) {
+		id, known := p.targets[name]
+		return id, known
+	})
+	if m.trust == seal.Sealed {
+		m.serial = placement.Serial
 	}
 	switch grant := p.id.Grant(namespace.Cluster, namespace.UID); {
 	case placement.Target != nil && *placement.Target == grant:
-		return upstream.Active
+		m.fact = lifecycle.Here
 	case placement.Next != nil && *placement.Next == grant:
-		return upstream.Arriving
+		m.fact = lifecycle.Arriving
+	case m.trust != seal.None && !placement.Names(p.id.Name):
+		m.fact = lifecycle.Elsewhere
 	}
-	return upstream.Idle
+	return m
 }

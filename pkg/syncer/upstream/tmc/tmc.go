@@ -8,14 +8,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
+	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/target"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -26,6 +29,8 @@ type Config struct {
 	Sources *upstream.Sources
 	Target  *target.Monitor
 	Board   *health.Board
+	// Cluster, if set, is asked to watch the kinds that kcp has withdrawn.
+	Cluster *downstream.Cluster
 	// CopyAccounts syncs ServiceAccounts down, instead of only reading them.
 	CopyAccounts bool
 	// RemovalGrace is how long after a fault kcp gets to choose this target again.
@@ -34,16 +39,17 @@ type Config struct {
 
 // Upstream implements upstream.Upstream.
 type Upstream struct {
-	config  Config
-	hold    string
-	changed chan struct{}
+	config Config
+	// key is the target's. finalizer and hold, the annotation by which kcp holds a removal back, are made from it.
+	key, finalizer, hold string
+	changed              chan struct{}
+	reader               generation.TargetReader
+	kindsKnown           atomic.Bool
 
 	mu sync.Mutex
 	// unaccepted names the APIs that kcp last did not accept, and verdictsAt is when we saw that change.
 	unaccepted string
 	verdictsAt time.Time
-	// unreadableAt is when a live read of the SyncTarget last failed.
-	unreadableAt time.Time
 }
 
 // Detect reports whether the target lives on kcp v0.11, from what the server offers.
@@ -65,7 +71,8 @@ func Detect(ctx context.Context, client kube.Client, t *workload.SyncTarget) (bo
 func New(config Config) *Upstream {
 	u := &Upstream{config: config, changed: make(chan struct{}, 1)}
 	current := config.Target.Current()
-	u.hold = workload.AnnotationHoldPrefix + current.Identity().Key()
+	u.key, u.finalizer = current.Identity().Key(), current.Identity().Finalizer()
+	u.hold = workload.AnnotationHoldPrefix + u.key
 	u.unaccepted = unaccepted(current)
 	if (u.unaccepted != "") != (current.Condition(workload.ConditionAPIsCompatible).Status == "False") {
 		u.verdictsAt = time.Now() // It changed while we were away.
@@ -109,12 +116,25 @@ func (u *Upstream) Run(ctx context.Context) {
 			urls = append(urls, vw.SyncerURL)
 		}
 		u.config.Sources.Follow(ctx, urls, u.apis(t))
+		if len(urls) > 0 && len(t.Status.SyncedResources) > 0 && !u.KindsKnown() {
+			u.watchWithdrawn(t)
+			u.kindsKnown.Store(true)
+		}
 		issues.Replace(targetIssues(t, u.settling(t)))
 		select {
 		case <-ctx.Done():
 			return
 		case <-u.changed:
 		case <-time.After(time.Second):
+		}
+	}
+}
+
+// watchWithdrawn finds the copies of the kinds that we do not follow. Their namespaces would look empty otherwise.
+func (u *Upstream) watchWithdrawn(t *workload.SyncTarget) {
+	for _, r := range t.Status.SyncedResources {
+		if u.config.Cluster != nil && r.State != workload.ResourceAccepted && r.GroupResource() != kube.Pods {
+			u.config.Cluster.Watch(r.GroupResource(), "")
 		}
 	}
 }
@@ -179,28 +199,3 @@ func (u *Upstream) apis(t *workload.SyncTarget) []upstream.API {
 	}
 	return apis
 }
-
-// State reads the virtual workspace's view, in which a deletion and a removal
-// from this target both show as a deletion timestamp. Only a real deletion
-// comes with a grace period.
-func (u *Upstream) State(source upstream.Source) upstream.State {
-	switch {
-	case source.DeletionTimestamp == nil && source.DeletionGracePeriodSeconds != nil && source.Namespace == "" &&
-		source.Key.Resource != kube.Namespaces && source.Annotations[u.hold] == "":
-		// kcp marks no cluster-scoped kind but volumes for removal, so the grace period is all we see.
-		return upstream.Deleting
-	case source.DeletionTimestamp == nil && u.config.Target.Detach() != "":
-		return upstream.Idle
-	case source.DeletionTimestamp == nil:
-		return upstream.Active
-	case source.DeletionGracePeriodSeconds != nil:
-		return upstream.Deleting
-	}
-	return upstream.Removed
-}
-
-// Finalizes is true for every kind: kcp shows us an object for as long as it holds our finalizer.
-func (u *Upstream) Finalizes(schema.GroupResource) bool { return true }
-
-// Writable is false: the virtual workspace drops everything but status and our finalizer.
-func (u *Upstream) Writable() bool { return false }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// guardInterval lets a burst of refusals share one read.
-	guardInterval = 100 * time.Millisecond
+	// checkInterval lets a burst of refusals share one read.
+	checkInterval = 100 * time.Millisecond
 	maxRefusal    = 64 << 10
 )
 
@@ -25,10 +25,10 @@ const (
 // knows whether all access is lost, and if so calls lost first. Otherwise every
 // part that noticed before the monitor would report a problem of its own.
 func (m *Monitor) Guard(next http.RoundTripper, lost func()) http.RoundTripper {
-	return &guard{monitor: m, next: next, lost: lost}
+	return &accessCheck{monitor: m, next: next, lost: lost}
 }
 
-type guard struct {
+type accessCheck struct {
 	monitor *Monitor
 	next    http.RoundTripper
 	lost    func()
@@ -38,10 +38,10 @@ type guard struct {
 	checked time.Time
 }
 
-func (g *guard) RoundTrip(req *http.Request) (*http.Response, error) {
-	resp, err := g.next.RoundTrip(req)
+func (a *accessCheck) RoundTrip(req *http.Request) (*http.Response, error) {
+	resp, err := a.next.RoundTrip(req)
 	if err == nil && (resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusNotFound && !missesAnObject(resp)) {
-		g.check(req.Context(), time.Now())
+		a.check(req.Context(), time.Now())
 	}
 	return resp, err
 }
@@ -55,19 +55,19 @@ func missesAnObject(resp *http.Response) bool {
 	return json.Unmarshal(body, &status) == nil && status.Details != nil && status.Details.Name != "" && status.Details.Kind != workload.SyncTargets.Resource
 }
 
-func (g *guard) check(ctx context.Context, refused time.Time) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.checked.After(refused) || !retry.Sleep(ctx, time.Until(g.checked.Add(guardInterval))) {
+func (a *accessCheck) check(ctx context.Context, refused time.Time) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.checked.After(refused) || !retry.Sleep(ctx, time.Until(a.checked.Add(checkInterval))) {
 		return
 	}
 	sent := time.Now()
-	_, err := g.monitor.Live(ctx)
+	_, err := a.monitor.Live(ctx)
 	if ctx.Err() == nil {
-		g.checked = sent
+		a.checked = sent
 	}
 	if revoked(err) {
-		g.monitor.report(err)
-		g.lost()
+		a.monitor.report(err)
+		a.lost()
 	}
 }

@@ -1,0 +1,132 @@
+package spec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/fate"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// sync carries out what package lifecycle decides for a source.
+func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
+	v := c.look(source)
+	if v.Facts.Wanted() {
+		var err error
+		if v, err = c.hold(ctx, v); err != nil {
+			return err
+		}
+	}
+	return c.settle(ctx, v)
+}
+
+// settle makes the live reads that a verdict needs, and acts on it.
+func (c *Controller) settle(ctx context.Context, v fate.Verdict) error {
+	if v.Reason == lifecycle.SourceReplaced {
+		return errPredecessor // The sweep takes that one past the deletion guard.
+	}
+	v, err := c.judge.Settle(ctx, v)
+	if err != nil {
+		return err
+	}
+	return c.act(ctx, v)
+}
+
+func (c *Controller) look(source upstream.Source) fate.Verdict {
+	v := c.judge.LookAt(source)
+	if c.seen.get(source).started {
+		return v.With(func(f *lifecycle.Facts) { f.Progress = max(f.Progress, lifecycle.Started) })
+	}
+	return v
+}
+
+// hold puts the finalizer on before anything else is done for a source.
+func (c *Controller) hold(ctx context.Context, v fate.Verdict) (fate.Verdict, error) {
+	if errors.Is(v.CopyErr, downstream.ErrNotListed) && !isLasting(v.CopyErr) {
+		return v, v.CopyErr
+	}
+	// Even a source that cannot be applied gets it: kcp v0.11 takes a status only from a finalizer's holder.
+	held, err := c.judge.KCP.Hold(ctx, v.Source)
+	if err != nil {
+		return v, fromKCP(err)
+	}
+	if held.Object != v.Source.Object {
+		// The answer may be of a later version than the one that we judged.
+		if v = c.look(held); !v.Facts.Wanted() {
+			return v, fromKCP(upstream.ErrStale)
+		}
+	}
+	return v, v.CopyErr
+}
+
+func (c *Controller) act(ctx context.Context, v fate.Verdict) error {
+	switch v.Action {
+	case lifecycle.Apply:
+		return c.syncDown(ctx, v)
+	case lifecycle.Delete:
+		return c.delete(ctx, v)
+	case lifecycle.Keep:
+		if err := c.judge.MarkKept(ctx, v); err != nil {
+			return err
+		}
+		return c.release(ctx, v.Source)
+	case lifecycle.Release:
+		return c.release(ctx, v.Source)
+	case lifecycle.End:
+		klog.FromContext(ctx).V(2).Info("Deleting a source", "object", v.Key.String(), "cause", v.Reason)
+		return fromKCP(v.Source.Delete(ctx))
+	default:
+		return explain(v)
+	}
+}
+
+// delete leaves the finalizer on. It goes in a later turn, once the cluster confirms that the copy is gone.
+func (c *Controller) delete(ctx context.Context, v fate.Verdict) error {
+	policy := metav1.DeletePropagationBackground
+	if c.seen.get(v.Source).foreground {
+		policy = metav1.DeletePropagationForeground
+	}
+	if err := c.judge.Delete(ctx, v, policy); err != nil {
+		return err
+	}
+	return errDeleting
+}
+
+func (c *Controller) release(ctx context.Context, source upstream.Source) error {
+	err := source.RemoveFinalizer(ctx, c.finalizer)
+	if status, _ := kube.StatusOf(err); retry.Classify(err) == retry.NotFound && status.Details.Kind == kube.Namespaces.Resource {
+		return errNamespaceGone
+	}
+	return cmp.Or(fromKCP(err), errNotOurs)
+}
+
+// explain says what a lifecycle.Wait means for the tenant and the queue.
+func explain(v fate.Verdict) error {
+	switch v.Reason {
+	case lifecycle.EditsPaused, lifecycle.AlreadyFinished:
+		return nil
+	case lifecycle.CopyTerminating:
+		return terminating(v.Copy)
+	case lifecycle.EvictedByFault:
+		return retry.Later(evictionRecheck)
+	case lifecycle.DetachUnreadable:
+		return waitingFor{reason: "BadSetting", poll: patience, message: string(v.Reason) + "; its operator can see why on the SyncTarget"}
+	case lifecycle.ClaimNotAccepted:
+		if !v.Facts.Released {
+			return errClaimNotAccepted
+		}
+	default:
+	}
+	if course := v.Facts.Course(); v.CopyErr != nil && !v.Facts.Released && (course == lifecycle.Ending || course == lifecycle.Leaving) {
+		return v.CopyErr
+	}
+	return errNotOurs
+}
