@@ -61,7 +61,8 @@ func auditScene(s *scene) *auditor {
 	fixed := *s
 	a := &auditor{scene: &fixed}
 	audited := func(r proxy.Request) bool {
-		return slices.Contains([]string{"deployments", "services", "configmaps"}, r.Resource) && r.Namespace != fixed.target.Namespace()
+		return slices.Contains([]string{"deployments", "services", "configmaps", "persistentvolumeclaims"}, r.Resource) &&
+			r.Namespace != fixed.target.Namespace()
 	}
 	s.syncer.Downstream.Add(proxy.Rule{Match: proxy.Match{Verb: "delete", Where: audited}, Action: a.copyDeleted})
 	s.syncer.Downstream.Add(proxy.Rule{Match: proxy.Match{Verb: "delete", Resource: "namespaces"}, Action: a.namespaceDeleted})

@@ -29,8 +29,8 @@ func TestRandomFaultsKeepThePromises(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		r := newRandomRun(t, env, 1)
 		r.pause = 300 * time.Millisecond
-		r.round(60, r.killSyncer, r.restartCluster, r.restartSyncer)
-		r.round(60, r.killSyncer, r.restartKCP)
+		r.round(60, r.killSyncer, r.restartCluster, r.restartSyncer, r.startSlowly)
+		r.round(60, r.killSyncer, r.restartKCP, r.startSlowly)
 		r.finish()
 	}, framework.PrivateKCP, framework.PrivateCluster)
 }
@@ -47,12 +47,17 @@ var valuedKinds = []valuedKind{
 	{deployments, func(name string) string { return deploymentYAML(name, 0) }, setImage("%s"), imageField},
 	{services, func(name string) string { return serviceYAML(name, "ClusterIP") }, `{"spec":{"selector":{"app":"%s"}}}`, "{.spec.selector.app}"},
 	{configMaps, func(name string) string { return configMapYAML(name, "new") }, `{"data":{"key":"%s"}}`, "{.data.key}"},
+	{claimsAPI, claimYAML, `{"metadata":{"labels":{"value":"%s"}}}`, "{.metadata.labels.value}"},
 }
 
+var anchorKinds = []schema.GroupVersionResource{deployments, services, configMaps, claimsAPI}
+
 const (
-	// anchorNamespace is never touched, so its copies must keep their UIDs throughout.
+	// anchorNamespace only has its labels and annotations garbled, so its copies must keep their UIDs throughout.
 	anchorNamespace = "anchor"
-	randomPrefix    = "item-"
+	// keptNamespace is deleted at the start. Its claim is kept, and must stay throughout too.
+	keptNamespace = "kept"
+	randomPrefix  = "item-"
 )
 
 var busyNamespaces = []string{"default", "busy"}
@@ -66,7 +71,8 @@ type randomRun struct {
 	// pause is the longest wait between two steps.
 	pause time.Duration
 
-	anchors map[string]types.UID
+	anchors, kept map[string]types.UID
+	markers       []marker
 	// passing holds the namespaces that are made once and deleted later.
 	passing []string
 	healers []func()
@@ -90,7 +96,10 @@ func newRandomRun(t *testing.T, env *framework.Env, seed uint64) *randomRun {
 		t.Logf("FAULT_SEED=%d repeats this run, whose steps are in %s", seed, journal.Name())
 	})
 	r := &randomRun{random: rand.New(rand.NewPCG(seed, 0)), counts: map[string]int{}, journal: journal}
-	r.scene, r.audit = newAuditedScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: append([]string{"--profiling"}, hastySweep...)}})
+	r.scene, r.audit = newAuditedScene(t, env, sceneOptions{
+		resources: []string{"pvc"}, syncer: framework.SyncerOptions{Flags: append([]string{"--profiling"}, hastySweep...)},
+	})
+	r.kept = r.leaveKeptClaim(keptNamespace)
 	r.up("").create(namespaces, namespaceYAML("busy"))
 	r.up("").create(namespaces, namespaceYAML(anchorNamespace))
 	for _, kind := range valuedKinds {
@@ -99,7 +108,7 @@ func newRandomRun(t *testing.T, env *framework.Env, seed uint64) *randomRun {
 		}
 	}
 	r.converge()
-	r.anchors = r.down(anchorNamespace).uids(deployments, services, configMaps)
+	r.anchors, r.markers = r.down(anchorNamespace).uids(anchorKinds...), r.allMarkers(anchorNamespace, "busy", randomPrefix+"0")
 	return r
 }
 
@@ -117,7 +126,8 @@ func (r *randomRun) note(what, detail string, err error) {
 func (r *randomRun) round(steps int, upheavals ...func()) {
 	plan := slices.Clone(upheavals)
 	for range steps {
-		plan = append(plan, pickOne(r, r.edit, r.edit, r.edit, r.edit, r.edit, r.edit, r.meddle, r.meddle, r.injectFault, r.healOne, r.turnNamespace))
+		plan = append(plan, pickOne(r, r.edit, r.edit, r.edit, r.edit, r.edit, r.edit, r.meddle, r.meddle,
+			r.injectFault, r.garble, r.garble, r.healOne, r.turnNamespace))
 	}
 	r.random.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
 	for _, step := range plan {
@@ -129,7 +139,8 @@ func (r *randomRun) round(steps int, upheavals ...func()) {
 		r.healOne()
 	}
 	r.converge()
-	r.down(anchorNamespace).requireSame(r.anchors, deployments, services, configMaps)
+	r.down(anchorNamespace).requireSame(r.anchors, anchorKinds...)
+	r.down(keptNamespace).requireSame(r.kept, claimsAPI)
 	if r.audit.report(); r.t.Failed() {
 		r.t.FailNow()
 	}
@@ -138,7 +149,7 @@ func (r *randomRun) round(steps int, upheavals ...func()) {
 func (r *randomRun) finish() {
 	r.requireQuietRestart()
 	r.t.Logf("%d steps, %d writes audited: %v", r.step, r.audit.judged.Load(), r.counts)
-	for _, what := range []string{"create", "update", "delete", "fault"} {
+	for _, what := range []string{"create", "update", "delete", "fault", "garble"} {
 		if r.counts[what] == 0 {
 			r.t.Errorf("no %s took effect, so the run proves little", what)
 		}
@@ -230,7 +241,7 @@ var randomAnswers = map[string]proxy.Action{
 func (r *randomRun) injectFault() {
 	side := pickOne(r, sides...)
 	p := side.proxy(r.syncer)
-	match := proxy.Match{Resource: pickOne(r, "", "", "deployments", "services", "configmaps", "namespaces")}
+	match := proxy.Match{Resource: pickOne(r, "", "", "deployments", "services", "configmaps", "persistentvolumeclaims", "namespaces")}
 	answer, writes := pickOne(r, slices.Sorted(maps.Keys(randomAnswers))...), r.random.IntN(2) == 0
 	what := pickOne(r, "answer", "answer", "answer", "answer", "hold watches", "cut watches", "refuse connections")
 	switch what {
@@ -249,6 +260,25 @@ func (r *randomRun) injectFault() {
 	if len(r.healers) > 2 {
 		r.healOne()
 	}
+}
+
+// garble gives a label or an annotation that the syncer reads a value that decides nothing.
+func (r *randomRun) garble() {
+	m := pickOne(r, r.markers...)
+	value := pickOne(r, m.values...)
+	r.note("garble", m.describe(value), m.set(value))
+	r.healers = append(r.healers, func() { framework.Eventually(r.t, m.key+" is mended", m.mend) })
+}
+
+// startSlowly has the syncer start while one of its caches cannot load.
+func (r *randomRun) startSlowly() {
+	cache := pickOne(r, startupCaches...)
+	r.syncer.Kill()
+	r.garble()
+	r.healers = append(r.healers, cache.block(r.syncer).Remove)
+	r.note("start slowly", cache.resource, nil)
+	r.syncer.Start()
+	time.Sleep(sweepDecides)
 }
 
 func (r *randomRun) healOne() {
@@ -318,7 +348,7 @@ func (r *randomRun) converge() {
 
 func (r *randomRun) disagreement() error {
 	standing := slices.Concat([]string{anchorNamespace}, busyNamespaces, r.passing)
-	var expected []string
+	expected := []string{r.down(keptNamespace).namespace}
 	for _, namespace := range standing {
 		expected = append(expected, r.down(namespace).namespace)
 		for _, kind := range valuedKinds {
@@ -333,12 +363,14 @@ func (r *randomRun) disagreement() error {
 			return err
 		}
 		for _, source := range all.Items {
-			if source.GetDeletionTimestamp() != nil {
-				return fmt.Errorf("%s %s/%s is stuck on %v", source.GetKind(), source.GetNamespace(), source.GetName(), source.GetFinalizers())
+			namespace := source.GetNamespace()
+			left := !slices.Contains(standing, namespace) && r.up("").lacks(namespaces, namespace)() == nil
+			if left && r.env.IsV011() { // The syncer can only advise this there.
+				r.note("delete a namespace again", namespace, errors.Join(
+					r.tryCreate(r.up(""), namespaces, namespaceYAML(namespace)), r.tryDelete(r.up(""), namespaces, namespace)))
 			}
-			// A kcp that has just restarted can finish deleting a namespace and miss what it held. That is still a source.
-			if namespace := source.GetNamespace(); !slices.Contains(standing, namespace) && r.up("").lacks(namespaces, namespace)() == nil {
-				r.note("delete what kcp left behind", namespace, r.tryDelete(r.up(namespace), kind.resource, source.GetName()))
+			if left || source.GetDeletionTimestamp() != nil {
+				return fmt.Errorf("%s %s/%s is stuck on %v", source.GetKind(), namespace, source.GetName(), source.GetFinalizers())
 			}
 		}
 	}
