@@ -1,0 +1,194 @@
+package spec_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/testrig"
+	"github.com/syncer/syncer/internal/testrig/parts"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+)
+
+var (
+	web   = testrig.InShop(kube.Services, "web")
+	claim = testrig.InShop(kube.Claims, "data")
+	pod   = testrig.InShop(kube.Pods, "once")
+)
+
+// start syncs a Service and a claim.
+func start(r *testrig.Rig) *health.Objects {
+	problems := &health.Objects{}
+	r.KCP.Put(web, "spec: {type: ClusterIP}")
+	r.KCP.Put(claim, "spec: {storageClassName: fast}")
+	r.Start(parts.Spec(problems))
+	r.Require(r.Copy(web) != nil && r.Copy(claim) != nil, "there are no copies: %v", problems.Problems())
+	return problems
+}
+
+func held(r *testrig.Rig, key kube.Key) bool {
+	source := r.KCP.Get(key)
+	return source != nil && source.HasFinalizer(r.ID.Finalizer())
+}
+
+func TestNoCopyIsMadeBeforeTheFinalizer(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		r.KCP.Put(web, "spec: {type: ClusterIP}")
+		r.KCP.Block("patch", kube.Services)
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Require(r.Copy(web) == nil, "a copy was made without the finalizer")
+		r.KCP.Fail(nil)
+		r.Pass(retry.MaxDelay)
+		r.Require(held(r, web) && r.Copy(web) != nil, "it did not recover")
+	})
+}
+
+func TestFinalizerWaitsForTheCopyAndSaysWhy(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		problems := start(r)
+		r.Cluster.Put(r.CopyKey(web), "metadata: {finalizers: [example.com/slow]}")
+		r.KCP.Delete(web)
+		r.Pass(4 * time.Second)
+		r.Require(problems.Get(web).Reason == "", "an ordinary wait was reported: %v", problems.Get(web))
+		r.Pass(time.Hour)
+		r.Require(held(r, web) && strings.Contains(problems.Get(web).Message, "example.com/slow"), "the tenant is told %v", problems.Get(web))
+		r.Require(len(r.Cluster.Requests(kube.Services, "delete")) == 1, "the delete was repeated")
+		r.Cluster.Put(r.CopyKey(web), "metadata: {finalizers: null}")
+		r.Pass(time.Second)
+		r.Require(r.KCP.Get(web) == nil, "the source is stuck")
+	})
+}
+
+func TestDriftIsRepairedAndARestartWritesNothing(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		start(r)
+		r.Cluster.Put(r.CopyKey(web), "{metadata: {managedFields: null}, spec: {type: NodePort}}")
+		r.Pass(time.Second)
+		r.Require(strings.Contains(string(r.Copy(web).Raw("spec")), "ClusterIP"), "it was not repaired")
+		before := len(r.Cluster.Requests(kube.Services, "apply"))
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Pass(time.Hour)
+		r.Require(len(r.Cluster.Requests(kube.Services, "apply")) == before, "a restart wrote")
+	})
+}
+
+func TestKeepIsReadByItsValue(t *testing.T) {
+	for value, kept := range map[string]bool{"true": true, "ture": true, "": true, "False": false} {
+		testrig.OnBoth(t, func(r *testrig.Rig) {
+			start(r)
+			r.KCP.Annotate(claim, workload.AnnotationKeep, value)
+			r.KCP.Delete(claim)
+			r.Pass(time.Minute)
+			r.Require(r.KCP.Get(claim) == nil && (r.Copy(claim) != nil) == kept, "with keep=%q the copy is %v", value, r.Copy(claim))
+		})
+	}
+}
+
+func TestOnlyTheTwoModesBeginADetach(t *testing.T) {
+	type outcome struct{ held, copied bool }
+	for value, want := range map[string]outcome{"false": {true, true}, "true": {true, true}, " Orphan": {false, true}, "remove": {}} {
+		testrig.OnCurrent(t, func(r *testrig.Rig) {
+			start(r)
+			r.KCP.Annotate(testrig.West, workload.AnnotationDetach, value)
+			r.Pass(time.Minute)
+			got := outcome{held(r, claim), r.Copy(claim) != nil}
+			r.Require(got == want, "detach=%q gives %+v", value, got)
+		})
+	}
+}
+
+func TestImmutableChangeReplacesOnlyOnRequest(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		problems := start(r)
+		first := r.Copy(claim).UID
+		r.Cluster.Fail(func(req testrig.Request) *apierrors.StatusError {
+			if req.Verb != "apply" || !strings.Contains(req.Body, `"`+string(first)+`"`) || req.Key.Resource != kube.Claims {
+				return nil
+			}
+			return apierrors.NewInvalid(schema.GroupKind{}, "data", field.ErrorList{field.Invalid(field.NewPath("spec"), nil, "field is immutable")})
+		})
+		r.KCP.Put(claim, "spec: {storageClassName: slow}")
+		r.Pass(time.Minute)
+		r.Require(r.Copy(claim).UID == first && strings.Contains(problems.Get(claim).Message, "old copy is kept"), "got %v", problems.Get(claim))
+		r.KCP.Annotate(claim, workload.AnnotationRecreate, "true")
+		r.Pass(time.Minute)
+		r.Require(r.Copy(claim).UID != first && problems.Get(claim).Reason == "", "it was not replaced: %v", problems.Get(claim))
+	})
+}
+
+func TestPodThatHasRunIsNotMadeAgain(t *testing.T) {
+	for name, tc := range map[string]struct {
+		policy, source, copied string
+		wantSource, wantCopy   bool
+	}{
+		"evicted":                   {"Never", "{phase: Running}", "{}", false, false},
+		"before its status came up": {"OnFailure", "{}", "{phase: Running}", false, false},
+		"failed for its eviction":   {"Never", `{phase: Failed, conditions: [{type: DisruptionTarget, status: "True"}]}`, "{}", false, false},
+		"finished":                  {"Never", "{phase: Succeeded}", "{phase: Succeeded}", true, false},
+		"never started":             {"Never", "{phase: Pending}", "{phase: Pending}", true, true},
+		"meant to run for ever":     {"Always", "{phase: Running}", "{phase: Running}", true, true},
+	} {
+		testrig.OnCurrent(t, func(r *testrig.Rig) {
+			r.KCP.Put(pod, "spec: {containers: [{name: app}], restartPolicy: "+tc.policy+"}")
+			start(r)
+			r.KCP.Put(pod, "status: "+tc.source)
+			r.Cluster.Put(r.CopyKey(pod), "status: "+tc.copied)
+			r.Pass(time.Second)
+			r.Cluster.Delete(r.CopyKey(pod))
+			r.Pass(time.Minute)
+			source, copied := r.KCP.Get(pod) != nil, r.Copy(pod) != nil
+			r.Require(source == tc.wantSource && copied == tc.wantCopy, "%s: source %t, copy %t", name, source, copied)
+		})
+	}
+}
+
+func TestForegroundDeletionIsPassedOnThoughKCPForgetsIt(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		start(r)
+		r.Cluster.Block("delete", kube.Services)
+		r.KCP.Put(web, fmt.Sprintf("metadata: {finalizers: [%s, foregroundDeletion]}", r.ID.Finalizer()))
+		r.KCP.Delete(web)
+		r.KCP.Put(web, fmt.Sprintf("metadata: {finalizers: [%s]}", r.ID.Finalizer()))
+		r.KCP.Delete(claim)
+		r.Pass(time.Minute)
+		for resource, policy := range map[schema.GroupResource]string{kube.Services: "Foreground", kube.Claims: "Background"} {
+			sent := r.Cluster.Requests(resource, "delete")
+			r.Require(strings.Contains(sent[len(sent)-1].Body, policy), "it sent %v", sent[len(sent)-1])
+		}
+	})
+}
+
+const markedForRemoval = `metadata: {deletionTimestamp: "2000-01-01T00:00:10Z"}`
+
+func TestRemovalAfterAnOutageWaitsOutItsGrace(t *testing.T) {
+	testrig.OnV011(t, func(r *testrig.Rig) {
+		start(r)
+		r.KCP.Put(testrig.West, `status: {conditions: [{type: Ready, status: "True", lastTransitionTime: "2000-01-01T00:00:10Z"}]}`)
+		r.KCP.Put(testrig.Shop, markedForRemoval)
+		r.KCP.Put(claim, markedForRemoval)
+		r.Pass(testrig.RemovalGrace - time.Second)
+		r.Require(r.Copy(claim) != nil, "the copy went within the grace")
+		r.Pass(5 * time.Second)
+		r.Require(r.Copy(claim) == nil && !held(r, claim), "the copy stayed after the grace")
+	})
+}
+
+func TestRemovalMarkOnOneObjectAloneRemovesNothing(t *testing.T) {
+	testrig.OnV011(t, func(r *testrig.Rig) {
+		start(r)
+		r.KCP.Put(claim, markedForRemoval)
+		r.Pass(time.Hour)
+		r.Require(r.Copy(claim) != nil && held(r, claim), "the copy went")
+		r.KCP.Put(testrig.Shop, markedForRemoval)
+		r.Pass(retry.MaxDelay)
+		r.Require(r.Copy(claim) == nil, "the copy stayed when its namespace left")
+	})
+}
