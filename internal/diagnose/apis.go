@@ -58,7 +58,7 @@ func (l *Location) checkAPI(target *Target, resource string) Finding {
 	t, state := topic{"api", target.Name + "/" + resource}, target.ResourceState(schema.ParseGroupResource(resource))
 	imported, exported := apisOf(l.Imports.Value, target.Name, resource), apisOf(l.Exported.Value, "", resource)
 	switch {
-	case !l.Can.PublishesAPIs && target.Resources.Err == nil && !slices.Contains(target.Resources.Value, resource):
+	case !l.Can.PublishesAPIs && target.Resources.Err == nil && !target.Unrecorded && !slices.Contains(target.Resources.Value, resource):
 		return l.notGiven(t, target, resource, state)
 	case len(imported) == 0:
 		return t.is(Failed, "the syncer has not imported it").

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -33,11 +34,25 @@ func (l *Location) checkFinalizers() (findings []Finding) {
 	return orElse(findings, t.is(OK, "none is stuck"))
 }
 
+func (r Run) isStuck(o *Object) bool {
+	return o.DeletionTimestamp != nil && r.waitingOrStuck(o.DeletionTimestamp.Time) == Failed
+}
+
+// isOnlyEvicted reads a syncer's own virtual workspace, which shows an eviction as a deletion without a grace period.
+func (l *Location) isOnlyEvicted(o *Object) bool {
+	return l.Can.SyncerWorkspaces && o.DeletionGracePeriodSeconds == nil
+}
+
 func (l *Location) stuck(target *Target, held []*Object) []Finding {
 	var lines, resources []string
 	for _, object := range held {
-		if since := object.DeletionTimestamp; since != nil && l.waitingOrStuck(since.Time) == Failed {
-			line := object.locate() + ", for " + l.age(since.Time)
+		if l.isStuck(object) {
+			line := object.locate() + ", for " + l.age(object.DeletionTimestamp.Time)
+			if facts := l.factsOf(object, target.Identity().Key()); l.isOnlyEvicted(object) {
+				line += "; it is not deleted, but kcp has taken it off the target"
+			} else if !facts.Released {
+				line += "; the target " + describeDecision(lifecycle.Decide(facts))
+			}
 			if _, message := object.syncError(); message != "" {
 				line += ": " + message
 			}
@@ -53,7 +68,7 @@ func (l *Location) stuck(target *Target, held []*Object) []Finding {
 		slices.Sort(resources)
 		copies := l.inCluster("get", strings.Join(slices.Compact(resources), ","), "--all-namespaces", "--selector="+workload.LabelTarget+"="+target.Identity().Key(),
 			"--output=custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers")
-		return []Finding{f.advise("It goes once the copy has. Remove what holds the copy in the cluster, and mend any condition that is false.").inspect(copies)}
+		return []Finding{f.advise("Remove what holds the copy in the cluster, and mend any condition that is false.").inspect(copies)}
 	}
 	return []Finding{f.advise("Bring its syncer back. Only if the cluster is gone for good, unregister it:", l.plugin("detach", target.Name, "--force"))}
 }

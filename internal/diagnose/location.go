@@ -28,11 +28,13 @@ type Location struct {
 	// Held has the tenants' objects that carry a syncer's finalizer.
 	Held Fact[[]*Object]
 
-	// The next four are read on current kcp only.
-	Export     Fact[*Export]
-	Lease      Fact[*coordinationv1.Lease]
-	Bindings   Fact[[]Binding]
+	// Namespaces are those that the virtual workspaces show.
 	Namespaces Fact[[]*Object]
+
+	// The next three are read on current kcp only.
+	Export   Fact[*Export]
+	Lease    Fact[*coordinationv1.Lease]
+	Bindings Fact[[]Binding]
 
 	// Cluster is nil when no kubeconfig was given for one.
 	Cluster *Cluster
@@ -73,7 +75,8 @@ func (l *Location) Check() (findings []Finding) {
 	if l.Can.NeedsLocationLease() {
 		findings = append(findings, l.checkPlacer())
 	}
-	return slices.Concat(findings, l.checkEndpoints(), l.checkBindings(), l.checkPlacement(), l.checkFinalizers(), l.checkCluster())
+	return slices.Concat(findings, l.checkEndpoints(), l.checkBindings(), l.checkPlacement(),
+		l.checkOutlived(), l.checkFinalizers(), l.checkCluster())
 }
 
 func (l *Location) noTarget() Finding {

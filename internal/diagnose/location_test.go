@@ -218,3 +218,28 @@ func TestATenantsCopyIsNeverTakenForTheSyncer(t *testing.T) {
 		t.Error("it was")
 	}
 }
+
+func TestSettingsAndOutlivedSources(t *testing.T) {
+	detach := func(value string) func(*Location) {
+		return func(l *Location) { l.first().Annotations[workload.AnnotationDetach] = value }
+	}
+	outlive := func(l *Location) { l.Namespaces.Value, l.Held.Value[0].DeletionTimestamp = nil, &longAgo }
+	locationCases{
+		"detach is false":      {detach("false"), expectation{OK, "target", "registered", 0}},
+		"detach is unreadable": {detach("true"), expectation{Failed, "target", "synctargets/west " + workload.AnnotationDetach + "-", 2}},
+		"lost settings":        {func(l *Location) { l.first().Resources.Value, l.first().Unrecorded = nil, true }, expectation{Warning, "target", workload.AnnotationSettings, 0}},
+		"outlived":             {outlive, expectation{Failed, "outlived", "--server=https://kcp/clusters/tenant create namespace shop && ", 2}},
+		"a kept source is stuck": {func(l *Location) {
+			l.Held.Value[0].DeletionTimestamp, l.Held.Value[0].Annotations[workload.AnnotationKeep] = &longAgo, "true"
+		}, expectation{Failed, "finalizers", "leaves its copy running", 2}},
+	}.run(t)
+
+	l := healthyLocation()
+	outlive(l)
+	if l.Bindings.Value[0].Unaccepted = []string{"namespaces"}; len(l.checkOutlived()) > 0 {
+		t.Error("a namespace that a claim hides is taken to be gone")
+	}
+	if l.Can = capability.V011; len(l.checkOutlived()) > 0 {
+		t.Error("a namespace that kcp has evicted is taken to be gone")
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -35,6 +36,10 @@ type Object struct {
 		InitContainers     []corev1.ContainerStatus `json:"initContainerStatuses"`
 		Containers         []corev1.ContainerStatus `json:"containerStatuses"`
 	} `json:"status"`
+
+	// kind and progress are what the rules of package lifecycle make of the fields that are not kept.
+	kind     lifecycle.Kind
+	progress lifecycle.Progress
 }
 
 // condition leaves out the times, which a custom resource may write in any form.
@@ -50,6 +55,9 @@ func NewObject(resource schema.GroupResource, content *unstructured.Unstructured
 	o := &Object{Resource: resource}
 	data, _ := json.Marshal(content.Object) // It was decoded from JSON.
 	_ = json.Unmarshal(data, o)             // A custom resource may give these names to other types; such fields stay empty.
+	if whole, err := kube.Decode(data); err == nil {
+		o.kind, o.progress = lifecycle.KindOf(resource, whole), lifecycle.ProgressOf(resource, whole)
+	}
 	delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
 	for i := range o.ManagedFields {
 		o.ManagedFields[i].FieldsV1 = nil
@@ -91,10 +99,14 @@ func (o *Object) locate() string {
 	return o.Resource.String() + " " + o.cluster() + "|" + path.Join(o.Namespace, o.Name)
 }
 
-// flag reads an annotation exactly as the syncer does.
-func (o *Object) flag(annotation string) bool {
-	return (&kube.Object{ObjectMeta: o.ObjectMeta}).Flag(annotation)
+// metadata lets the syncer's own rules read the object's markers.
+func (o *Object) metadata() *kube.Object {
+	return &kube.Object{TypeMeta: metav1.TypeMeta{Kind: o.Kind}, ObjectMeta: o.ObjectMeta}
 }
+
+func (o *Object) flag(annotation string) bool { return o.metadata().Flag(annotation) }
+
+func (o *Object) mirror() (workload.MirrorStamp, bool) { return o.metadata().Mirror() }
 
 func (o *Object) condition(conditionType string) condition {
 	if i := slices.IndexFunc(o.Status.Conditions, func(c condition) bool { return c.Type == conditionType }); i >= 0 {
@@ -103,8 +115,8 @@ func (o *Object) condition(conditionType string) condition {
 	return condition{}
 }
 
-// trouble returns what the syncer says of the object, in a condition or, for a kind without any, an annotation.
-func (o *Object) trouble(conditionType, annotation string) (reason, message string) {
+// complaint returns what the syncer says of the object, in a condition or, for a kind without any, an annotation.
+func (o *Object) complaint(conditionType, annotation string) (reason, message string) {
 	if c := o.condition(conditionType); c.Status == corev1.ConditionFalse {
 		return c.Reason, c.Message
 	}
@@ -112,7 +124,7 @@ func (o *Object) trouble(conditionType, annotation string) (reason, message stri
 }
 
 func (o *Object) syncError() (reason, message string) {
-	return o.trouble(workload.ConditionSynced, workload.AnnotationError)
+	return o.complaint(workload.ConditionSynced, workload.AnnotationError)
 }
 
 // edited is when anything but the status was last written.

@@ -8,6 +8,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -25,6 +26,8 @@ type Target struct {
 	*workload.SyncTarget
 	// Resources are those that sync was given.
 	Resources Fact[[]string]
+	// Unrecorded is true if the target lacks sync's annotation, so that Resources is empty.
+	Unrecorded bool
 	// Native are those of them that kcp has itself, and so are never imported.
 	Native []string
 	// OwnKubeconfig is true if the operator supplies the syncer's credentials.
@@ -74,13 +77,18 @@ func (l *Location) checkTarget(target *Target) []Finding {
 
 func (l *Location) checkRegistration(target *Target) Finding {
 	t, uncordon := topic{"target", target.Name}, l.plugin("uncordon", target.Name)
-	switch {
+	switch detach := lifecycle.ReadDetach(target.Annotations); {
 	case target.DeletionTimestamp != nil:
 		return t.is(l.waitingOrStuck(target.DeletionTimestamp.Time), "it is being deleted, and waits for its finalizers").list(target.Finalizers)
 	case target.Resources.Err != nil:
 		return t.is(Failed, "%v", target.Resources.Err).advise("Remove the annotation, and then run sync with all its flags:",
 			l.kubectl("annotate", "synctargets/"+target.Name, workload.AnnotationSettings+"-"))
-	case target.Annotations[workload.AnnotationDetach] != "":
+	case detach == lifecycle.DetachUnknown:
+		return t.is(Failed, "its annotation %s is %.40q, which is neither %s nor %s, so no detach begins and copies that should leave it stay",
+			workload.AnnotationDetach, target.Annotations[workload.AnnotationDetach], workload.DetachRemove, workload.DetachOrphan).
+			advise("Remove it. To give the cluster up, then use the command detach.",
+				l.kubectl("annotate", "synctargets/"+target.Name, workload.AnnotationDetach+"-"))
+	case detach.Begun():
 		return t.is(Warning, "a detach has begun and not finished").advise("Running sync calls it off. To finish it:", l.plugin("detach", target.Name))
 	case target.Spec.EvictAfter != nil:
 		return t.is(Warning, "it is drained, so its namespaces leave and no others come").advise("To use it again:", uncordon)
@@ -88,6 +96,9 @@ func (l *Location) checkRegistration(target *Target) Finding {
 		return t.is(Warning, "it is cordoned, which on kcp v0.11 evicts its namespaces too").advise("To use it again:", uncordon)
 	case target.Spec.Unschedulable:
 		return t.is(Warning, "it is cordoned, so it gets no new namespace").advise("To use it again:", uncordon)
+	case target.Unrecorded && !l.Can.PublishesAPIs:
+		return t.is(Warning, "it has lost its annotation %s", workload.AnnotationSettings).
+			advise("Give the next sync all the flags that it was registered with.")
 	}
 	return t.is(OK, "registered, and open to new namespaces")
 }

@@ -52,7 +52,7 @@ func (t *Trace) Check() []Finding {
 		return append(findings, t.missing(object))
 	}
 	findings = append(findings, object.is(OK, "made %s ago", t.age(t.Object.Value.CreationTimestamp.Time)), t.checkHome())
-	return slices.Concat(findings, t.checkHeartbeats(t.keys()), t.locateCopies(), t.checkObject(), t.checkPods())
+	return slices.Concat(findings, t.checkHeartbeats(t.keys()), t.locateCopies(), t.checkFate(), t.checkObject(), t.checkPods())
 }
 
 // checkKind also reports whether there is anything more to trace.
@@ -93,6 +93,8 @@ func (t *Trace) checkHome() Finding {
 	switch {
 	case t.Home.Err != nil:
 		return home.unchecked(t.Home.Err)
+	case t.hasOutlivedNamespace():
+		return home.is(Failed, "the namespace does not exist")
 	case t.Home.Value == nil:
 		return home.is(Failed, "the namespace does not exist, so the object has no cluster").
 			advise("Make the namespace, or delete the object:", t.kubectl("create", "namespace", t.HomeName()))
@@ -141,7 +143,7 @@ func (t *Trace) locateCopies() (findings []Finding) {
 
 func (t *Trace) checkPods() []Finding {
 	o, pods := t.Object.Value, topic{check: "pods"}
-	_, mirror := workload.MirrorStampOf(o.Kind, o)
+	_, mirror := o.mirror()
 	switch {
 	case o.Kind == "Pod" && o.Resource.Group == "" && (mirror || o.IsHeld()):
 		return []Finding{judgePods(pods, []*Object{o})}

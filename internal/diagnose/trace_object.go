@@ -12,14 +12,17 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 // checkObject reads what the object itself shows. It returns at least one finding.
 func (t *Trace) checkObject() []Finding {
 	o := t.Object.Value
-	stamp, mirror := workload.MirrorStampOf(o.Kind, o)
+	stamp, mirror := o.mirror()
 	switch {
+	case t.hasOutlivedNamespace():
+		return []Finding{t.explainOutlived()}
 	case o.DeletionTimestamp != nil:
 		return append(t.checkDeletion(), t.checkAnnotations()...)
 	case mirror:
@@ -32,7 +35,7 @@ func (t *Trace) checkObject() []Finding {
 	if sync.Status == OK && o.IsHeld() {
 		findings = append(findings, t.checkStatus()...)
 	}
-	if reason, message := o.trouble(workload.ConditionHealthy, workload.AnnotationWarning); message != "" {
+	if reason, message := o.complaint(workload.ConditionHealthy, workload.AnnotationWarning); message != "" {
 		findings = append(findings, topic{check: "health"}.is(Failed, "its copy does not run well%s", parenthesis(reason)).list(strings.Split(message, "\n")).
 			advise("Correct the object, or what it refers to. The warning clears by itself.", t.kubectl(o.args("edit")...)))
 	}
@@ -65,7 +68,7 @@ func (t *Trace) checkSync() Finding {
 	plain := t.Resource == kube.ConfigMaps || t.Resource == kube.Secrets
 	switch placed := len(t.keysOf(t.Home.Value)) > 0; {
 	case !placed && t.Home.Err == nil:
-		return sync.is(Skipped, "not checked: nothing is synced until its namespace is placed")
+		return sync.is(Skipped, "not checked: %s", lifecycle.Decide(t.facts("")).Reason)
 	case plain && !t.Can.SyncerWorkspaces:
 		return sync.is(Skipped, "it shows no error; whether it was copied cannot be seen, since a syncer leaves no mark on this kind")
 	case plain && len(holders) > 0:
@@ -89,20 +92,6 @@ func (t *Trace) explainError(f Finding, reason, message string) Finding {
 		return f.advise("Correct the object. If a quota or a policy refuses it, it is tried again within 30s of that being lifted.", t.kubectl(o.args("edit")...))
 	}
 	return f.advise(askOperator)
-}
-
-func (t *Trace) checkAnnotations() (findings []Finding) {
-	o := t.Object.Value
-	for _, a := range []struct{ check, key, effect string }{
-		{"paused", workload.AnnotationPaused, "edits do not reach its copy"},
-		{"kept", workload.AnnotationKeep, "its copy keeps running when it is deleted"},
-	} {
-		if o.flag(a.key) {
-			findings = append(findings, topic{check: a.check}.is(Warning, "%s, because of the annotation %s", a.effect, a.key).
-				advise("To end that:", t.kubectl(o.args("annotate", a.key+"-")...)))
-		}
-	}
-	return findings
 }
 
 // replicated are the kinds whose ready replicas should reach spec.replicas.
@@ -160,7 +149,7 @@ func (t *Trace) checkDeletion() (findings []Finding) {
 		f := deletion.is(status, "deleted %s ago, and held by this finalizer, which is not a syncer's", age)
 		advice := "Its own controller should remove it. If there is none:"
 		if key := holderOf(finalizer); key != "" {
-			f = deletion.is(status, "deleted %s ago, and held until %s has deleted its copy", age, t.describeTargets([]string{key}, t.Home.Value))
+			f = deletion.is(status, "deleted %s ago, and held by %s, which %s", age, t.describeTargets([]string{key}, t.Home.Value), t.holdsFor(key))
 			advice = askOperator + " As a last resort, let it go, and leave the copy to the syncer's sweep:"
 			if _, message := o.syncError(); message != "" {
 				f.Details = []string{message}
@@ -178,6 +167,14 @@ func (t *Trace) checkDeletion() (findings []Finding) {
 		}
 	}
 	return orElse(findings, topic{check: "deletion"}.is(status, "deleted %s ago, and not gone yet", age).list(causes).inspect(t.plugin("doctor")))
+}
+
+// holdsFor says what a target does before it takes its finalizer off.
+func (t *Trace) holdsFor(key string) string {
+	if facts := t.facts(key); !facts.Released {
+		return describeDecision(lifecycle.Decide(facts))
+	}
+	return "deletes the pod that it shows" // The finalizer is a mirror's.
 }
 
 // removeFinalizer returns a JSON patch that fails if the list has changed.

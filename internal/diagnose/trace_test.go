@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/cli/capability"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -22,6 +23,12 @@ func (t *Trace) becomes(o *Object) { t.Object.Value, t.Resource = o, o.Resource 
 func (t *Trace) onV011() {
 	t.Can, t.Home.Value.Labels = capability.V011, map[string]string{workload.LabelStatePrefix + west.Key(): workload.StateSync}
 	t.Placements.Value = []Placement{{Name: "p", Conditions: []workload.Condition{{Type: "Scheduled", Status: "True"}}}}
+}
+
+func (t *Trace) detach(value string) {
+	target := healthyLocation().first().SyncTarget
+	target.Annotations[workload.AnnotationDetach] = value
+	t.Targets = []*workload.SyncTarget{target}
 }
 
 func TestTrace(t *testing.T) {
@@ -74,6 +81,30 @@ func TestTrace(t *testing.T) {
 		"kept":           {func(_ *Trace, o *Object) { o.Annotations[workload.AnnotationKeep] = "Yes" }, expectation{Warning, "kept", "keep-", 0}},
 		"held by another": {func(_ *Trace, o *Object) { o.DeletionTimestamp, o.Finalizers = &longAgo, append(o.Finalizers, "it's") },
 			expectation{Failed, "deletion", `"path":"/metadata/finalizers/1","value":"it'\''s"`, 2}},
+		"its fate": {func(*Trace, *Object) {}, expectation{OK, "fate", "west keeps its copy up to date, because " + string(lifecycle.PlacedHere), 0}},
+		"an unreadable placement": {func(t *Trace, _ *Object) { t.Home.Value.Annotations[west.PlacementAnnotation()] = `{"reason":"x"}` },
+			expectation{Warning, "fate", "changes nothing, because " + string(lifecycle.NotPlaced), 2}},
+		"placed elsewhere": {func(t *Trace, _ *Object) {
+			place(t.Home.Value, workload.Placement{Target: &workload.Grant{Name: "east"}})
+		},
+			expectation{Warning, "fate", "deletes its copy, because " + string(lifecycle.PlacedElsewhere), 2}},
+		"a hidden namespace": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Unaccepted = []string{"namespaces"} },
+			expectation{Warning, "fate", string(lifecycle.ClaimNotAccepted), 2}},
+		"orphaned":        {func(t *Trace, _ *Object) { t.detach("orphan") }, expectation{Warning, "fate", "lets go of it, because " + string(lifecycle.Orphaned), 0}},
+		"detach is false": {func(t *Trace, _ *Object) { t.detach("false") }, expectation{OK, "fate", string(lifecycle.PlacedHere), 0}},
+		"paused":          {func(_ *Trace, o *Object) { o.Annotations[workload.AnnotationPaused] = "true" }, expectation{Warning, "paused", "paused-", 0}},
+		"a mistyped keep": {func(_ *Trace, o *Object) { o.Annotations[workload.AnnotationKeep] = "ture" }, expectation{Warning, "kept", "keep-", 0}},
+		"deleted":         {func(_ *Trace, o *Object) { o.DeletionTimestamp = &longAgo }, expectation{Failed, "deletion", "west, which deletes its copy", 2}},
+		"deleted and kept": {func(_ *Trace, o *Object) {
+			o.DeletionTimestamp, o.Annotations[workload.AnnotationKeep] = &longAgo, "true"
+		},
+			expectation{Failed, "deletion", "west, which leaves its copy running", 2}},
+		"outlived its namespace": {func(t *Trace, o *Object) { t.Home.Value, o.DeletionTimestamp = nil, &longAgo },
+			expectation{Failed, "outlived", "kubectl create namespace shop && kubectl delete namespace shop", 2}},
+		"a source with a mirror's label": {func(t *Trace, _ *Object) {
+			t.Bindings.Value[0].Resources = []string{"pods"}
+			t.becomes(object("pods", `{kind: Pod, metadata: {name: p, labels: {`+workload.LabelMirror+`: key}, finalizers: [`+west.Finalizer()+`]}}`))
+		}, expectation{OK, "sync", "taken up by west", 0}},
 		"only its own pods": {func(t *Trace, _ *Object) {
 			t.Mirrors.Value = []*Object{
 				object("replicasets.apps", `{kind: ReplicaSet, metadata: {uid: set, ownerReferences: [{uid: web}]}}`),

@@ -6,8 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/syncer/syncer/pkg/apis/workload"
+	"time"
 )
 
 // checkObjects traces every object, and reports the worst finding of each that has one.
@@ -18,7 +17,7 @@ func (w *Workspace) checkObjects() (findings []Finding) {
 		errs = append(errs, w.Objects[resource].Err)
 		for _, object := range w.Objects[resource].Value {
 			total++
-			if f, found := w.troubleOf(object); found {
+			if f, found := w.worstFinding(object); found {
 				findings = append(findings, f)
 			}
 		}
@@ -33,13 +32,16 @@ func (w *Workspace) checkObjects() (findings []Finding) {
 	return orElse(findings, t.is(OK, "%s, none with a problem that shows here", count(total, "object")))
 }
 
-func (w *Workspace) troubleOf(object *Object) (Finding, bool) {
+func (w *Workspace) worstFinding(object *Object) (Finding, bool) {
 	trace := Trace{Workspace: w, Resource: object.Resource, Name: object.Name, Namespace: object.Namespace, Object: Fact[*Object]{Value: object}}
 	trace.Home.Err = w.Namespaces.Err
 	if i := slices.IndexFunc(w.Namespaces.Value, func(n *Object) bool { return n.Name == trace.HomeName() }); i >= 0 {
 		trace.Home.Value = w.Namespaces.Value[i]
 	}
-	if _, mirror := workload.MirrorStampOf(object.Kind, object); mirror && object.DeletionTimestamp == nil {
+	if trace.hasOutlivedNamespace() && w.Now.Before(object.CreationTimestamp.Add(time.Second)) {
+		return Finding{}, false // Its namespace may be newer than our list.
+	}
+	if _, mirror := object.mirror(); mirror && object.DeletionTimestamp == nil {
 		return Finding{}, false // Its owner speaks for it.
 	}
 	all := trace.checkObject()

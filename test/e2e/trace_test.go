@@ -110,7 +110,7 @@ func traceDeletion(c tracer) {
 	c.kubectl(`patch service web --type=json --patch=[{"op":"add","path":"/metadata/finalizers/-","value":"example.com/here"}]`)
 	c.up.delete(services, "web")
 	c.trace("svc/web", "--stuck-after=1h").exits(4)
-	web.finds(diagnose.Failed, "deletion", "has deleted its copy", "example.com/there")
+	web.finds(diagnose.Failed, "deletion", "held by", "its copy", "example.com/there")
 	c.fix(web.finds(diagnose.Failed, "deletion", "example.com/here", "not a syncer's"))
 	c.up.require(services, "web", "{.metadata.finalizers[*]}", c.target.Finalizer())
 	c.down.patch(services, "web", `{"metadata":{"finalizers":null}}`)

@@ -4,6 +4,7 @@ package access
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -97,6 +98,26 @@ func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncse
 			Rules: []rbacv1.PolicyRule{rule(capability.APIsGroup, "apiexports", "bind", workload.ExportName)},
 		}),
 	)
+}
+
+// WithGranted returns the settings with the account and the user to whom an earlier Grant gave the syncer's rights.
+func WithGranted(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncsettings.Settings) (syncsettings.Settings, error) {
+	binding, err := remote.ClientFor[rbacv1.ClusterRoleBinding](w.API, kcp.ClusterRoleBindingResource, "").Find(ctx, id.SyncerID())
+	if err != nil {
+		return s, fmt.Errorf("reading ClusterRoleBinding %s: %w", id.SyncerID(), err)
+	}
+	if binding == nil {
+		return s, nil
+	}
+	for _, subject := range binding.Subjects {
+		switch {
+		case subject.Kind == rbacv1.ServiceAccountKind && subject.Name == id.SyncerID():
+			s.KCPNamespace = subject.Namespace
+		case subject.Kind == rbacv1.UserKind:
+			s.KCPUser, s.OwnKubeconfig = subject.Name, true
+		}
+	}
+	return s, nil
 }
 
 func ensureAccount(ctx context.Context, w *kcp.Workspace, id workload.Identity, namespace string) error {

@@ -117,7 +117,10 @@ func (b *bound) placementProblem(ctx context.Context, w *kcp.Workspace) (string,
 func offeredResources(can capability.Set, targets []*workload.SyncTarget) []string {
 	var offered []string
 	for i, target := range targets {
-		s, _ := syncsettings.Of(can, target) // Damaged settings offer nothing.
+		s, err := syncsettings.Of(can, target)
+		if err != nil || !syncsettings.Recorded(target) {
+			return nil // The defaults may be more than it offers.
+		}
 		if i == 0 {
 			offered = slices.Clone(s.Resources)
 		}

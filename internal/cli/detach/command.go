@@ -21,6 +21,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/internal/cli/tenants"
 	"github.com/syncer/syncer/internal/diagnose"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -115,9 +116,15 @@ func (d *detachment) load(ctx context.Context, name string) error {
 	d.target, d.id = target, target.Identity()
 	d.recorded, _ = syncsettings.Of(d.w.Can, target) // With the defaults, kcp collects whatever we miss.
 	// Forgetting the flag on a second run must not delete what was to be kept.
-	if !d.orphan && target.Annotations[workload.AnnotationDetach] == workload.DetachOrphan {
+	switch begun := lifecycle.ReadDetach(target.Annotations); {
+	case d.orphan:
+	case begun == lifecycle.DetachOrphan:
 		d.w.Notef("Going on with --orphan, as this detach was begun.")
 		d.orphan = true
+	case begun == lifecycle.DetachUnknown:
+		return fmt.Errorf("annotation %s of sync target %s is %.40q, which may have been meant to keep the copies; "+
+			"add --orphan to keep them, or remove the annotation and run this again to delete them",
+			workload.AnnotationDetach, name, target.Annotations[workload.AnnotationDetach])
 	}
 	if d.orphan && d.w.Can.SyncerWorkspaces && runsStockSyncer(target, time.Now()) {
 		return errors.New("the stock syncer seems to serve this target, and it would delete the copies in spite of --orphan; stop it, wait a minute, and add --force")
@@ -150,7 +157,7 @@ func (d *detachment) plan() []step {
 }
 
 func (d *detachment) stopPlacing(ctx context.Context) error {
-	if d.target.Annotations[workload.AnnotationDetach] == "" {
+	if !lifecycle.ReadDetach(d.target.Annotations).Begun() {
 		if err := d.w.ForgetDetached(ctx, d.target); err != nil {
 			return err
 		}
@@ -173,7 +180,7 @@ func (d *detachment) awaitSyncer(ctx context.Context) error {
 		if err != nil {
 			return "", err
 		}
-		if target.UID != d.id.UID || target.Annotations[workload.AnnotationDetach] == "" {
+		if target.UID != d.id.UID || !lifecycle.ReadDetach(target.Annotations).Begun() {
 			return "", errors.New("someone called the detach off, by running sync")
 		}
 		switch c := target.Condition(workload.ConditionDetached); {
@@ -193,6 +200,7 @@ func (d *detachment) releaseFinalizers(ctx context.Context) (err error) {
 	}
 	if d.w.Can.ReleasesFinalizers {
 		// kcp v0.11 removes them itself once the SyncTarget is gone, also from objects that it hides from us.
+		d.warnOfMissingNamespaces(ctx)
 		return nil
 	}
 	return d.release(ctx, d.held)

@@ -70,3 +70,14 @@ func (d *detachment) report() {
 		d.w.Printf("  kubectl get namespaces -l %s=%s", workload.LabelTarget, d.id.Key())
 	}
 }
+
+// warnOfMissingNamespaces names what kcp will not be able to release.
+func (d *detachment) warnOfMissingNamespaces(ctx context.Context) {
+	stranded, err := tenants.WithoutNamespace(ctx, d.w, d.id, d.held)
+	if err != nil {
+		d.w.Warnf("cannot tell whether the held objects' namespaces exist: %v", err)
+	}
+	for _, object := range stranded {
+		d.w.Warnf("the namespace of %s seems to be gone. If so, %s", object, object.HowToFree())
+	}
+}

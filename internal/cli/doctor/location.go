@@ -32,7 +32,13 @@ func (o *doctorOptions) readLocation(ctx context.Context, w *kcp.Workspace, run 
 	l := &diagnose.Location{Run: run, Only: o.target, LogicalCluster: logicalCluster(ctx, w, targets)}
 	for _, target := range targets {
 		s, err := syncsettings.Of(w.Can, target)
-		l.Targets = append(l.Targets, &diagnose.Target{SyncTarget: target, Resources: diagnose.Read(s.Resources, err), OwnKubeconfig: s.OwnKubeconfig, Replicas: s.Replicas})
+		if err != nil || !syncsettings.Recorded(target) {
+			s.Resources = nil // The defaults say nothing of what it was given.
+		}
+		l.Targets = append(l.Targets, &diagnose.Target{
+			SyncTarget: target, Resources: diagnose.Read(s.Resources, err), Unrecorded: !syncsettings.Recorded(target),
+			OwnKubeconfig: s.OwnKubeconfig, Replicas: s.Replicas,
+		})
 	}
 	if w.Can.NeedsLocationLease() {
 		l.Lease = diagnose.Read(remote.ClientFor[coordinationv1.Lease](w.API, leaseResource, metav1.NamespaceDefault).Find(ctx, access.LocationLease))
@@ -112,7 +118,7 @@ func readAccess(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarg
 // lostToken is false for an operator who may not read Secrets, and for a target of the stock plugin, whose token has another name.
 func lostToken(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarget) bool {
 	s, err := syncsettings.Of(w.Can, target)
-	if err != nil || s.OwnKubeconfig || target.Annotations[workload.AnnotationSettings] == "" {
+	if err != nil || s.OwnKubeconfig || !syncsettings.Recorded(target) {
 		return false
 	}
 	_, err = remote.ClientFor[metav1.PartialObjectMetadata](w.API, kcp.SecretResource, s.KCPNamespace).Get(ctx, access.TokenSecretName(target.Identity()))
@@ -136,10 +142,10 @@ func readTenants(ctx context.Context, w *kcp.Workspace, l *diagnose.Location) {
 				l.Held.Value = append(l.Held.Value, object)
 			}
 		}))
+		l.Namespaces.Value = append(l.Namespaces.Value, namespaces...)
 		if !w.Can.SyncerWorkspaces {
 			bindings, err := readBindingsAt(ctx, w, url)
 			l.Bindings = diagnose.Read(append(l.Bindings.Value, bindings...), cmp.Or(l.Bindings.Err, err))
-			l.Namespaces.Value = append(l.Namespaces.Value, namespaces...)
 		}
 	}
 }

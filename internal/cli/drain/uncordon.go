@@ -10,6 +10,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/terminal"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -30,7 +31,7 @@ func uncordon(ctx context.Context, w *kcp.Workspace, name string) error {
 	if err != nil {
 		return err
 	}
-	if target.Annotations[workload.AnnotationDetach] != "" {
+	if lifecycle.ReadDetach(target.Annotations).Begun() {
 		return fmt.Errorf("%s is being detached, so its syncer would run nothing; finish with `%s detach %[1]s`, or call it off with `%[2]s sync %[1]s`", name, terminal.CommandName)
 	}
 	if !target.Spec.Unschedulable && target.Spec.EvictAfter == nil {

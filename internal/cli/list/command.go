@@ -28,6 +28,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/tenants"
 	"github.com/syncer/syncer/internal/cli/terminal"
 	"github.com/syncer/syncer/internal/diagnose"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -180,7 +181,7 @@ func summarize(target *workload.SyncTarget, now time.Time) string {
 		status = "Ready"
 	}
 	switch {
-	case target.Annotations[workload.AnnotationDetach] != "":
+	case lifecycle.ReadDetach(target.Annotations).Begun():
 		return status + ",Detaching"
 	case target.Spec.EvictAfter != nil:
 		return status + ",Draining"

@@ -3,7 +3,6 @@ package register
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -89,7 +89,7 @@ func (o *syncOptions) register(ctx context.Context, w *kcp.Workspace, name strin
 	if target.DeletionTimestamp != nil {
 		return nil, syncsettings.Settings{}, fmt.Errorf("sync target %s is being deleted; run this again once it is gone", name)
 	}
-	s, err := syncsettings.Of(w.Can, target)
+	s, err := earlierSettings(ctx, w, target)
 	if err == nil {
 		s, err = o.update(s)
 	}
@@ -103,11 +103,8 @@ func (o *syncOptions) register(ctx context.Context, w *kcp.Workspace, name strin
 	return target, s, nil
 }
 
-func (o *syncOptions) writeTarget(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarget, s syncsettings.Settings) (*workload.SyncTarget, error) {
-	recorded, err := json.Marshal(s)
-	if err != nil {
-		return nil, err
-	}
+func (o *syncOptions) writeTarget(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarget, s syncsettings.Settings,
+) (_ *workload.SyncTarget, err error) {
 	exports := o.supportedExports(w.Can, target.Spec.SupportedAPIExports, s)
 	if target.UID == "" {
 		w.Notef("Creating sync target %s in %s.", target.Name, w.Path)
@@ -116,9 +113,14 @@ func (o *syncOptions) writeTarget(ctx context.Context, w *kcp.Workspace, target 
 			return nil, err
 		}
 	}
-	annotations, spec := remote.Fields{workload.AnnotationSettings: string(recorded)}, remote.Fields{"supportedAPIExports": exports}
-	_, detaching := target.Annotations[workload.AnnotationDetach]
-	if detaching {
+	annotations := remote.Fields{workload.AnnotationSettings: s.Encode(target.Identity())}
+	spec := remote.Fields{"supportedAPIExports": exports}
+	switch detach := lifecycle.ReadDetach(target.Annotations); {
+	case detach == lifecycle.DetachUnknown:
+		// No detach has drained the target, so a cordon or a drain is the operator's own.
+		w.Notef("Removing the unreadable annotation %s from %s.", workload.AnnotationDetach, target.Name)
+		annotations[workload.AnnotationDetach] = nil
+	case detach.Begun():
 		w.Notef("Calling off the unfinished detach of %s.", target.Name)
 		annotations[workload.AnnotationDetach], spec["unschedulable"], spec["evictAfter"] = nil, false, nil
 	}

@@ -4,10 +4,13 @@ package syncsettings
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -36,20 +39,79 @@ type Settings struct {
 	SyncerArgs    []string `json:"syncerArgs,omitempty"`
 }
 
-// Of returns the defaults where nothing is recorded, as on a target
-// that the stock plugin registered.
+// record is the annotation's content.
+type record struct {
+	Settings
+	// Target is the key of the target that it was written for. The first release left it out.
+	Target string `json:"target,omitempty"`
+}
+
+// Encode returns the annotation's value for a target.
+func (s Settings) Encode(target workload.Identity) string {
+	data, _ := json.Marshal(record{Settings: s, Target: target.Key()}) // Strings and numbers always encode.
+	return string(data)
+}
+
+// Recorded reports whether a target has the annotation. The stock plugin's lacks it.
+func Recorded(target *workload.SyncTarget) bool {
+	_, found := target.Annotations[workload.AnnotationSettings]
+	return found
+}
+
+// Of returns the defaults where nothing is recorded. It refuses whatever sync did not
+// write for this target: going by that would take rights and kinds from a running syncer.
 func Of(can capability.Set, target *workload.SyncTarget) (Settings, error) {
 	s := Settings{KCPNamespace: metav1.NamespaceDefault, Replicas: 1}
 	if target.UID == "" {
 		// Not for a target that has a syncer already: the stock one would be scaled up before it is replaced.
 		s.Replicas = DefaultReplicas
 	}
-	recorded, found := target.Annotations[workload.AnnotationSettings]
-	if !found && !can.PublishesAPIs {
-		s.Resources = slices.Clone(defaultResources)
+	if !Recorded(target) {
+		if !can.PublishesAPIs {
+			s.Resources = slices.Clone(defaultResources)
+		}
+		return s, nil
 	}
-	if err := json.Unmarshal([]byte(cmp.Or(recorded, "{}")), &s); err != nil {
-		return s, fmt.Errorf("annotation %s of sync target %s is damaged; remove it, and run sync with all its flags: %w", workload.AnnotationSettings, target.Name, err)
+	recorded, err := parse(can, target)
+	if err != nil {
+		return s, fmt.Errorf("annotation %s of sync target %s is damaged; remove it, and run sync with all its flags: %w",
+			workload.AnnotationSettings, target.Name, err)
 	}
-	return s, nil
+	return recorded, nil
+}
+
+func parse(can capability.Set, target *workload.SyncTarget) (Settings, error) {
+	text := strings.TrimSpace(strings.TrimPrefix(target.Annotations[workload.AnnotationSettings], "\uFEFF"))
+	r := record{Settings: Settings{Replicas: 1}}
+	switch err := json.Unmarshal([]byte(cmp.Or(text, "{}")), &r); {
+	case err != nil:
+		return Settings{}, fmt.Errorf("it is not the JSON that sync writes: %w", err)
+	case r.Target != "" && r.Target != target.Identity().Key():
+		return Settings{}, errors.New("it was copied from another target")
+	case r.KCPNamespace == "":
+		return Settings{}, errors.New("it is empty or incomplete")
+	case len(r.Resources) == 0 && !can.PublishesAPIs:
+		return Settings{}, errors.New("it names no resource")
+	}
+	return r.Settings, r.validate()
+}
+
+// validate holds the values to what sync's own flags accept, since they end up in RBAC rules and in the manifest.
+func (s Settings) validate() error {
+	for _, name := range []string{s.KCPNamespace, cmp.Or(s.Namespace, s.KCPNamespace)} {
+		if len(validation.IsDNS1123Label(name)) > 0 {
+			return fmt.Errorf("%.80q is not a namespace name", name)
+		}
+	}
+	for _, resource := range s.Resources {
+		plural, group, grouped := strings.Cut(resource, ".")
+		if len(validation.IsDNS1035Label(plural)) > 0 || grouped && len(validation.IsDNS1123Subdomain(group)) > 0 {
+			return fmt.Errorf("%.80q is not a resource name", resource)
+		}
+	}
+	if s.Replicas < 0 {
+		return errors.New("its replicas are negative")
+	}
+	_, err := ParseSyncerArgs(s.SyncerArgs)
+	return err
 }

@@ -42,6 +42,7 @@ func newObject(via *kcp.Workspace, address string, resource schema.GroupVersionR
 			Namespace: content.GetNamespace(), Name: content.GetName(), UID: content.GetUID(),
 			Labels: content.GetLabels(), Annotations: content.GetAnnotations(), OwnerReferences: content.GetOwnerReferences(),
 			Finalizers: content.GetFinalizers(), DeletionTimestamp: content.GetDeletionTimestamp(),
+			DeletionGracePeriodSeconds: content.GetDeletionGracePeriodSeconds(),
 		},
 	}}
 }
@@ -140,18 +141,40 @@ func (o Object) Release(ctx context.Context, finalizer string) error {
 	if err != nil {
 		return err
 	}
+	err = o.removeFinalizer(ctx, tenant, finalizer)
+	if o.lacksNamespace(err) {
+		if err := o.inRestoredNamespace(ctx, tenant, func() error { return o.removeFinalizer(ctx, tenant, finalizer) }); err != nil {
+			return fmt.Errorf("%s has outlived its namespace, which cannot be restored from here: %w\nTo free it, %s", o, err, o.HowToFree())
+		}
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("releasing %s: %w", o, err)
+	}
+	return nil
+}
+
+func (o Object) removeFinalizer(ctx context.Context, tenant *kcp.Workspace, finalizer string) error {
 	objects := remote.ClientFor[metav1.PartialObjectMetadata](tenant.API, o.resource, o.meta.Namespace)
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		object, err := objects.Get(ctx, o.meta.Name)
 		if err != nil || !slices.Contains(object.Finalizers, finalizer) {
 			return err
 		}
 		others := slices.DeleteFunc(object.Finalizers, func(f string) bool { return f == finalizer })
-		_, err = objects.Patch(ctx, o.meta.Name, remote.Fields{"metadata": remote.Fields{"resourceVersion": object.ResourceVersion, "finalizers": others}})
+		metadata := remote.Fields{"resourceVersion": object.ResourceVersion, "finalizers": others}
+		_, err = objects.Patch(ctx, o.meta.Name, remote.Fields{"metadata": metadata})
 		return err
 	})
-	if err != nil && !apierrors.IsNotFound(err) {
-		return fmt.Errorf("releasing %s: %w", o, err)
+	// Any other 404 is about its namespace or its API, and leaves the finalizer on.
+	if o.isGone(err) {
+		return nil
 	}
-	return nil
+	return err
+}
+
+func (o Object) isGone(err error) bool {
+	status, _ := kube.StatusOf(err)
+	return apierrors.IsNotFound(err) && status.Details != nil && status.Details.Name == o.meta.Name &&
+		!remote.IsRouteMissing(err) && !o.lacksNamespace(err)
 }
