@@ -53,7 +53,7 @@ func newRunningScene(t *testing.T, env *framework.Env, options sceneOptions) *sc
 }
 
 func TestRevokedRBACStopsAndResumes(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newRunningScene(t, env, sceneOptions{})
 		uid := s.down("default").get(deployments, "web").GetUID()
 		location := place{t, env.Location.Client, ""}
@@ -70,7 +70,7 @@ func TestRevokedRBACStopsAndResumes(t *testing.T) {
 		s.syncer.AwaitReady()
 		s.down("default").require(deployments, "web", "{.metadata.uid}", string(uid))
 		s.requireNoDeletes()
-	})
+	}, framework.EarlyStart)
 }
 
 func TestDeletedSyncTargetLeavesWorkloadsRunning(t *testing.T) {
@@ -90,5 +90,5 @@ func TestDeletedSyncTargetLeavesWorkloadsRunning(t *testing.T) {
 		s.up("default").await(deployments, "web", "{.status.readyReplicas}", "2")
 		down.require(deployments, "web", "{.metadata.uid} {.spec.replicas}", string(uid)+" 2")
 		s.requireNoDeletes()
-	})
+	}, framework.EarlyStart)
 }

@@ -40,7 +40,7 @@ func TestApplicationsWorkUnchangedAndErrorsReachTheTenant(t *testing.T) {
 			"scheduling": checkSchedulingWarning, "containers": checkContainerWarnings,
 		}.run(s)
 		s.requireQuietRestart()
-	})
+	}, framework.EarlyStart)
 }
 
 // referencingPodSpec uses, in both sorts of container, everything that names the namespace or an object that is renamed.

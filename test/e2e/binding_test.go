@@ -223,7 +223,7 @@ func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 		refused.Remove()
 		farUp.delete(deployments, "web")
 		farUp.awaitGone(deployments, "web")
-	}, framework.TwoShards)
+	}, framework.TwoShards, framework.EarlyStart)
 }
 
 func TestForgedMarkersReachNothing(t *testing.T) {

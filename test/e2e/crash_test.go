@@ -194,7 +194,7 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 			underCrashes(s, mode, 1, func() { s.up("").delete(namespaces, namespace) }, allHold(s.up("").lacks(namespaces, namespace), leaves(s, down)))
 		}
 		s.awaitQuiet()
-	})
+	}, framework.EarlyStart)
 }
 
 func TestCrashAfterEveryWriteOfARemovalOrDetach(t *testing.T) {
@@ -237,5 +237,5 @@ func TestCrashAfterEveryWriteOfARemovalOrDetach(t *testing.T) {
 			framework.Must(t, removed("detached")())
 		}
 		pluginSays(t, env.Location.Client, "detach west", "west detached")
-	})
+	}, framework.EarlyStart)
 }

@@ -86,7 +86,7 @@ func (f forms) requireAgreement(t *testing.T, c *framework.Client, chosenNamespa
 }
 
 func TestManifestOverlayAndChartAgreeAndRun(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newScene(t, env, sceneOptions{})
 		cluster, f := env.Cluster.Client, writeForms(t, env, s.target.Name)
 		f.requireAgreement(t, cluster, "")

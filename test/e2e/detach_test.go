@@ -23,7 +23,8 @@ func TestTwoSyncersOnOneClusterStayApart(t *testing.T) {
 		var scenes []*scene
 		for _, name := range []string{"west", "east"} {
 			s := prepareScene(t, env, sceneOptions{
-				target: framework.TargetOptions{Name: name, Labels: []string{"name=" + name}}, syncer: framework.SyncerOptions{Flags: hastySweep},
+				noDeployments: true,
+				target:        framework.TargetOptions{Name: name, Labels: []string{"name=" + name}}, syncer: framework.SyncerOptions{Flags: hastySweep},
 			})
 			s.bindFlags = selectTarget(t, env, name)
 			s.syncer.Start()
@@ -88,7 +89,7 @@ func detachThroughFailures(s *scene) {
 }
 
 func newFinalizedScene(t *testing.T, env *framework.Env) *scene {
-	s := newScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: hastySweep}})
+	s := newScene(t, env, sceneOptions{noDeployments: true, syncer: framework.SyncerOptions{Flags: hastySweep}})
 	for i := range finalizedObjects {
 		s.up("default").create(services, serviceYAML(fmt.Sprint("item-", i), "ClusterIP"))
 	}
@@ -118,7 +119,7 @@ func TestAccessRevokedInTheMiddleOfADetach(t *testing.T) {
 }
 
 func TestFinalizersWaitForAClusterThatDeniesUs(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newFinalizedScene(t, env)
 		up := s.up("default")
 		up.patch(services, "item-1", `{"metadata":{"finalizers":["`+s.target.Finalizer()+`","`+otherFinalizer+`"]}}`)

@@ -30,7 +30,7 @@ spec:
 
 // One cluster has a really broken API group and the other has none. Both import and sync.
 func TestUnrelatedBrokenGroupInOneOfTwoClusters(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		broken := env.NewPrivateCluster()
 		broken.Apply(brokenAPIService)
 		framework.Eventually(t, "discovery is partial", func() error {
@@ -70,11 +70,16 @@ var sides = []side{
 	{"downstream", func(s *framework.Syncer) *proxy.Proxy { return s.Downstream }, proxy.Match{Discovery: true}},
 }
 
+// forEachSide runs on both generations for kcp's side only, since the cluster's side is the same with either.
 func forEachSide(t *testing.T, test func(*testing.T, *framework.Env, side)) {
 	t.Parallel()
 	for _, side := range sides {
 		t.Run(side.name, func(t *testing.T) {
-			framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) { test(t, env, side) })
+			runOn := framework.OnAnyKCP
+			if side.name == "upstream" {
+				runOn = framework.ForEachKCP
+			}
+			runOn(t, func(t *testing.T, env *framework.Env) { test(t, env, side) })
 		})
 	}
 }
@@ -145,7 +150,7 @@ func TestDiscoveryFailsEntirelyAtStart(t *testing.T) {
 }
 
 func TestKindThatTheClusterLacksIsUnsupported(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		kind := newCustomKind(env)
 		s := newScene(t, env, sceneOptions{resources: []string{kind.name()}})
 		if c := s.target.AwaitCondition(workload.ConditionAPIsImported, corev1.ConditionFalse, kind.name()); c.Reason != "Unsupported" {

@@ -97,7 +97,7 @@ func dnsAddService(t *testing.T, target *framework.Target, tenant *framework.Wor
 }
 
 func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		target := env.Register(framework.TargetOptions{Lean: true})
 		target.StartSyncer(framework.SyncerOptions{})
 		alice, bob := env.NewTenant(), env.NewTenant()

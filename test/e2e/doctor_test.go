@@ -164,7 +164,7 @@ func TestDoctorFindsFaultsAndItsFixesWork(t *testing.T) {
 		} {
 			s.act(act.name, func(s *scene) { act.run(clinic{s, widgets, operator, inCluster}) })
 		}
-	}, framework.PrivateCluster)
+	}, framework.PrivateCluster, framework.EarlyStart)
 }
 
 func examineNewTarget(c clinic) {

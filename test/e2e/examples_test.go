@@ -48,7 +48,7 @@ func startExample(s *scene, config process.Config) *process.Process {
 }
 
 func TestExamples(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		framework.Must(t, buildExamples())
 		websites := schema.GroupVersionResource{Group: env.UniqueGroup(), Version: "v1", Resource: "websites"}
 		env.Cluster.Install(strings.ReplaceAll(readExample(t, "websites/crd.yaml"), "samples.example.com", websites.Group))

@@ -46,6 +46,7 @@ func TestRestoredExportHasTheFieldsThatTheClusterLost(t *testing.T) {
 func TestExportIsWhatEveryClusterAccepts(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		s, eastCluster := newAPIScene(t, env), env.NewPrivateCluster()
+		s.withDeployments = true
 		east := env.Register(framework.TargetOptions{Lean: true, Name: "east", Resources: []string{s.widgets()}, Cluster: eastCluster})
 		east.StartSyncer(framework.SyncerOptions{})
 		east.AwaitCondition(workload.ConditionAPIsExported, corev1.ConditionTrue, "")

@@ -17,7 +17,7 @@ import (
 )
 
 func TestSyncerDoesNotFightTheCluster(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newLargeScene(t, env, sceneOptions{resources: []string{"jobs", "horizontalpodautoscalers", "persistentvolumeclaims", "serviceaccounts"}})
 		checks{
 			"autoscaler": checkAutoscalerTakesReplicas, "additions": checkLocalAdditions, "ignored": checkIgnoredFields, "accounts": checkAccountPullSecrets,

@@ -31,7 +31,7 @@ func TestRestoredBackupDoesNotEmptyTheCluster(t *testing.T) {
 	// The grace is the time in which all the suspects are counted, on a busy machine too.
 	flags := []string{"--sweep-grace=20s", "--downstream-namespace-clean-delay=1s", "--deletion-budget=3"}
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s := prepareScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: flags}})
+		s := prepareScene(t, env, sceneOptions{noDeployments: true, syncer: framework.SyncerOptions{Flags: flags}})
 		auditScene(s)
 		s.syncer.Start()
 		s.syncer.AwaitReady()
@@ -75,13 +75,13 @@ func TestRestoredBackupDoesNotEmptyTheCluster(t *testing.T) {
 		framework.Consistently(t, 35*time.Second, "the copies outlast the grace", down.has(services, "old-4", unencumbered, ""))
 		s.target.AwaitCondition(workload.ConditionDeletionsAllowed, corev1.ConditionFalse, "default/old-4")
 		s.requireNoDeletesSince(restored)
-	}, framework.PrivateKCP)
+	}, framework.PrivateKCP, framework.EarlyStart)
 }
 
 func TestDeletionGuardKeepsCount(t *testing.T) {
 	flags := []string{"--sweep-grace=1s", "--downstream-namespace-clean-delay=1s", "--deletion-budget=2", "--deletion-budget-percent=100"}
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s, audit := newAuditedScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: flags}})
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
+		s, audit := newAuditedScene(t, env, sceneOptions{noDeployments: true, syncer: framework.SyncerOptions{Flags: flags}})
 		for i := range 6 {
 			s.syncedNow("default", configMaps, configMapYAML(fmt.Sprint("item-", i), "blue"))
 		}

@@ -24,6 +24,8 @@ type apiScene struct {
 	target *framework.Target
 	syncer *framework.Syncer
 	tenant *framework.Workspace
+
+	withDeployments bool
 }
 
 // apiVersion is one version of the Widget CRD, with its spec's schema in YAML flow style.
@@ -62,8 +64,9 @@ func (s *apiScene) install(versions ...apiVersion) {
 
 func (s *apiScene) startSyncer() {
 	s.t.Helper()
-	s.target = s.env.Register(framework.TargetOptions{Lean: true, Resources: []string{s.widgets()}})
-	s.syncer = s.target.StartSyncer(framework.SyncerOptions{})
+	prepared := prepareScene(s.t, s.env, sceneOptions{resources: []string{s.widgets()}, noDeployments: !s.withDeployments})
+	s.target, s.syncer = prepared.target, prepared.syncer
+	s.syncer.Start()
 }
 
 // start installs the CRD and binds a tenant.
@@ -134,6 +137,7 @@ spec:
 func TestImportedSchemasKeepEveryKindOfValue(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newAPIScene(t, env)
+		s.withDeployments = true
 		s.start(apiVersion{name: "v1", spec: `properties: {
   size: {type: integer, enum: [1, 2]},
   share: {x-kubernetes-int-or-string: true},
@@ -158,7 +162,7 @@ func TestImportedSchemasKeepEveryKindOfValue(t *testing.T) {
 }
 
 func TestRecursiveTypeIsImportedAsFreeForm(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		target := env.Register(framework.TargetOptions{Lean: true})
 		syncer := target.NewSyncer(framework.SyncerOptions{})
 		const field, cycle = `"progressDeadlineSeconds":{`, `"again":{"$ref":"#/components/schemas/io.k8s.api.apps.v1.DeploymentSpec"},`
@@ -289,6 +293,7 @@ func TestV011AcceptsTheComputeKindsAndServesJobs(t *testing.T) {
 func TestRestartWritesNoImportOrSchema(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newAPIScene(t, env)
+		s.withDeployments = true
 		s.start(apiVersion{name: "v1", spec: apiSizeSpec})
 		s.applyOnceServed("v1", "first", "size", "1")
 		s.syncer.Stop()

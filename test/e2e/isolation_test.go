@@ -35,7 +35,7 @@ func policyAdmits(to place, from string) bool {
 }
 
 func TestTenantsAreIsolatedAsTheOperatorSays(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newScene(t, env, sceneOptions{target: framework.TargetOptions{Flags: []string{"--syncer-arg=--namespace-labels=team=blue, cost=low"}}})
 		stranger := s.downOf(s.newTenant(), "default")
 		checks{

@@ -26,7 +26,7 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 			"cron": checkCronJobMirrors,
 		}.run(s)
 		s.requireQuietRestart()
-	})
+	}, framework.EarlyStart)
 }
 
 func checkEverydayCommands(c check) {

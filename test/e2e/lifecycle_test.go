@@ -36,7 +36,7 @@ func TestAwkwardLifecycles(t *testing.T) {
 		s.act("keep", keepCopies)
 		s.act("keep, at the last moment", keepAtTheLastMoment)
 		s.requireQuietRestart()
-	})
+	}, framework.EarlyStart)
 }
 
 func finalizerComesFirst(s *scene) {

@@ -65,7 +65,7 @@ func TestMirrorsFollowTheClusterAndRestartOnlyOnRequest(t *testing.T) {
 		c.up.awaitGone(pods, pod.GetName())
 		c.up.awaitLabelled(replicaSets, "app=web", 0)
 		c.down.requireUnreplaced(pods, pod)
-	})
+	}, framework.EarlyStart)
 }
 
 func checkMirrorDeletionRestarts(c check) {

@@ -35,7 +35,7 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 }
 
 func TestSyncerCanBeWatched(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: []string{"--logging-format=json"}}})
 		s.runAndDelete(s.tenant)
 		s.awaitQuiet()

@@ -31,7 +31,7 @@ func TestOutageRemovesNothing(t *testing.T) {
 		s.act("the advertised URL refuses", advertisedURLRefuses)
 		s.act("the cluster throttles", clusterThrottles)
 		s.act("kcp is cut off", kcpIsCutOff)
-	})
+	}, framework.EarlyStart)
 }
 
 func requireAliveAndUnready(s *scene, period time.Duration) {

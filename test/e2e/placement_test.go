@@ -134,7 +134,7 @@ func TestDrainMakesBeforeItBreaks(t *testing.T) {
 		if writes := east.syncer.Downstream.Requests(proxy.Match{Resource: "jobs", Writes: true}); len(writes) > 0 {
 			t.Errorf("the finished Job was started again: %v", writes)
 		}
-	})
+	}, framework.EarlyStart)
 }
 
 // requireStatusInTurn fails if the old target wrote a Deployment's status after the new one had.
@@ -252,7 +252,7 @@ func TestLostTargetFailsOverAndCleansUpOnReturn(t *testing.T) {
 		west.down("db").require(placedClaims, "data", "{.metadata.uid}", string(claim.GetUID()))
 		framework.Must(t, f.is("shop", "east", "")())
 		requireStatusInTurn(t, west, east, "shop")
-	})
+	}, framework.EarlyStart)
 }
 
 // Two locations share one wait: in one most targets fall silent, in the other kcp is away and a clock is wrong.
@@ -300,7 +300,7 @@ func TestNothingMovesWithoutEvidence(t *testing.T) {
 		// Those that return from a common fault one by one are not lost either.
 		silenced[slices.IndexFunc(silenced, func(s *scene) bool { return s.target.Name != "a" })].syncer.Start()
 		framework.Consistently(t, 20*time.Second, "nothing moves", skewed)
-	})
+	}, framework.EarlyStart)
 }
 
 // placer returns the member that holds the location's lease.
@@ -355,7 +355,7 @@ func TestClustersThatDifferGetWhatTheyCanRun(t *testing.T) {
 		f.up("grows").await(widgets, "w", "{.metadata.finalizers[*]}"+syncError, west.target.Finalizer())
 		north.syncer.AwaitReady()
 		east.requireNoDeletes()
-	})
+	}, framework.EarlyStart)
 }
 
 func TestV011DrainsAndFailsOver(t *testing.T) {
@@ -383,7 +383,7 @@ func TestV011DrainsAndFailsOver(t *testing.T) {
 		east.syncer.Start()
 		f.up("shop").await(deployments, "web", "{.status.readyReplicas} {.metadata.finalizers[*]}", "3 "+west.target.Finalizer())
 		framework.Must(t, east.down("shop").lacks(deployments, "web")())
-	})
+	}, framework.EarlyStart)
 }
 
 func TestV011NamespaceRunsOnTwoTargetsAtOnce(t *testing.T) {

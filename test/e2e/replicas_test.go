@@ -18,8 +18,8 @@ import (
 const leaderSeries = "kcp_syncer_leader"
 
 func TestTwoReplicasTakeTurns(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{})
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
+		s := newScene(t, env, sceneOptions{noDeployments: true})
 		copied := s.syncedNow("default", configMaps, configMapYAML("settings", "blue"))
 		first, second := s.syncer, s.target.StartSyncer(framework.SyncerOptions{})
 		s.act("one stands by", func(s *scene) {

@@ -38,8 +38,8 @@ func replaceFile(t *testing.T, file, content string) {
 }
 
 func TestCredentialsRotateWithoutARestart(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s := prepareScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: hastySweep}})
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
+		s := prepareScene(t, env, sceneOptions{noDeployments: true, syncer: framework.SyncerOptions{Flags: hastySweep}})
 		both := []*rotating{
 			{name: "kcp", proxy: s.syncer.Upstream, kubeconfig: s.syncer.Pod.UpstreamKubeconfig, backend: env.KCP.Admin, mint: func() string { return mintKCPToken(s) }},
 			{name: "cluster", proxy: s.syncer.Downstream, kubeconfig: s.syncer.Pod.DownstreamKubeconfig, backend: env.Cluster.Access, mint: func() string {

@@ -92,7 +92,7 @@ func TestMissingRouteIsParkedAndRecovers(t *testing.T) {
 		up.awaitCount(deployments, "waiting-", waiting, "{.status.observedGeneration}", "1")
 		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionTrue, "")
 		s.requireNoDeletes()
-	})
+	}, framework.EarlyStart)
 }
 
 // editDiscovery rewrites the resources that the virtual workspace lists for a group.
@@ -117,7 +117,7 @@ func TestAPIReturnsWithoutAStatusSubresource(t *testing.T) {
 		kind := newCustomKind(env)
 		kind.noStatus = true
 		env.Cluster.Install(kind.crdYAML())
-		s := prepareScene(t, env, sceneOptions{resources: []string{kind.name()}})
+		s := prepareScene(t, env, sceneOptions{noDeployments: true, resources: []string{kind.name()}})
 		stale := editDiscovery(s, kind.Group, func(list *metav1.APIResourceList) {
 			list.APIResources = append(list.APIResources, metav1.APIResource{Name: "widgets/status", Kind: "Widget", Namespaced: true})
 		})
@@ -166,7 +166,7 @@ func TestAPIReturnsAtAnotherVersion(t *testing.T) {
 		env.Cluster.Kubectl("patch", "crd", kind.name(), "--type=json", "-p",
 			`[{"op":"copy","from":"/spec/versions/0","path":"/spec/versions/-"},`+
 				`{"op":"replace","path":"/spec/versions/1/name","value":"v2"},{"op":"replace","path":"/spec/versions/1/storage","value":false}]`)
-		s := prepareScene(t, env, sceneOptions{resources: []string{kind.name()}})
+		s := prepareScene(t, env, sceneOptions{noDeployments: true, resources: []string{kind.name()}})
 		withdraw := func(version string) *proxy.Fault {
 			return s.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Virtual: true, Group: kind.Group, Version: version}, Action: proxy.PlainNotFound()})
 		}

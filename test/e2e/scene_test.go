@@ -43,8 +43,10 @@ type sceneOptions struct {
 	// resources are synced besides Deployments and Services or, with allDefaults, besides the plugin's defaults.
 	resources   []string
 	allDefaults bool
-	target      framework.TargetOptions
-	syncer      framework.SyncerOptions
+	// noDeployments is for a test that needs none. Their large schema is a third of what a scene costs current kcp.
+	noDeployments bool
+	target        framework.TargetOptions
+	syncer        framework.SyncerOptions
 }
 
 func newScene(t *testing.T, env *framework.Env, options sceneOptions) *scene {
@@ -60,6 +62,11 @@ func prepareScene(t *testing.T, env *framework.Env, options sceneOptions) *scene
 	t.Helper()
 	options.target.Resources = append(options.target.Resources, options.resources...)
 	options.target.Lean = !options.allDefaults && !options.target.StockPlugin
+	// kcp v0.11 serves Deployments anyway, from root:compute.
+	if options.noDeployments && !env.IsV011() {
+		options.target.Lean = false
+		options.target.Flags = append(options.target.Flags, "--replace-resources", "--resources=services")
+	}
 	s := &scene{t: t, env: env, target: env.Register(options.target)}
 	s.syncer = s.target.NewSyncer(options.syncer)
 	return s

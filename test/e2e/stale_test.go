@@ -42,7 +42,7 @@ func TestStaleViewsDeleteNothing(t *testing.T) {
 		s.act("a namesake in the cluster", namesakeInTheCluster)
 		s.act("a late delete", lateDelete)
 		s.awaitQuiet()
-	})
+	}, framework.EarlyStart)
 }
 
 const staleNamespaces = 3
@@ -344,10 +344,10 @@ func TestHalfOpenConnectionsAreNoticed(t *testing.T) {
 	t.Parallel()
 	for _, protocol := range []string{"HTTP/2.0", "HTTP/1.1"} {
 		t.Run(strings.ReplaceAll(protocol, "/", ""), func(t *testing.T) {
-			framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+			framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 				// A lost lease would start every watch anew, and hide whether the watches notice by themselves.
 				options := framework.SyncerOptions{HTTP1: protocol == "HTTP/1.1", Flags: append([]string{"--leader-elect=false"}, hastySweep...)}
-				s, _ := newAuditedScene(t, env, sceneOptions{syncer: options})
+				s, _ := newAuditedScene(t, env, sceneOptions{noDeployments: true, syncer: options})
 				up, down := s.up("default"), s.down("default")
 				s.syncedNow("default", configMaps, configMapYAML("edited", "blue"))
 				s.syncedNow("default", configMaps, configMapYAML("lost", "blue"))
@@ -365,7 +365,7 @@ func TestHalfOpenConnectionsAreNoticed(t *testing.T) {
 					allHold(down.has(configMaps, "edited", "{.data.key}", "green"), down.has(configMaps, "lost", "{.data.key}", "blue")))
 				t.Logf("it took %s", time.Since(began).Round(time.Second))
 				s.requireNoDeletes()
-			})
+			}, framework.EarlyStart)
 		})
 	}
 }

@@ -60,7 +60,7 @@ func TestWorkloadGoesDownAndStatusComesBack(t *testing.T) {
 }
 
 func TestCopiesAreRepaired(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		kind := newCustomKind(env)
 		env.Cluster.Install(kind.crdYAML())
 		s := newScene(t, env, sceneOptions{resources: []string{kind.name()}})
@@ -136,10 +136,10 @@ func TestStatusArrivesWithOrWithoutASubresource(t *testing.T) {
 }
 
 func TestObservedGenerationTellsTheTruth(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		kind := newCustomKind(env)
 		env.Cluster.Install(kind.crdYAML())
-		s := newScene(t, env, sceneOptions{resources: []string{kind.name()}})
+		s := newScene(t, env, sceneOptions{noDeployments: true, resources: []string{kind.name()}})
 		up, down, widgets := s.up("default"), s.down("default"), kind.GroupVersionResource
 		up.awaitAPI(widgets)
 		up.create(widgets, kind.objectYAML("w", "{size: 1}"))
@@ -189,7 +189,7 @@ func TestClusterScopedKindBelongsToItsFirstWorkspace(t *testing.T) {
 		kind := newCustomKind(env)
 		kind.clusterScoped = true
 		env.Cluster.Install(kind.crdYAML())
-		s := newScene(t, env, sceneOptions{resources: []string{kind.name()}})
+		s := newScene(t, env, sceneOptions{noDeployments: true, resources: []string{kind.name()}})
 		first, second, down, widgets := s.up(""), place{t, s.newTenant().Client, ""}, s.down(""), kind.GroupVersionResource
 		create := func(p place, name, spec string) {
 			p.awaitAPI(widgets)
@@ -236,7 +236,7 @@ func TestDrainRemovesCopiesAndReleasesSources(t *testing.T) {
 }
 
 func TestSyncerWaitsForKCPAndStopsCleanly(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := prepareScene(t, env, sceneOptions{})
 		s.syncer.Upstream.Refuse()
 		s.syncer.Start()

@@ -17,8 +17,8 @@ import (
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
-// cleanUp removes what the test left on shared servers, where it would cost the
-// other tests CPU. Tests break things on purpose, so a failure is only logged.
+// cleanUp removes what the test left on servers that live long, where it would cost
+// the other tests CPU. Tests break things on purpose, so a failure is only logged.
 func (e *Env) cleanUp() {
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
@@ -28,7 +28,8 @@ func (e *Env) cleanUp() {
 			errs = append(errs, target.removeDownstream(ctx))
 		}
 	}
-	if !e.privateKCP {
+	// Deleting its workspaces would add half to what a test costs kcp, and the run's own kcps are soon replaced anyway.
+	if run.attached && !e.privateKCP {
 		root := e.Root().Dynamic.Resource(servers.Workspaces)
 		// Tenants go first, while the location still serves their APIs.
 		for _, w := range slices.Backward(e.workspaces) {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/syncer/syncer/test/framework/internal/timing"
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
@@ -89,8 +90,10 @@ func (c *Client) TryPlugin(args ...string) (string, error) { return c.RunPlugin(
 
 // RunPlugin runs our plugin and returns both of its outputs.
 func (c *Client) RunPlugin(args ...string) Result {
-	return c.Run(Command{Path: servers.Path("bin", "kubectl-kcp-workload"), Args: args})
+	return c.Run(Command{Path: pluginProgram(), Args: args})
 }
+
+func pluginProgram() string { return servers.Path("bin", "kubectl-kcp-workload") }
 
 // StockPlugin runs kcp v0.11's own `kubectl kcp` and returns its standard output.
 func (c *Client) StockPlugin(args ...string) string {
@@ -133,6 +136,7 @@ func (c *Client) Run(command Command) Result {
 	if err = cmd.Run(); err != nil {
 		err = fmt.Errorf("%s %s: %w\n%s", filepath.Base(command.Path), strings.Join(command.Args, " "), err, &stderr)
 	}
+	timing.Process(command.Path, cmd.ProcessState)
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Err: err}
 }
 

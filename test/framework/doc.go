@@ -25,6 +25,8 @@
 //		})
 //	}
 //
+// A test whose subject is the same on either generation uses OnAnyKCP instead.
+//
 // Tests run in parallel and share one kcp of each generation and one cluster,
 // which start when first needed. Each test has its own workspaces, syncers and
 // proxies. Anything cluster-wide downstream needs a name of its own (see

@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,6 +29,8 @@ const terminationGrace = 30 * time.Second
 type SyncerOptions struct {
 	// Stock runs kcp v0.11's own syncer.
 	Stock bool
+	// Program is another build of our syncer, such as an earlier release's.
+	Program string
 	// Flags follow the manifest's arguments, and so override them.
 	Flags []string
 	// HTTP1 turns HTTP/2 off in the proxies.
@@ -78,11 +81,21 @@ func (t *Target) NewSyncer(options SyncerOptions) *Syncer {
 	s.writeKubeconfigs()
 	s.t.Cleanup(func() {
 		s.Kill()
+		s.failOnDataRace()
 		if s.t.Failed() {
 			s.t.Logf("%s closes with:\n%s", s.file("syncer.log"), process.Tail(s.file("syncer.log"), 25))
 		}
 	})
 	return s
+}
+
+// failOnDataRace reports the first race that a syncer built with -race has logged.
+func (s *Syncer) failOnDataRace() {
+	log, _ := os.ReadFile(s.file("syncer.log")) // A syncer that never started has none.
+	if _, report, found := strings.Cut(string(log), "WARNING: DATA RACE"); found {
+		report, _, _ = strings.Cut(report, "==================")
+		s.t.Errorf("%s reports a data race:%s", s.file("syncer.log"), report)
+	}
 }
 
 func (s *Syncer) file(name string) string { return filepath.Join(s.dir, name) }
@@ -157,7 +170,7 @@ func (s *Syncer) Start() {
 	}
 	path, args := servers.StockTool("syncer"), s.target.Manifest.Args(s.Pod)
 	if !s.Options.Stock {
-		path, args = SyncerProgram(), append(args, "--listen-address="+s.address)
+		path, args = cmp.Or(s.Options.Program, SyncerProgram()), append(args, "--listen-address="+s.address)
 	}
 	started, err := process.Start(process.Config{
 		Path: path, Args: append(args, s.Options.Flags...), Env: s.target.Manifest.Env(s.Pod), Log: s.file("syncer.log"),

@@ -33,6 +33,8 @@ type TargetOptions struct {
 	Flags []string
 	// StockPlugin runs kcp v0.11's own plugin, whose manifest has the stock RBAC.
 	StockPlugin bool
+	// PluginProgram is another build of our plugin, such as an earlier release's.
+	PluginProgram string
 	// Cluster defaults to the Env's.
 	Cluster *Cluster
 }
@@ -79,7 +81,8 @@ func (e *Env) Register(options TargetOptions) *Target {
 	if options.StockPlugin {
 		e.Location.StockPlugin(append([]string{"workload"}, options.args(target.ManifestFile)...)...)
 	} else {
-		e.Location.Plugin(options.args(target.ManifestFile)...)
+		plugin := Command{Path: cmp.Or(options.PluginProgram, pluginProgram()), Args: options.args(target.ManifestFile)}
+		Must(e.t, e.Location.Run(plugin).Err)
 	}
 	data, err := os.ReadFile(target.ManifestFile)
 	Must(e.t, err)

@@ -8,7 +8,11 @@ import (
 // Patience is how long Eventually waits. It is long because many tests share few cores.
 const Patience = 2 * time.Minute
 
-const pollInterval = 250 * time.Millisecond
+const (
+	pollInterval = 250 * time.Millisecond
+	// longestPause bounds the pause after a costly check, such as one that runs kubectl.
+	longestPause = 2 * time.Second
+)
 
 // Eventually waits until check returns nil. Its last error explains a failure.
 func Eventually(t testing.TB, what string, check func() error) {
@@ -19,7 +23,8 @@ func Eventually(t testing.TB, what string, check func() error) {
 // Within is Eventually with a deadline of the test's own.
 func Within(t testing.TB, limit time.Duration, what string, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(limit); ; time.Sleep(pollInterval) {
+	for deadline := time.Now().Add(limit); ; {
+		began := time.Now()
 		err := check()
 		if err == nil {
 			return
@@ -27,6 +32,8 @@ func Within(t testing.TB, limit time.Duration, what string, check func() error) 
 		if time.Now().After(deadline) {
 			t.Fatalf("waited %s until %s: %v", limit, what, err)
 		}
+		// Checks that ran back to back would take the CPU from what they wait for.
+		time.Sleep(min(max(pollInterval, 2*time.Since(began)), longestPause))
 	}
 }
 

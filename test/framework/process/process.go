@@ -12,6 +12,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/syncer/syncer/test/framework/internal/timing"
 )
 
 // Config describes a program to run.
@@ -67,6 +69,7 @@ func (p *Process) run(started chan<- error) {
 	started <- err
 	if err == nil {
 		p.err = p.cmd.Wait()
+		timing.Process(p.config.Path, p.cmd.ProcessState)
 	}
 }
 

@@ -17,9 +17,10 @@ type Set struct {
 
 	mu      sync.Mutex
 	closers []func()
-	// renew is nil for servers that belong to another process.
-	renew  func(Generation) *shift
-	shifts map[Generation]*shift
+	// renew prepares another kcp. It is nil for servers that belong to another process.
+	renew func(Generation) *sharedKCP
+	// lending holds the kcp that the next test of each generation gets.
+	lending map[Generation]*sharedKCP
 }
 
 // state is what another process needs to use a Set.
@@ -36,12 +37,12 @@ func NewSet(ctx context.Context, dir string) *Set {
 			return StartKCP(ctx, generation, filepath.Join(dir, "kcp-"+string(generation)))
 		})
 	}
-	s.shifts = map[Generation]*shift{}
+	s.lending = map[Generation]*sharedKCP{}
 	started := 0
-	s.renew = func(generation Generation) *shift {
+	s.renew = func(generation Generation) *sharedKCP {
 		started++
 		dir := filepath.Join(dir, fmt.Sprintf("kcp-%s-%d", generation, started))
-		return &shift{kcp: lazily(s, func() (*KCP, error) { return StartKCP(ctx, generation, dir) })}
+		return &sharedKCP{kcp: lazily(s, func() (*KCP, error) { return StartKCP(ctx, generation, dir) })}
 	}
 	s.cluster = lazily(s, func() (*Cluster, error) { return StartCluster(ctx, filepath.Join(dir, "cluster")) })
 	return s

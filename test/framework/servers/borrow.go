@@ -1,11 +1,11 @@
 package servers
 
-// testsPerKCP bounds a shared kcp's memory. It keeps some for every API that
-// was ever exported, and a whole suite's worth would not fit a small machine.
-const testsPerKCP = 40
+// testsPerKCP bounds a shared kcp's memory. It keeps every test's workspaces
+// and APIs, and a whole suite's worth would not fit a small machine.
+const testsPerKCP = 25
 
-// shift is one kcp and the tests that it serves.
-type shift struct {
+// sharedKCP is one kcp and the tests that it serves.
+type sharedKCP struct {
 	kcp            func() (*KCP, error)
 	lent, returned int
 }
@@ -17,10 +17,10 @@ func (s *Set) BorrowKCP(generation Generation) (k *KCP, giveBack func(), err err
 		return k, func() {}, err
 	}
 	s.mu.Lock()
-	current := s.shifts[generation]
+	current := s.lending[generation]
 	if current == nil || current.lent == testsPerKCP {
 		current = s.renew(generation)
-		s.shifts[generation] = current
+		s.lending[generation] = current
 	}
 	current.lent++
 	s.mu.Unlock()
