@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, soak, bench]
+  build-tags: [e2e, soak, bench, compat]
   timeout: 20m
 
 linters:

@@ -5,6 +5,7 @@ LINTER := $(TOOLS)/golangci-lint
 PROMTOOL := $(TOOLS)/promtool
 GORELEASER := $(TOOLS)/goreleaser
 ACTIONLINT := $(TOOLS)/actionlint
+APIDIFF := $(TOOLS)/apidiff
 
 # Empty outside a Git checkout.
 VERSION := $(shell hack/version.sh)
@@ -15,8 +16,11 @@ IMAGE :=
 ARCHS := amd64 arm64
 ARCHIVE := bin/image.tar
 
-# End-to-end tests mostly wait, so many more than one per core can run at once.
-E2E_PARALLEL ?= 6
+# The most end-to-end tests that run at once. They mostly wait; beyond three for each core, one starts only when the machine is idle.
+E2E_PARALLEL ?= 20
+# The test servers spend much of their time collecting garbage, so they trade memory for it where there are over 20 GiB.
+SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 200)
+E2E_TEST = SERVER_GOGC=$(SERVER_GOGC) $(GO) test -count=1 -parallel $(E2E_PARALLEL)
 TEST_ARGS ?=
 DEMO_ARGS ?=
 BENCH_ARGS ?=
@@ -24,8 +28,8 @@ BENCH_ARGS ?=
 .DEFAULT_GOAL := help
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
-.PHONY: help build tools lint test test-unit test-e2e test-soak test-safeguards bench demo servers
-.PHONY: image test-release snapshot release
+.PHONY: help build tools lint test test-all test-unit test-e2e test-race test-compat test-soak test-safeguards bench demo servers
+.PHONY: image released test-release snapshot release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,7 +48,7 @@ image: ## Write the syncer's image to bin/image.tar, or push it (IMAGE=NAME, ARC
 tools: $(SERVER_TOOLS) ## Get kcp, Kubernetes, kwok and Helm into bin/tools/
 
 lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code, the release configuration and the workflows
-	$(GO) vet -tags e2e,soak,bench ./...
+	$(GO) vet -tags e2e,soak,bench,compat ./...
 	$(LINTER)/golangci-lint run ./...
 	cd hack/image && $(abspath $(LINTER))/golangci-lint run ./...
 	$(GORELEASER)/goreleaser check
@@ -52,18 +56,33 @@ lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code,
 
 test: test-unit test-e2e test-release ## Run the unit, end-to-end and release tests
 
+test-all: ## Run those in their full matrix, then test-compat and test-race (TEST_ALL=1 gives one target its full matrix)
+	$(MAKE) test test-compat test-race TEST_ALL=1
+
 test-unit: ## Run the unit tests with the race detector
 	$(GO) test -race $(TEST_ARGS) ./...
 
 test-e2e: build tools $(PROMTOOL)/.done ## Run the end-to-end tests on real servers (TEST_ARGS='-run NAME', KCP_BIN=FILE)
-	$(GO) test -tags e2e -count=1 -parallel $(E2E_PARALLEL) -timeout 90m $(TEST_ARGS) ./test/e2e/...
+	$(E2E_TEST) -tags e2e -timeout 90m $(TEST_ARGS) ./test/e2e/...
+	@head -n 35 .test/timings.log
+
+test-race: build tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
+	$(GO) build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/syncer
+	SYNCER_BIN=bin/race/syncer $(E2E_TEST) -tags e2e -timeout 90m -run '^TestRandomFaults' $(TEST_ARGS) ./test/e2e/...
+
+test-compat: released build tools $(APIDIFF)/.done ## Check the Go API, flags, metrics, routes and an upgrade against the release
+	$(GO) test -tags compat -count=1 $(TEST_ARGS) ./test/compat
+	$(E2E_TEST) -tags e2e,compat -timeout 30m -run Upgrade $(TEST_ARGS) ./test/e2e/...
+
+released:
+	hack/build-released.sh
 
 test-release: build tools $(GORELEASER)/.done ## Test the image, go install and the release archives
 	$(GO) -C hack/image test -tags e2e -count=1 -timeout 40m $(TEST_ARGS) .
 	$(GO) test -tags e2e -count=1 -timeout 40m $(TEST_ARGS) ./test/release
 
 test-soak: build tools ## Run the long fault runs
-	$(GO) test -tags e2e,soak -count=1 -parallel $(E2E_PARALLEL) -timeout 4h -v -run Soak $(TEST_ARGS) ./test/e2e/...
+	$(E2E_TEST) -tags e2e,soak -timeout 4h -v -run Soak $(TEST_ARGS) ./test/e2e/...
 
 test-safeguards: build tools ## Break each safeguard in turn, and require a test to catch it
 	hack/break-safeguards.sh

@@ -5,26 +5,34 @@ on:
     branches: [main]
   pull_request:
   workflow_call:
+    inputs:
+      full-matrix:
+        description: Run what `make test-all` does.
+        type: boolean
+        default: false
 
 permissions:
   contents: read
 
 concurrency:
-  group: ci-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: ${{ github.event_name == 'pull_request' }}
 
 jobs:
-  # Together these are .ci/run.
+  # Together these are .ci/run or, with full-matrix, `make lint test-all`.
   make:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test-unit, test-e2e, test-release]
+        target: [lint, test-compat, test-unit, test-e2e, test-release, test-race]
+        exclude:
+          - target: ${{ !inputs.full-matrix && 'test-race' || '' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
         with:
+          # test-compat builds the release from history.
           fetch-depth: 0
           persist-credentials: false
       - uses: actions/setup-go@v5
@@ -36,10 +44,11 @@ jobs:
           path: |
             ~/.cache/go-build
             ~/.cache/kcp-syncer-tools
-          key: ${{ matrix.target }}-${{ hashFiles('**/go.sum', 'hack/build-tool.sh') }}
+          key: ${{ matrix.target }}-${{ hashFiles('**/go.sum', 'hack/build-*.sh') }}
           restore-keys: ${{ matrix.target }}-
       - run: make ${{ matrix.target }}
         env:
+          TEST_ALL: ${{ inputs.full-matrix }}
           # Not the runner's own conda, whose packages may lag.
           KUBE_SOURCE: download
           TOOL_SOURCE: download

@@ -10,6 +10,8 @@ permissions:
 jobs:
   test:
     uses: ./.github/workflows/ci.yaml
+    with:
+      full-matrix: true
 
   publish:
     needs: test

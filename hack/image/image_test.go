@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -35,6 +37,26 @@ import (
 
 // smokeTests run the syncer under our manifest and under the stock one, and as a resolver.
 var smokeTests = []string{"TestWorkloadGoesDownAndStatusComesBack", "TestStockManifestWorksWithOnlyTheImageChanged", "TestEachWorkspaceResolvesOnlyItsOwnServices"}
+
+var machines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
+
+// fullMatrix is true in `make test-all`, which also builds for other machines and starts servers for the smoke tests.
+var fullMatrix, _ = strconv.ParseBool(os.Getenv("TEST_ALL"))
+
+func architectures() []string {
+	if fullMatrix {
+		return slices.Sorted(maps.Keys(machines))
+	}
+	return []string{runtime.GOARCH}
+}
+
+// makeImage returns the arguments for make. The full matrix relies on the Makefile's own list of architectures.
+func makeImage(variable string) []string {
+	if fullMatrix {
+		return []string{"image", variable}
+	}
+	return []string{"image", variable, "ARCHS=" + runtime.GOARCH}
+}
 
 var login = &authn.Basic{Username: "operator", Password: "sesame"}
 
@@ -83,12 +105,12 @@ func startRegistry(t *testing.T) (host, dockerConfig string) {
 
 func TestImageIsPushedPulledAndRuns(t *testing.T) {
 	host, dockerConfig := startRegistry(t)
-	if _, err := try("make", "image", "IMAGE="+host+"/syncer"); err == nil || !strings.Contains(err.Error(), "docker login "+host) {
+	if _, err := try("make", makeImage("IMAGE="+host+"/syncer")...); err == nil || !strings.Contains(err.Error(), "docker login "+host) {
 		t.Fatalf("without a login: %v", err)
 	}
 	secret := base64.StdEncoding.EncodeToString([]byte(login.Username + ":" + login.Password))
 	must(t, os.WriteFile(dockerConfig, fmt.Appendf(nil, `{"auths":{%q:{"auth":%q}}}`, host, secret), 0o600))
-	output(t, "make", "image", "IMAGE="+host+"/syncer:test")
+	output(t, "make", makeImage("IMAGE="+host+"/syncer:test")...)
 	tag, err := name.NewTag(host + "/syncer:test")
 	must(t, err)
 	index, err := remote.Index(tag, remote.WithAuth(login))
@@ -100,14 +122,14 @@ func TestImageIsPushedPulledAndRuns(t *testing.T) {
 		version = "(devel)"
 	}
 	programs := map[string][]byte{}
-	for arch, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64} {
+	for _, arch := range architectures() {
 		image, err := remote.Image(tag, remote.WithAuth(login), remote.WithPlatform(v1.Platform{OS: "linux", Architecture: arch}))
 		must(t, err)
 		checkConfig(t, image, arch, version)
 		files := unpack(t, image)
 		checkRoots(t, files["etc/ssl/certs/ca-certificates.crt"])
 		programs[arch] = files["ko-app/syncer"]
-		checkStatic(t, programs[arch], machine)
+		checkStatic(t, programs[arch], machines[arch])
 	}
 	checkArchive(t, index)
 
@@ -116,8 +138,15 @@ func TestImageIsPushedPulledAndRuns(t *testing.T) {
 	if got := output(t, program, "--version"); got != "syncer "+version {
 		t.Errorf("--version says %q, want %s", got, version)
 	}
+	if fullMatrix {
+		runSmokeTests(t, program)
+	}
+}
+
+func runSmokeTests(t *testing.T, program string) {
 	t.Setenv("SYNCER_BIN", program)
-	results := output(t, "go", "test", "-tags=e2e", "-count=1", "-parallel=5", "-timeout=20m", "-v", "-run=^("+strings.Join(smokeTests, "|")+")$", "./test/e2e")
+	selected := "-run=^(" + strings.Join(smokeTests, "|") + ")$"
+	results := output(t, "go", "test", "-tags=e2e", "-count=1", "-parallel=5", "-timeout=20m", "-v", selected, "./test/e2e")
 	for _, test := range smokeTests {
 		if !strings.Contains(results, "--- PASS: "+test+" ") {
 			t.Errorf("%s did not run:\n%s", test, results)
@@ -179,7 +208,7 @@ func checkStatic(t *testing.T, program []byte, machine elf.Machine) {
 func checkArchive(t *testing.T, pushed v1.ImageIndex) {
 	dir, archive := t.TempDir(), filepath.Join(t.TempDir(), "image.tar")
 	must(t, os.RemoveAll("../../bin/image"))
-	said := output(t, "make", "image", "ARCHIVE="+archive)
+	said := output(t, "make", makeImage("ARCHIVE="+archive)...)
 	output(t, "tar", "-xf", archive, "-C", dir)
 	root, err := layout.ImageIndexFromPath(dir)
 	must(t, err)

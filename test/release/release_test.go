@@ -75,6 +75,7 @@ func newRepository(t *testing.T) shell {
 }
 
 func TestGoInstallFromAGitURL(t *testing.T) {
+	t.Parallel()
 	repository, elsewhere := newRepository(t), newShell(t, t.TempDir())
 	// The made-up tag must stay out of the real module cache, which serves as the first proxy.
 	proxies := elsewhere.run(`echo "file://$(go env GOMODCACHE)/cache/download,$(go env GOPROXY)"`)
@@ -85,6 +86,7 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 }
 
 func TestMakeKnowsTheVersion(t *testing.T) {
+	t.Parallel()
 	repository := newRepository(t)
 	repository.expect(tag, "hack/version.sh")
 	repository.expect(tag, `git worktree add -q "$1" && "$1/hack/version.sh"`, filepath.Join(t.TempDir(), "linked"))
@@ -104,6 +106,7 @@ type krewManifest struct {
 }
 
 func TestGoReleaserBuildsArchivesAndAKrewManifest(t *testing.T) {
+	t.Parallel()
 	repository, user := newRepository(t), newShell(t, t.TempDir())
 	// Each further platform would take minutes.
 	repository.run(`mkdir bin && sed -e 's/goos: \[.*/goos: [linux]/' -e "s/goarch: .*/goarch: [$1]/" .goreleaser.yaml >bin/native.yaml`, runtime.GOARCH)
