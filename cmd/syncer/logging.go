@@ -47,7 +47,8 @@ func (l *logging) apply() error {
 	switch strings.ToLower(l.format) {
 	case "text":
 	case "json":
-		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: slog.Level(-verbosity), ReplaceAttr: plainLevel})))
+		klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr,
+			&slog.HandlerOptions{Level: slog.Level(-verbosity), ReplaceAttr: plainLevel})))
 	default:
 		return fmt.Errorf("--logging-format %q must be text or json", l.format)
 	}

@@ -34,28 +34,40 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Downstream.Kubeconfig, "to-kubeconfig", "", "Kubeconfig file for the cluster, instead of the pod's ServiceAccount.")
 	flags.StringVar(&c.Downstream.Context, "to-context", "", "Context in --to-kubeconfig, instead of its current one.")
 	flags.StringArrayVarP(&c.Resources, "resources", "r", nil, "Resources to import into kcp, repeated or separated by commas.")
-	flags.DurationVar(&c.ImportPollInterval, "api-import-poll-interval", c.ImportPollInterval, "How often built-in APIs are checked for changes; CRDs are watched.")
+	flags.DurationVar(&c.ImportPollInterval, "api-import-poll-interval", c.ImportPollInterval,
+		"How often built-in APIs are checked for changes; CRDs are watched.")
 	flags.Float32Var(&c.QPS, "qps", c.QPS, "Cap on object requests a second, to each side; 0 is no cap.")
 	flags.IntVar(&c.Burst, "burst", c.Burst, "Requests that may exceed --qps at once.")
 	flags.IntVar(&c.Workers, "workers", c.Workers, "Objects synced at once, in each direction.")
 	flags.StringVar(&c.DNSImage, "dns-image", "", "Image of the workspaces' DNS resolvers; without it pods use the cluster's DNS.")
 	flags.StringVar(&c.WorkloadServer, "workload-server", "", "URL at which pods reach kcp, instead of the one in --from-kubeconfig.")
 	flags.BoolVar(&c.AllowExternalIPs, "allow-external-ips", false, "Let tenants' Services set spec.externalIPs.")
-	flags.StringVar(&c.Isolation.PodSecurity, "pod-security", c.Isolation.PodSecurity, "Pod Security level of tenants' namespaces: baseline, restricted, privileged, or none for the cluster's own.")
-	flags.BoolVar(&c.Isolation.NetworkPolicy, "network-policy", c.Isolation.NetworkPolicy, "Give tenants' namespaces a NetworkPolicy that keeps other workspaces out.")
-	flags.StringArrayVar(&c.Isolation.IngressNamespaces, "ingress-namespaces", nil, "Label selector of the cluster's own namespaces that may reach tenants' pods, or none; repeatable (default all).")
-	flags.StringArrayVar(&c.Isolation.IngressCIDRs, "ingress-cidrs", c.Isolation.IngressCIDRs, "Address ranges that may reach tenants' pods: CIDRs, public, or none.")
+	flags.StringVar(&c.Isolation.PodSecurity, "pod-security", c.Isolation.PodSecurity,
+		"Pod Security level of tenants' namespaces: baseline, restricted, privileged, or none for the cluster's own.")
+	flags.BoolVar(&c.Isolation.NetworkPolicy, "network-policy", c.Isolation.NetworkPolicy,
+		"Give tenants' namespaces a NetworkPolicy that keeps other workspaces out.")
+	flags.StringArrayVar(&c.Isolation.IngressNamespaces, "ingress-namespaces", nil,
+		"Label selector of the cluster's own namespaces that may reach tenants' pods, or none; repeatable (default all).")
+	flags.StringArrayVar(&c.Isolation.IngressCIDRs, "ingress-cidrs", c.Isolation.IngressCIDRs,
+		"Address ranges that may reach tenants' pods: CIDRs, public, or none.")
 	flags.StringArrayVar(&c.Isolation.Labels, "namespace-labels", nil, "Further labels of tenants' namespaces, as KEY=VALUE.")
-	flags.StringArrayVar(&c.Isolation.Quota, "namespace-quota", nil, "ResourceQuota of each tenant namespace, such as pods=20,requests.cpu=4.")
-	flags.BoolVar(&c.RelayEvents, "relay-events", false, "Copy the cluster's Events to the workspaces that accept them; needs kcp v0.29 or later.")
+	flags.StringArrayVar(&c.Isolation.Quota, "namespace-quota", nil,
+		"ResourceQuota of each tenant namespace, such as pods=20,requests.cpu=4.")
+	flags.BoolVar(&c.RelayEvents, "relay-events", false,
+		"Copy the cluster's Events to the workspaces that accept them; needs kcp v0.29 or later.")
 	flags.DurationVar(&c.HeartbeatInterval, "heartbeat-interval", c.HeartbeatInterval, "Time between heartbeats.")
-	flags.DurationVar(&c.RemovalGrace, "removal-grace", c.RemovalGrace, "How long kcp v0.11 gets, after an outage, to take back the removals that it caused.")
+	flags.DurationVar(&c.RemovalGrace, "removal-grace", c.RemovalGrace,
+		"How long kcp v0.11 gets, after an outage, to take back the removals that it caused.")
 	flags.DurationVar(&c.SweepGrace, "sweep-grace", c.SweepGrace, "How long a source must stay missing before its copy may be deleted.")
-	flags.DurationVar(&c.NamespaceCleanDelay, "downstream-namespace-clean-delay", c.NamespaceCleanDelay, "How long an empty namespace outlives its source.")
-	flags.IntVar(&c.DeletionBudget, "deletion-budget", c.DeletionBudget, "Most copies deleted in an hour, without approval, because their sources vanished.")
-	flags.IntVar(&c.DeletionBudgetPercent, "deletion-budget-percent", c.DeletionBudgetPercent, "The same limit, as a percentage of all copies.")
+	flags.DurationVar(&c.NamespaceCleanDelay, "downstream-namespace-clean-delay", c.NamespaceCleanDelay,
+		"How long an empty namespace outlives its source.")
+	flags.IntVar(&c.DeletionBudget, "deletion-budget", c.DeletionBudget,
+		"Most copies deleted in an hour, without approval, because their sources vanished.")
+	flags.IntVar(&c.DeletionBudgetPercent, "deletion-budget-percent", c.DeletionBudgetPercent,
+		"The same limit, as a percentage of all copies.")
 	flags.BoolVar(&c.LeaderElect, "leader-elect", c.LeaderElect, "Sync only while holding a Lease, so that several replicas can run.")
-	flags.DurationVar(&c.LeaseDuration, "lease-duration", c.LeaseDuration, "How long after a leader's last renewal another has taken over, at the latest.")
+	flags.DurationVar(&c.LeaseDuration, "lease-duration", c.LeaseDuration,
+		"How long after a leader's last renewal another has taken over, at the latest.")
 	flags.StringVar(&c.ListenAddress, "listen-address", c.ListenAddress, "Address of /healthz, /readyz and /metrics; empty serves nothing.")
 	flags.BoolVar(&c.Profiling, "profiling", false, "Serve /debug/pprof/ as well.")
 	flags.StringSliceVar(&o.featureGates, "feature-gates", nil, "Accepted for the stock syncer's manifests; no gate changes anything.")

@@ -62,7 +62,8 @@ func (l *Location) checkAPI(target *Target, resource string) Finding {
 		return l.notGiven(t, target, resource, state)
 	case len(imported) == 0:
 		return t.is(Failed, "the syncer has not imported it").
-			advise("The cluster must serve it, and the syncer must run with it in --resources. The condition APIsImported and the check served say which is lacking.")
+			advise("The cluster must serve it, and the syncer must run with it in --resources. " +
+				"The condition APIsImported and the check served say which is lacking.")
 	case l.Can.PublishesAPIs && state == workload.ResourceAccepted:
 		return t.is(OK, "kcp accepts it")
 	case l.Can.PublishesAPIs:
@@ -70,12 +71,14 @@ func (l *Location) checkAPI(target *Target, resource string) Finding {
 	case l.Exported.Err != nil:
 		return t.unchecked(l.Exported.Err)
 	case len(exported) == 0:
-		return t.is(Failed, "it is imported, but tenants do not have it").advise("Every active target must import it, with schemas that agree: see the condition APIsExported.")
+		return t.is(Failed, "it is imported, but tenants do not have it").
+			advise("Every active target must import it, with schemas that agree: see the condition APIsExported.")
 	}
 	differences := compareAPIs(exported, imported, false)
 	switch {
 	case state != workload.ResourceAccepted:
-		return t.is(Failed, "the syncer does not say that it serves it (state %q), so no namespace that holds it comes here", state).list(differences).
+		return t.is(Failed, "the syncer does not say that it serves it (state %q), so no namespace that holds it comes here", state).
+			list(differences).
 			advise("The conditions APIsCompatible and Syncing say why.")
 	case len(differences) > 0:
 		return t.is(Warning, "the cluster's schema differs from the one that tenants have").list(differences).
@@ -88,7 +91,8 @@ func (l *Location) checkAPI(target *Target, resource string) Finding {
 func (l *Location) notGiven(t topic, target *Target, resource, state string) Finding {
 	f := t.is(Warning, "it is exported but not in this target's --resources, so no namespace that holds it comes here")
 	if state != workload.ResourceIncompatible {
-		f = t.is(Failed, "it was dropped from this target's --resources, while sources of it may have copies, which the syncer has no rights to remove")
+		f = t.is(Failed, "it was dropped from this target's --resources, while sources of it may have copies, "+
+			"which the syncer has no rights to remove")
 	}
 	return f.advise("To serve it here:", l.reinstall(target, "--resources="+resource)...)
 }
@@ -105,5 +109,6 @@ func (l *Location) notAccepted(t topic, target *Target, state string, exported, 
 	if target.Condition(workload.ConditionSyncing).Status != "" {
 		return f.advise(advice + "Give the cluster's CRD these fields back; with several targets, kcp may have judged another's import.")
 	}
-	return f.advise(advice+"To change over, set IMAGE to our syncer's:", l.install(quote(target.Name)+ownKubeconfig(target), l.SyncerOf(target), false)...)
+	return f.advise(advice+"To change over, set IMAGE to our syncer's:",
+		l.install(quote(target.Name)+ownKubeconfig(target), l.SyncerOf(target), false)...)
 }

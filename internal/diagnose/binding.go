@@ -31,21 +31,25 @@ func (r Run) checkBinding(t topic, b Binding, there ...string) Finding {
 	failing := falseConditions(b.Conditions)
 	switch {
 	case b.DeletionTimestamp != nil:
-		return t.is(r.waitingOrStuck(b.DeletionTimestamp.Time), "it has been deleting its objects for %s", r.age(b.DeletionTimestamp.Time)).list(failing).
+		return t.is(r.waitingOrStuck(b.DeletionTimestamp.Time), "it has been deleting its objects for %s", r.age(b.DeletionTimestamp.Time)).
+			list(failing).
 			advise("It goes once the syncers have deleted their copies. Bind again after that.").inspect(describe)
 	case len(b.Unaccepted) > 0:
-		return t.is(Failed, "it does not accept the claim on %s, so the syncers leave those copies as they are", strings.Join(b.Unaccepted, ", ")).
+		return t.is(Failed, "it does not accept the claim on %s, so the syncers leave those copies as they are",
+			strings.Join(b.Unaccepted, ", ")).
 			advise("An admin of that workspace can accept the claims again:", shell.plugin("bind", b.Location))
 	case len(failing) > 0:
 		return t.is(Failed, "kcp cannot bind %s:%s", b.Location, b.Export).list(failing).
-			advise("If the export is missing or wrong, the location's operator can see why with doctor. If names conflict, remove the other CRD or binding.").inspect(describe)
+			advise("If the export is missing or wrong, the location's operator can see why with doctor. If names conflict, " +
+				"remove the other CRD or binding.").inspect(describe)
 	case b.Phase != "Bound":
 		return t.is(r.waitingOrStuck(b.CreationTimestamp.Time), "kcp has not bound it in %s", r.age(b.CreationTimestamp.Time)).inspect(describe)
 	case len(b.Resources) == 0 && r.Can.PublishesAPIs:
 		// A location's own export stays empty while root:compute has all that it syncs.
 		return t.is(OK, "binds %s:%s, which adds no API", b.Location, b.Export)
 	case len(b.Resources) == 0:
-		return t.is(r.waitingOrStuck(b.CreationTimestamp.Time), "%s offers no API yet", b.Location).advise("A syncer must run there first. " + askOperator)
+		return t.is(r.waitingOrStuck(b.CreationTimestamp.Time), "%s offers no API yet", b.Location).
+			advise("A syncer must run there first. " + askOperator)
 	}
 	return t.is(OK, "binds %s:%s, with %s", b.Location, b.Export, strings.Join(b.Resources, ", "))
 }

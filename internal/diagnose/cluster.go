@@ -115,7 +115,8 @@ func (l *Location) checkServed(target *Target) Finding {
 	if served.Err != nil {
 		f = f.list(strings.Split("its discovery fails in part: "+served.Err.Error(), "\n"))
 	}
-	return f.advise("Install the CRD or mend its APIService; the syncer needs no restart. To stop asking for it, run sync with --replace-resources.").
+	return f.advise("Install the CRD or mend its APIService; the syncer needs no restart. To stop asking for it, " +
+		"run sync with --replace-resources.").
 		inspect(l.inCluster("api-resources"))
 }
 
@@ -151,7 +152,8 @@ func (l *Location) checkNamespaces(targets []*Target) (findings []Finding) {
 		return []Finding{t.unchecked(namespaces.Err)}
 	}
 	for _, namespace := range namespaces.Value {
-		ours := slices.ContainsFunc(targets, func(target *Target) bool { return target.Identity().Key() == namespace.Labels[workload.LabelTarget] })
+		ours := slices.ContainsFunc(targets,
+			func(target *Target) bool { return target.Identity().Key() == namespace.Labels[workload.LabelTarget] })
 		if since := namespace.DeletionTimestamp; ours && since != nil && l.waitingOrStuck(since.Time) == Failed {
 			var causes []string
 			for _, c := range namespace.Status.Conditions {
@@ -159,8 +161,10 @@ func (l *Location) checkNamespaces(targets []*Target) (findings []Finding) {
 					causes = append(causes, c.Message)
 				}
 			}
-			findings = append(findings, topic{t.check, namespace.Name}.is(Failed, "it has been terminating for %s, and takes no copy until it is gone", l.age(since.Time)).
-				list(causes).advise("Mend any failing APIService, and remove what holds its remaining objects.").inspect(l.inCluster(namespace.args("describe")...)))
+			findings = append(findings, topic{t.check, namespace.Name}.is(Failed,
+				"it has been terminating for %s, and takes no copy until it is gone", l.age(since.Time)).
+				list(causes).advise("Mend any failing APIService, and remove what holds its remaining objects.").
+				inspect(l.inCluster(namespace.args("describe")...)))
 		}
 	}
 	return orElse(findings, t.is(OK, "none is stuck terminating"))

@@ -14,8 +14,9 @@ import (
 var adviceByReason = map[string]string{
 	"APINotServed": "The server answers 404 for that API. Its objects wait, nothing is deleted, and they go on once it is back. " +
 		"If a workspace is named, run doctor there to check its APIBinding.",
-	"Unsupported":       "Install that API in the cluster, or correct its name in --resources. No restart is needed.",
-	"DiscoveryFailed":   "Mend that API group in the cluster; with --cluster-context, doctor names a broken APIService. No restart is needed.",
+	"Unsupported": "Install that API in the cluster, or correct its name in --resources. No restart is needed.",
+	"DiscoveryFailed": "Mend that API group in the cluster; with --cluster-context, doctor names a broken APIService. " +
+		"No restart is needed.",
 	"Ambiguous":         "Run sync with the resource's group in --resources.",
 	"InvalidSchema":     "Correct the named field of the CRD in the cluster.",
 	"PublishFailed":     "The syncer tries again within 30s. If this lasts, see the check access.",
@@ -36,7 +37,8 @@ func (l *Location) checkConditions(target *Target) (findings []Finding) {
 	t, alive := topic{"conditions", target.Name}, IsAlive(target.SyncTarget, l.Now)
 	for _, c := range target.Status.Conditions {
 		// Silence, and an unfinished detach, have checks of their own.
-		checkedElsewhere := !alive && c.Reason == "ErrorHeartbeat" || c.Type == workload.ConditionDetached || c.Type == workload.ConditionDeletionsAllowed
+		checkedElsewhere := !alive && c.Reason == "ErrorHeartbeat" || c.Type == workload.ConditionDetached ||
+			c.Type == workload.ConditionDeletionsAllowed
 		if c.Status == corev1.ConditionFalse && !checkedElsewhere {
 			findings = append(findings, l.explainCondition(t, target, c))
 		}
@@ -59,7 +61,8 @@ func (l *Location) explainCondition(t topic, target *Target, c workload.Conditio
 	f := t.is(status, "%s is false (%s)", c.Type, cmp.Or(c.Reason, "no reason")).list(strings.Split(c.Message, "\n"))
 	switch c.Reason {
 	case "SyncerUnauthorized":
-		return f.advise("Apply the manifest again. If the resource was dropped from --resources, see the check api instead:", l.reinstall(target)...)
+		return f.advise("Apply the manifest again. If the resource was dropped from --resources, see the check api instead:",
+			l.reinstall(target)...)
 	case "ExportMissing":
 		return f.advise("Write the export again:", l.resync(target))
 	case "EventsRefused":

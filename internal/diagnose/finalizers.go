@@ -66,11 +66,15 @@ func (l *Location) stuck(target *Target, held []*Object) []Finding {
 	f := topic{"finalizers", target.Name}.is(Failed, "its finalizer holds up %s", count(len(lines), "deletion")).list(lines)
 	if IsAlive(target.SyncTarget, l.Now) {
 		slices.Sort(resources)
-		copies := l.inCluster("get", strings.Join(slices.Compact(resources), ","), "--all-namespaces", "--selector="+workload.LabelTarget+"="+target.Identity().Key(),
-			"--output=custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers")
+		copies := l.inCluster("get", strings.Join(slices.Compact(resources), ","), "--all-namespaces",
+			"--selector="+workload.LabelTarget+"="+target.Identity().Key(),
+			"--output=custom-columns=NAMESPACE:.metadata.namespace,NAME:.metadata.name,"+
+				"DELETED:.metadata.deletionTimestamp,FINALIZERS:.metadata.finalizers")
 		return []Finding{f.advise("Remove what holds the copy in the cluster, and mend any condition that is false.").inspect(copies)}
 	}
-	return []Finding{f.advise("Bring its syncer back. Only if the cluster is gone for good, unregister it:", l.plugin("detach", target.Name, "--force"))}
+	return []Finding{
+		f.advise("Bring its syncer back. Only if the cluster is gone for good, unregister it:", l.plugin("detach", target.Name, "--force")),
+	}
 }
 
 // abandoned is for the finalizer of a target that is no longer registered.
@@ -84,7 +88,8 @@ func (l *Location) abandoned(key string, held []*Object) Finding {
 	if name := l.formerName(key); name != "" {
 		subject, fix = name, l.plugin("detach", name, "--force")
 	}
-	return topic{"finalizers", subject}.is(Failed, "this target no longer exists, and its finalizer is still on %s", count(len(held), "object")).list(lines).
+	return topic{"finalizers", subject}.is(Failed, "this target no longer exists, and its finalizer is still on %s",
+		count(len(held), "object")).list(lines).
 		advise("Register it again, or give it up and release them. Its copies stay in the cluster:", fix)
 }
 

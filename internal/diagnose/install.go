@@ -93,8 +93,10 @@ func (l *Location) upgrade(sync string, running *Syncer) []string {
 	commands := []string{"dir=$(mktemp -d)", sync + " --format=helm --output-file=" + values + " --credentials-file=" + credentials}
 	helm := l.helm("upgrade", running.helmRelease()) + " " + variable("CHART") + " --reuse-values --values=" + values
 	if secret := running.existingSecret(); secret != "" {
-		create := l.inCluster("create", "secret", "generic", secret, "--namespace="+running.Deployment.Namespace, "--dry-run=client", "--output=yaml")
-		commands = append(commands, create+" --from-file=kubeconfig="+credentials+" | "+l.inCluster("apply", "--server-side", "--force-conflicts", "-f", "-"))
+		create := l.inCluster("create", "secret", "generic",
+			secret, "--namespace="+running.Deployment.Namespace, "--dry-run=client", "--output=yaml")
+		apply := l.inCluster("apply", "--server-side", "--force-conflicts", "-f", "-")
+		commands = append(commands, create+" --from-file=kubeconfig="+credentials+" | "+apply)
 	} else {
 		helm += " --set-file=kubeconfig=" + credentials
 	}

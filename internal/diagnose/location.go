@@ -89,7 +89,8 @@ func (l *Location) noTarget() Finding {
 		names = append(names, "there is "+target.Name)
 	}
 	return topic{"target", l.Only}.is(Failed, "workspace %s has no sync target of this name", l.Path).list(names).
-		advise("Run this in the target's location workspace. If that is this one, and it was deleted by mistake, register it again. Its syncer adopts what still runs:", l.register(quote(l.Only), l.Cluster.syncerOf(l.identity(l.Only)))...)
+		advise("Run this in the target's location workspace. If that is this one, and it was deleted by mistake, register it again. "+
+			"Its syncer adopts what still runs:", l.register(quote(l.Only), l.Cluster.syncerOf(l.identity(l.Only)))...)
 }
 
 func (l *Location) identity(name string) workload.Identity {
@@ -107,7 +108,8 @@ func (l *Location) checkExport() Finding {
 	case len(export.Unclaimed) > 0:
 		problem = t.is(Failed, "it does not claim %s, so no syncer sees those", strings.Join(export.Unclaimed, ", "))
 	case len(falseConditions(export.Conditions)) > 0:
-		return t.is(Failed, "kcp does not accept it").list(falseConditions(export.Conditions)).inspect(l.kubectl("describe", "apiexports/"+workload.ExportName))
+		return t.is(Failed, "kcp does not accept it").list(falseConditions(export.Conditions)).
+			inspect(l.kubectl("describe", "apiexports/"+workload.ExportName))
 	default:
 		return t.is(OK, "it exists, with every claim")
 	}
@@ -160,7 +162,9 @@ func (l *Location) checkBindings() (findings []Finding) {
 	t := topic{check: "binding"}
 	switch {
 	case l.Can.SyncerWorkspaces:
-		return []Finding{t.is(Skipped, "not checked: kcp v0.11 shows an operator no tenant's bindings or Placements; run doctor in that workspace")}
+		return []Finding{
+			t.is(Skipped, "not checked: kcp v0.11 shows an operator no tenant's bindings or Placements; run doctor in that workspace"),
+		}
 	case l.Bindings.Err != nil:
 		return []Finding{t.unchecked(l.Bindings.Err)}
 	}

@@ -20,7 +20,8 @@ func (r Run) freeOutlived(f Finding, namespace string, there ...string) Finding 
 		advice = "A syncer that runs frees what it holds by itself. If this lasts, an" + strings.TrimPrefix(advice, "An")
 	}
 	// A namespace that exists after all is not deleted, since making it fails.
-	return f.advise(advice, shell.kubectl("create", "namespace", namespace)+" && "+shell.kubectl("delete", "namespace", namespace, "--wait=false"))
+	create, remove := shell.kubectl("create", "namespace", namespace), shell.kubectl("delete", "namespace", namespace, "--wait=false")
+	return f.advise(advice, create+" && "+remove)
 }
 
 func (t *Trace) hasOutlivedNamespace() bool {

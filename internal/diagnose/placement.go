@@ -18,7 +18,8 @@ func isPlaceable(namespace *Object) bool {
 func placementOf(namespace *Object, location string) (workload.Placement, string) {
 	for _, key := range slices.Sorted(maps.Keys(namespace.Annotations)) {
 		cluster, found := strings.CutPrefix(key, workload.AnnotationPlacementPrefix)
-		if placement, decided := workload.ParsePlacement(namespace.Annotations[key]); found && decided && (location == "" || location == cluster) {
+		placement, decided := workload.ParsePlacement(namespace.Annotations[key])
+		if found && decided && (location == "" || location == cluster) {
 			return placement, cluster
 		}
 	}

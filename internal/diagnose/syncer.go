@@ -96,7 +96,9 @@ func (s *Syncer) Resources() (resources []string) {
 
 // extraArgs returns the arguments that sync writes only when given them as --syncer-arg.
 func (s *Syncer) extraArgs() (args []string) {
-	written := append([]string{"from-kubeconfig", "from-cluster", "sync-target-name", "sync-target-uid", "resources", "dns-image", "relay-events"}, passedOn...)
+	written := append([]string{
+		"from-kubeconfig", "from-cluster", "sync-target-name", "sync-target-uid", "resources", "dns-image", "relay-events",
+	}, passedOn...)
 	for _, a := range argumentsOf(s.container()) {
 		if !slices.Contains(written, a.name) {
 			args = append(args, "--"+a.name+"="+a.value)

@@ -53,7 +53,8 @@ func (l *Location) checkPods(target *Target, s *Syncer) Finding {
 	t, wanted := topic{"pods", target.Name}, ptr.Deref(s.Deployment.Spec.Replicas, 1)
 	switch {
 	case wanted == 0:
-		return t.is(Failed, "Deployment %s is scaled to 0", s).advise("Start it:", l.inCluster(s.args("scale", fmt.Sprint("--replicas=", max(target.Replicas, 1)))...))
+		return t.is(Failed, "Deployment %s is scaled to 0", s).
+			advise("Start it:", l.inCluster(s.args("scale", fmt.Sprint("--replicas=", max(target.Replicas, 1)))...))
 	case s.Pods.Err != nil:
 		return t.unchecked(s.Pods.Err)
 	}
@@ -83,18 +84,21 @@ func (l *Location) checkPods(target *Target, s *Syncer) Finding {
 func (l *Location) checkLease(target *Target, s *Syncer) Finding {
 	t := topic{"lease", target.Name}
 	off := strings.EqualFold(s.flag("leader-elect"), "false") ||
-		s.Access.Value != nil && slices.ContainsFunc(s.Access.Value.Denied, func(r Right) bool { return r.Resource == "leases.coordination.k8s.io" })
+		s.Access.Value != nil && slices.ContainsFunc(s.Access.Value.Denied,
+			func(r Right) bool { return r.Resource == "leases.coordination.k8s.io" })
 	switch holder := l.holder(s.Lease.Value); {
 	case s.Lease.Err != nil:
 		return t.unchecked(s.Lease.Err)
 	case holder != "":
 		return t.is(OK, "%s is the leader", holder)
 	case off && ptr.Deref(s.Deployment.Spec.Replicas, 1) > 1:
-		return t.is(Failed, "leader election is off or denied, so the replicas all sync at once").advise("Run one:", l.inCluster(s.args("scale", "--replicas=1")...))
+		return t.is(Failed, "leader election is off or denied, so the replicas all sync at once").
+			advise("Run one:", l.inCluster(s.args("scale", "--replicas=1")...))
 	case off:
 		return t.is(Warning, "leader election is off or denied, so never run a second replica")
 	}
-	return t.is(Failed, "no replica holds it, so none syncs").advise("A syncer that runs takes it within its --lease-duration.").inspect(l.logs(s))
+	return t.is(Failed, "no replica holds it, so none syncs").
+		advise("A syncer that runs takes it within its --lease-duration.").inspect(l.logs(s))
 }
 
 func (l *Location) checkRights(target *Target, s *Syncer) Finding {
@@ -115,7 +119,8 @@ func (l *Location) checkRights(target *Target, s *Syncer) Finding {
 			advise("Apply the manifest again:", l.reinstall(target)...)
 	case len(access.Denied) > 0:
 		return t.is(Warning, "%s can sync, but features that need these rights are off", access.User).list(describeRights(access.Denied)).
-			advise("Apply the manifest, and restart the syncer:", append(l.reinstall(target), l.inCluster(append([]string{"rollout"}, s.args("restart")...)...))...)
+			advise("Apply the manifest, and restart the syncer:",
+				append(l.reinstall(target), l.inCluster(append([]string{"rollout"}, s.args("restart")...)...))...)
 	}
 	return t.is(OK, "%s has its rights in the cluster", access.User)
 }

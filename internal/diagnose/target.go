@@ -89,7 +89,8 @@ func (l *Location) checkRegistration(target *Target) Finding {
 			advise("Remove it. To give the cluster up, then use the command detach.",
 				l.kubectl("annotate", "synctargets/"+target.Name, workload.AnnotationDetach+"-"))
 	case detach.Begun():
-		return t.is(Warning, "a detach has begun and not finished").advise("Running sync calls it off. To finish it:", l.plugin("detach", target.Name))
+		return t.is(Warning, "a detach has begun and not finished").
+			advise("Running sync calls it off. To finish it:", l.plugin("detach", target.Name))
 	case target.Spec.EvictAfter != nil:
 		return t.is(Warning, "it is drained, so its namespaces leave and no others come").advise("To use it again:", uncordon)
 	case target.Spec.Unschedulable && l.Can.EvictsAtOnce:

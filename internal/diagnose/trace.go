@@ -63,7 +63,8 @@ func (t *Trace) checkKind() (Finding, bool) {
 		return topic{"kind", t.Kind}.unchecked(t.Served.Err), false
 	case t.Resource.Empty():
 		return topic{"kind", t.Kind}.is(Failed, "workspace %s serves no such kind", t.Path).
-			advise("Check the spelling. A location offers a kind once its operator has named it in `sync --resources`.").inspect(t.kubectl("api-resources")), false
+			advise("Check the spelling. A location offers a kind once its operator has named it in `sync --resources`.").
+			inspect(t.kubectl("api-resources")), false
 	case t.Resource == kube.Namespaces, slices.Contains(t.Synced(), t.Resource.String()):
 		return kind.is(OK, "served and synced"), true
 	case t.Resource == kube.ServiceAccounts:
@@ -74,7 +75,8 @@ func (t *Trace) checkKind() (Finding, bool) {
 		return kind.is(Unchecked, "served; whether it is synced was not checked, since the bindings cannot be read"), true
 	}
 	return kind.is(Failed, "served, but by no location, so its objects stay in kcp").
-		advise("Only ConfigMaps, Secrets and a location's APIs are synced. For a CRD, the operator installs it in the clusters and names it in `sync --resources`."), false
+		advise("Only ConfigMaps, Secrets and a location's APIs are synced. For a CRD, " +
+			"the operator installs it in the clusters and names it in `sync --resources`."), false
 }
 
 func (t *Trace) missing(object topic) Finding {
@@ -134,7 +136,8 @@ func (t *Trace) locateCopies() (findings []Finding) {
 			name := workload.Locator{SyncTarget: target.Identity(), Cluster: cluster, Namespace: t.HomeName()}.DownstreamNamespace()
 			f = where.is(OK, "its namespace on %s is %s, unless an earlier registration made it", target.Name, name)
 		}
-		columns := `--output=custom-columns=NAME:.metadata.name,SOURCE:.metadata.annotations.` + strings.ReplaceAll(workload.AnnotationLocator, ".", `\.`)
+		columns := `--output=custom-columns=NAME:.metadata.name,SOURCE:.metadata.annotations.` +
+			strings.ReplaceAll(workload.AnnotationLocator, ".", `\.`)
 		findings = append(findings, f.inspect(t.inCluster("get", "namespaces", "--selector="+workload.LabelTarget+"="+key, columns)+
 			" | "+words("grep", "-F", fmt.Sprintf(`"cluster":%q,"namespace":%q`, cluster, t.HomeName()))))
 	}
@@ -161,7 +164,9 @@ func (t *Trace) checkPods() []Finding {
 
 // MakesPods reports whether the kind's pods have mirrors.
 func (t *Trace) MakesPods() bool {
-	return slices.Contains([]string{"deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "cronjobs.batch"}, t.Resource.String())
+	return slices.Contains([]string{
+		"deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "jobs.batch", "cronjobs.batch",
+	}, t.Resource.String())
 }
 
 // podsOf returns the pods that an object owns, itself or by way of a ReplicaSet or Job.

@@ -36,7 +36,8 @@ func (t *Trace) checkObject() []Finding {
 		findings = append(findings, t.checkStatus()...)
 	}
 	if reason, message := o.complaint(workload.ConditionHealthy, workload.AnnotationWarning); message != "" {
-		findings = append(findings, topic{check: "health"}.is(Failed, "its copy does not run well%s", parenthesis(reason)).list(strings.Split(message, "\n")).
+		findings = append(findings, topic{check: "health"}.is(Failed, "its copy does not run well%s", parenthesis(reason)).
+			list(strings.Split(message, "\n")).
 			advise("Correct the object, or what it refers to. The warning clears by itself.", t.kubectl(o.args("edit")...)))
 	}
 	return findings
@@ -51,7 +52,8 @@ func parenthesis(text string) string {
 
 func (t *Trace) explainMirror(stamp workload.MirrorStamp) Finding {
 	o := t.Object.Value
-	f := topic{check: "mirror"}.is(OK, "this is a read-only image of a %s on %s; edits to it are undone", o.Kind, t.describeTargets([]string{stamp.Target}, t.Home.Value))
+	f := topic{check: "mirror"}.is(OK, "this is a read-only image of a %s on %s; edits to it are undone",
+		o.Kind, t.describeTargets([]string{stamp.Target}, t.Home.Value))
 	if owner := metav1.GetControllerOf(o); owner != nil {
 		return f.inspect(t.plugin("trace", strings.TrimLeft(owner.Kind, "-")+"/"+owner.Name, "--namespace="+o.Namespace))
 	}
@@ -61,7 +63,8 @@ func (t *Trace) explainMirror(stamp workload.MirrorStamp) Finding {
 func (t *Trace) checkSync() Finding {
 	o, sync := t.Object.Value, topic{check: "sync"}
 	if reason, message := o.syncError(); message != "" {
-		return t.explainError(sync.is(Failed, "it cannot be applied%s; any earlier copy keeps running", parenthesis(reason)).list([]string{message}), reason, message)
+		return t.explainError(sync.is(Failed, "it cannot be applied%s; any earlier copy keeps running", parenthesis(reason)).
+			list([]string{message}), reason, message)
 	}
 	keys, holders := t.keys(), t.holders()
 	lacking := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(holders, key) })
@@ -76,7 +79,8 @@ func (t *Trace) checkSync() Finding {
 	case len(keys) > 0 && len(lacking) == 0:
 		return sync.is(OK, "taken up by %s, without an error", t.describeTargets(keys, t.Home.Value))
 	}
-	return sync.is(t.waitingOrStuck(o.edited()), "%s has not taken it up: its finalizer is missing after %s", cmp.Or(t.describeTargets(lacking, t.Home.Value), "a syncer"), t.age(o.edited())).
+	return sync.is(t.waitingOrStuck(o.edited()), "%s has not taken it up: its finalizer is missing after %s",
+		cmp.Or(t.describeTargets(lacking, t.Home.Value), "a syncer"), t.age(o.edited())).
 		advise("The syncer is stopped or cut off, or kcp refuses its writes to this API. " + askOperator)
 }
 
@@ -89,7 +93,8 @@ func (t *Trace) explainError(f Finding, reason, message string) Finding {
 	case reason == "ClaimNotAccepted" && t.binding().Location != "":
 		return f.advise("Accept the claims again:", t.plugin("bind", t.binding().Location))
 	case reason == "" || reason == "Rejected":
-		return f.advise("Correct the object. If a quota or a policy refuses it, it is tried again within 30s of that being lifted.", t.kubectl(o.args("edit")...))
+		return f.advise("Correct the object. If a quota or a policy refuses it, it is tried again within 30s of that being lifted.",
+			t.kubectl(o.args("edit")...))
 	}
 	return f.advise(askOperator)
 }
@@ -105,15 +110,22 @@ func (t *Trace) checkStatus() []Finding {
 	case observed != nil && *observed < o.Generation && o.flag(workload.AnnotationPaused):
 		return []Finding{status.is(Warning, "the cluster runs generation %d, and %d waits for the pause to end", *observed, o.Generation)}
 	case observed != nil && *observed < o.Generation:
-		return []Finding{status.is(late, "the cluster has seen generation %d, and not yet %d after %s", *observed, o.Generation, t.age(o.edited())).advise("If this lasts: " + askOperator)}
+		return []Finding{
+			status.is(late, "the cluster has seen generation %d, and not yet %d after %s", *observed, o.Generation, t.age(o.edited())).
+				advise("If this lasts: " + askOperator),
+		}
 	case observed == nil && counted:
 		return []Finding{status.is(late, "none has come back in %s", t.age(o.edited())).advise("If this lasts: " + askOperator)}
 	case failed.Status == corev1.ConditionTrue || o.Status.Phase == "Failed":
-		return []Finding{status.is(Failed, "it has failed%s", parenthesis(cmp.Or(failed.Message, failed.Reason))).inspect(t.kubectl(o.args("describe")...))}
+		return []Finding{
+			status.is(Failed, "it has failed%s", parenthesis(cmp.Or(failed.Message, failed.Reason))).inspect(t.kubectl(o.args("describe")...)),
+		}
 	case counted:
 		return []Finding{t.checkReplicas(status, late)}
 	case o.condition("Ready").Status == corev1.ConditionFalse && o.Status.Phase != "Succeeded", o.Status.Phase == "Pending":
-		return []Finding{status.is(Warning, "the cluster says that it is not ready%s", parenthesis(cmp.Or(o.condition("Ready").Message, o.Status.Phase)))}
+		return []Finding{
+			status.is(Warning, "the cluster says that it is not ready%s", parenthesis(cmp.Or(o.condition("Ready").Message, o.Status.Phase))),
+		}
 	case observed != nil:
 		return []Finding{status.is(OK, "the cluster has seen generation %d", *observed)}
 	}
@@ -124,16 +136,19 @@ func (t *Trace) checkStatus() []Finding {
 func (t *Trace) checkReplicas(status topic, late Status) Finding {
 	o := t.Object.Value
 	wanted := cmp.Or(o.Status.Replicas, ptr.Deref(o.Spec.Replicas, 1))
-	summary := fmt.Sprintf("the cluster has seen generation %d, and %d of %s ready", o.Generation, o.Status.ReadyReplicas, count(int(wanted), "replica"))
+	summary := fmt.Sprintf("the cluster has seen generation %d, and %d of %s ready",
+		o.Generation, o.Status.ReadyReplicas, count(int(wanted), "replica"))
 	switch {
 	case o.Status.ReadyReplicas >= wanted:
 		return status.is(OK, "%s", summary)
 	case o.Spec.Paused:
-		return status.is(Warning, "%s; spec.paused holds its rollout", summary).advise("To go on:", t.kubectl(append([]string{"rollout"}, o.args("resume")...)...))
+		return status.is(Warning, "%s; spec.paused holds its rollout", summary).
+			advise("To go on:", t.kubectl(append([]string{"rollout"}, o.args("resume")...)...))
 	}
 	var causes []string
 	for _, c := range o.Status.Conditions {
-		if c.Status == corev1.ConditionFalse && c.Type != workload.ConditionHealthy || c.Status == corev1.ConditionTrue && c.Type == "ReplicaFailure" {
+		if c.Status == corev1.ConditionFalse && c.Type != workload.ConditionHealthy ||
+			c.Status == corev1.ConditionTrue && c.Type == "ReplicaFailure" {
 			causes = append(causes, c.Type+": "+c.Message)
 		}
 	}
@@ -149,7 +164,8 @@ func (t *Trace) checkDeletion() (findings []Finding) {
 		f := deletion.is(status, "deleted %s ago, and held by this finalizer, which is not a syncer's", age)
 		advice := "Its own controller should remove it. If there is none:"
 		if key := holderOf(finalizer); key != "" {
-			f = deletion.is(status, "deleted %s ago, and held by %s, which %s", age, t.describeTargets([]string{key}, t.Home.Value), t.holdsFor(key))
+			f = deletion.is(status, "deleted %s ago, and held by %s, which %s",
+				age, t.describeTargets([]string{key}, t.Home.Value), t.holdsFor(key))
 			advice = askOperator + " As a last resort, let it go, and leave the copy to the syncer's sweep:"
 			if _, message := o.syncError(); message != "" {
 				f.Details = []string{message}
@@ -166,7 +182,8 @@ func (t *Trace) checkDeletion() (findings []Finding) {
 			causes = append(causes, c.Message)
 		}
 	}
-	return orElse(findings, topic{check: "deletion"}.is(status, "deleted %s ago, and not gone yet", age).list(causes).inspect(t.plugin("doctor")))
+	return orElse(findings, topic{check: "deletion"}.is(status, "deleted %s ago, and not gone yet", age).
+		list(causes).inspect(t.plugin("doctor")))
 }
 
 // holdsFor says what a target does before it takes its finalizer off.
@@ -180,5 +197,6 @@ func (t *Trace) holdsFor(key string) string {
 // removeFinalizer returns a JSON patch that fails if the list has changed.
 func removeFinalizer(index int, finalizer string) string {
 	value, _ := json.Marshal(finalizer) // A string always encodes.
-	return fmt.Sprintf(`[{"op":"test","path":"/metadata/finalizers/%[1]d","value":%[2]s},{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, index, value)
+	return fmt.Sprintf(`[{"op":"test","path":"/metadata/finalizers/%[1]d","value":%[2]s},`+
+		`{"op":"remove","path":"/metadata/finalizers/%[1]d"}]`, index, value)
 }

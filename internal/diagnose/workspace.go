@@ -97,7 +97,8 @@ func (w *Workspace) checkServed() Finding {
 	case w.Served.Err != nil:
 		return t.unchecked(w.Served.Err)
 	}
-	return t.is(Failed, "bound, but not served: %s", strings.Join(missing, ", ")).advise("A new API takes kcp some seconds. If this lasts: " + askOperator)
+	return t.is(Failed, "bound, but not served: %s", strings.Join(missing, ", ")).
+		advise("A new API takes kcp some seconds. If this lasts: " + askOperator)
 }
 
 func (w *Workspace) checkNamespaces() (findings []Finding) {
@@ -129,7 +130,8 @@ func (w *Workspace) checkNamespace(namespace *Object) Finding {
 	_, ownSelector := namespace.Annotations[workload.AnnotationSelector]
 	switch bySelector := strings.Contains(placement.Reason, "selector"); {
 	case bySelector && ownSelector:
-		return f.advise("Correct the namespace's selector, or remove it:", w.kubectl(namespace.args("annotate", workload.AnnotationSelector+"-")...))
+		return f.advise("Correct the namespace's selector, or remove it:",
+			w.kubectl(namespace.args("annotate", workload.AnnotationSelector+"-")...))
 	case bySelector && w.binding().Location != "":
 		return f.advise("Correct the binding's selector, or allow every cluster:", w.plugin("bind", w.binding().Location, "--selector="))
 	case f.Status == Failed:
@@ -222,7 +224,8 @@ func (w *Workspace) checkHeartbeats(keys []string) (findings []Finding) {
 		findings = append(findings, f)
 	}
 	if hidden {
-		findings = append(findings, topic{check: "heartbeat"}.is(Skipped, "not checked: you cannot read the sync target, which is usual for a tenant"))
+		findings = append(findings, topic{check: "heartbeat"}.is(Skipped,
+			"not checked: you cannot read the sync target, which is usual for a tenant"))
 	}
 	return findings
 }

@@ -33,7 +33,9 @@ func (w *Workspace) checkObjects() (findings []Finding) {
 }
 
 func (w *Workspace) worstFinding(object *Object) (Finding, bool) {
-	trace := Trace{Workspace: w, Resource: object.Resource, Name: object.Name, Namespace: object.Namespace, Object: Fact[*Object]{Value: object}}
+	trace := Trace{
+		Workspace: w, Resource: object.Resource, Name: object.Name, Namespace: object.Namespace, Object: Fact[*Object]{Value: object},
+	}
 	trace.Home.Err = w.Namespaces.Err
 	if i := slices.IndexFunc(w.Namespaces.Value, func(n *Object) bool { return n.Name == trace.HomeName() }); i >= 0 {
 		trace.Home.Value = w.Namespaces.Value[i]

@@ -114,7 +114,8 @@ func Delete(ctx context.Context, c Client, ref Ref, uid types.UID) error {
 
 // DeleteUnchanged is Delete, and fails with a conflict if the object has changed since it was read.
 func DeleteUnchanged(ctx context.Context, c Client, ref Ref, object *Object) error {
-	return DeleteIf(ctx, c, ref, metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion}, metav1.DeletePropagationBackground)
+	return DeleteIf(ctx, c, ref, metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
+		metav1.DeletePropagationBackground)
 }
 
 // DeleteIf removes the object if it meets the preconditions.

@@ -88,7 +88,9 @@ func Watch(ctx context.Context, c Client, ref Ref, selector Selector, resourceVe
 	query.Set("resourceVersion", resourceVersion)
 	query.Set("timeoutSeconds", strconv.Itoa(seconds))
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+watchSlack)
-	body, err := c.open(ctx, request{method: http.MethodGet, path: ref.path(), query: query, accept: selector.accept("PartialObjectMetadata")})
+	body, err := c.open(ctx, request{
+		method: http.MethodGet, path: ref.path(), query: query, accept: selector.accept("PartialObjectMetadata"),
+	})
 	if err != nil {
 		cancel()
 		return nil, err

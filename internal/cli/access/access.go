@@ -80,7 +80,8 @@ func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncse
 		rules = append(rules, rbacv1.PolicyRule{NonResourceURLs: []string{"/"}, Verbs: []string{"access"}})
 		subjects = append(subjects, rbacv1.Subject{APIGroup: rbacv1.GroupName, Kind: rbacv1.UserKind, Name: s.KCPUser})
 	} else if s.OwnKubeconfig {
-		w.Warnf("without --kcp-user, you must yourself give that kubeconfig's user access to this workspace and the roles named %s", id.SyncerID())
+		w.Warnf("without --kcp-user, you must yourself give that kubeconfig's user access to this workspace and the roles named %s",
+			id.SyncerID())
 	}
 	roles := remote.ClientFor[rbacv1.ClusterRole](w.API, kcp.ClusterRoleResource, "")
 	roleType := remote.TypeMeta(kcp.ClusterRoleResource, "ClusterRole")
@@ -124,7 +125,8 @@ func ensureAccount(ctx context.Context, w *kcp.Workspace, id workload.Identity, 
 	// The lease lives in "default", which a new workspace may not have yet.
 	for _, name := range sets.List(sets.New(metav1.NamespaceDefault, namespace)) {
 		object := &corev1.Namespace{TypeMeta: remote.TypeMeta(kcp.NamespaceResource, "Namespace"), ObjectMeta: metav1.ObjectMeta{Name: name}}
-		if _, err := remote.ClientFor[corev1.Namespace](w.API, kcp.NamespaceResource, "").Create(ctx, object); remote.IgnoreAlreadyExists(err) != nil {
+		_, err := remote.ClientFor[corev1.Namespace](w.API, kcp.NamespaceResource, "").Create(ctx, object)
+		if remote.IgnoreAlreadyExists(err) != nil {
 			return err
 		}
 	}

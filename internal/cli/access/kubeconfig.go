@@ -24,8 +24,13 @@ func TokenSecretName(id workload.Identity) string { return id.SyncerID() + "-tok
 
 // TokenKubeconfig returns a kubeconfig for the syncer's ServiceAccount. The
 // token comes from a Secret: a requested one would expire, and works on one shard only.
-func TokenKubeconfig(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncsettings.Settings, timeout time.Duration) ([]byte, error) {
-	secret := &corev1.Secret{TypeMeta: remote.TypeMeta(kcp.SecretResource, "Secret"), ObjectMeta: ownedBy(id, s.KCPNamespace), Type: corev1.SecretTypeServiceAccountToken}
+func TokenKubeconfig(
+	ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncsettings.Settings, timeout time.Duration,
+) ([]byte, error) {
+	secret := &corev1.Secret{
+		TypeMeta: remote.TypeMeta(kcp.SecretResource, "Secret"), ObjectMeta: ownedBy(id, s.KCPNamespace),
+		Type: corev1.SecretTypeServiceAccountToken,
+	}
 	secret.Name = TokenSecretName(id)
 	secret.Annotations = map[string]string{corev1.ServiceAccountNameKey: id.SyncerID()}
 	secrets := remote.ClientFor[corev1.Secret](w.API, kcp.SecretResource, s.KCPNamespace)
@@ -63,8 +68,10 @@ func kubeconfigWith(w *kcp.Workspace, token, namespace string) ([]byte, error) {
 			Server: w.Server, CertificateAuthorityData: trust.CAData,
 			TLSServerName: w.Config.ServerName, InsecureSkipTLSVerify: w.Config.Insecure,
 		}},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{"default-user": {Token: token}},
-		Contexts:       map[string]*clientcmdapi.Context{"default-context": {Cluster: "default-cluster", AuthInfo: "default-user", Namespace: namespace}},
+		AuthInfos: map[string]*clientcmdapi.AuthInfo{"default-user": {Token: token}},
+		Contexts: map[string]*clientcmdapi.Context{
+			"default-context": {Cluster: "default-cluster", AuthInfo: "default-user", Namespace: namespace},
+		},
 		CurrentContext: "default-context",
 	})
 }

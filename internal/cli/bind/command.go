@@ -64,8 +64,10 @@ This lets the location's syncers read the namespaces, ConfigMaps, Secrets and Se
 	f.BoolVar(&o.events, "events", false, "Accept the Events that the location relays from its clusters; needs kcp v0.29 or later")
 	f.StringVar(&o.name, "name", "", "The name of the APIBinding, or on kcp v0.11 of the Placement")
 	f.DurationVar(&o.timeout, "timeout", 2*time.Minute, "How long to wait for the APIs; 0 does not wait")
-	f.StringArrayVar(&o.apiExports, "apiexports", nil, "On kcp v0.11, the exports to bind, as WORKSPACE:NAME (default: those that the location's targets serve)")
-	f.StringArrayVar(&o.locationSelectors, "location-selectors", nil, "On kcp v0.11, a label selector over Locations; repeat it for alternatives")
+	f.StringArrayVar(&o.apiExports, "apiexports", nil,
+		"On kcp v0.11, the exports to bind, as WORKSPACE:NAME (default: those that the location's targets serve)")
+	f.StringArrayVar(&o.locationSelectors, "location-selectors", nil,
+		"On kcp v0.11, a label selector over Locations; repeat it for alternatives")
 	f.StringVar(&o.namespaceSelector, "namespace-selector", "", "On kcp v0.11, a label selector over the namespaces to place")
 	return cmd
 }
@@ -148,7 +150,8 @@ func (o *bindOptions) bindExport(ctx context.Context, w *kcp.Workspace) (*bound,
 // updateBinding accepts any withdrawn claim again, and applies a new selector.
 func (o *bindOptions) updateBinding(ctx context.Context, w *kcp.Workspace, binding *kcp.APIBinding) error {
 	claims := kcp.WithClaims(binding.Spec.PermissionClaims, w.AcceptedClaims(o.events))
-	sameClaims := slices.EqualFunc(claims, binding.Spec.PermissionClaims, func(a, b kcp.Claim) bool { return a.State == b.State && a.All == b.All })
+	sameClaims := slices.EqualFunc(claims, binding.Spec.PermissionClaims,
+		func(a, b kcp.Claim) bool { return a.State == b.State && a.All == b.All })
 	sameSelector := !o.changed("selector") || binding.Annotations[workload.AnnotationSelector] == o.selector
 	if sameClaims && sameSelector {
 		return nil
@@ -188,7 +191,8 @@ func ensureBinding(ctx context.Context, w *kcp.Workspace, wanted *kcp.APIBinding
 		return binding, nil
 	}
 	if i := slices.IndexFunc(existing, func(b *kcp.APIBinding) bool { return b.Name == wanted.Name }); i >= 0 {
-		return nil, fmt.Errorf("APIBinding %s already binds %s, and a workspace can get each API from one export only; use another workspace, or delete that binding, which deletes its objects",
+		return nil, fmt.Errorf("APIBinding %s already binds %s, and a workspace can get each API from one export only; use another workspace, "+
+			"or delete that binding, which deletes its objects",
 			wanted.Name, existing[i].Spec.Reference.Export)
 	}
 	created, err := w.Bindings().Create(ctx, wanted)
@@ -202,7 +206,8 @@ func explainBindError(w *kcp.Workspace, err error, export kcp.ExportReference) e
 		return err
 	}
 	if !strings.Contains(err.Error(), "permission to bind") {
-		return fmt.Errorf("%w\nAn admin of workspace %s can bind it for you, or let you list, get, create and patch its apibindings", err, w.Path)
+		return fmt.Errorf("%w\nAn admin of workspace %s can bind it for you, or let you list, get, create and patch its apibindings",
+			err, w.Path)
 	}
 	return fmt.Errorf(`you may not bind %s, or it does not exist.
 Check that an operator has run "%s sync" in %s. They can then let you in by running there:

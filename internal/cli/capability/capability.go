@@ -52,7 +52,8 @@ func Of(groupVersions []string) (Set, error) {
 			return Set{APIsVersion: version}, nil
 		}
 	}
-	return Set{}, fmt.Errorf("the server offers neither %s nor %s of %s; it must be kcp v0.11, or v0.26 or later", V1alpha1, V1alpha2, APIsGroup)
+	return Set{}, fmt.Errorf("the server offers neither %s nor %s of %s; it must be kcp v0.11, or v0.26 or later",
+		V1alpha1, V1alpha2, APIsGroup)
 }
 
 // NeedsLocationLease reports whether the syncers elect one to do for the whole location what kcp does not.

@@ -8,6 +8,8 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+
+	"github.com/syncer/syncer/internal/cli/capability"
 )
 
 // Creation is what an EmptyKCP was asked to create.
@@ -52,7 +54,7 @@ func EmptyKCP(t *testing.T, versions ...string) (url string, created <-chan Crea
 // RequireClaims fails the test unless an object of that version was created with four claims like the first.
 func RequireClaims(t *testing.T, c Creation, version, first string) {
 	t.Helper()
-	if c.APIVersion != "apis.kcp.io/"+version || !strings.Contains(c.Path, c.APIVersion) {
+	if c.APIVersion != capability.APIsGroup+"/"+version || !strings.Contains(c.Path, c.APIVersion) {
 		t.Errorf("created a %s object at %s, want %s", c.APIVersion, c.Path, version)
 	}
 	if claims := c.Spec.PermissionClaims; len(claims) != 4 || string(claims[0]) != first {

@@ -51,7 +51,8 @@ imports, and remove its access last. Tenants keep their objects. An interrupted 
 		RunE:              c.Run(o.run),
 	}
 	cmd.Flags().BoolVar(&o.orphan, "orphan", false, "Leave the copies running in the cluster")
-	cmd.Flags().BoolVar(&o.force, "force", false, "Do not wait for the syncer; release its finalizers and list what may remain in the cluster")
+	cmd.Flags().BoolVar(&o.force, "force", false,
+		"Do not wait for the syncer; release its finalizers and list what may remain in the cluster")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "Show the plan and change nothing")
 	cmd.Flags().DurationVar(&o.timeout, "timeout", 5*time.Minute, "How long to wait for the syncer")
 	return cmd
@@ -127,7 +128,8 @@ func (d *detachment) load(ctx context.Context, name string) error {
 			workload.AnnotationDetach, name, target.Annotations[workload.AnnotationDetach])
 	}
 	if d.orphan && d.w.Can.SyncerWorkspaces && runsStockSyncer(target, time.Now()) {
-		return errors.New("the stock syncer seems to serve this target, and it would delete the copies in spite of --orphan; stop it, wait a minute, and add --force")
+		return errors.New("the stock syncer seems to serve this target, and it would delete the copies in spite of --orphan; stop it, " +
+			"wait a minute, and add --force")
 	}
 	return nil
 }
@@ -135,7 +137,8 @@ func (d *detachment) load(ctx context.Context, name string) error {
 // runsStockSyncer recognises a live syncer that has set none of our own conditions.
 func runsStockSyncer(target *workload.SyncTarget, now time.Time) bool {
 	ours := []string{workload.ConditionSyncing, workload.ConditionAPIsImported, workload.ConditionDetached}
-	return diagnose.IsAlive(target, now) && !slices.ContainsFunc(target.Status.Conditions, func(c workload.Condition) bool { return slices.Contains(ours, c.Type) })
+	return diagnose.IsAlive(target, now) &&
+		!slices.ContainsFunc(target.Status.Conditions, func(c workload.Condition) bool { return slices.Contains(ours, c.Type) })
 }
 
 func (d *detachment) plan() []step {

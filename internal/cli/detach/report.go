@@ -17,7 +17,8 @@ func (d *detachment) checkNothingLeft(ctx context.Context) error {
 		return err
 	}
 	if len(held) > 0 {
-		return fmt.Errorf("sync target %s is gone, but its finalizer is still on %d objects; `%s detach %[1]s --force` releases them", d.id.Name, len(held), terminal.CommandName)
+		return fmt.Errorf("sync target %s is gone, but its finalizer is still on %d objects; `%s detach %[1]s --force` releases them",
+			d.id.Name, len(held), terminal.CommandName)
 	}
 	d.w.Printf("Nothing to detach: workspace %s has no sync target %q, and nothing waits for one.", d.w.Path, d.id.Name)
 	if names := d.w.TargetNames(ctx); len(names) > 0 {
@@ -58,7 +59,8 @@ func (d *detachment) report() {
 			d.w.Printf("  kubectl delete namespace/%[1]s clusterrolebinding/%[1]s clusterrole/%[1]s", id)
 		} else {
 			// A namespace that the operator chose may hold other things.
-			d.w.Printf("  kubectl delete -n %[1]s --ignore-not-found deployment/%[2]s poddisruptionbudget/%[2]s secret/%[2]s serviceaccount/%[2]s role/%[3]s rolebinding/%[3]s clusterrolebinding/%[2]s clusterrole/%[2]s",
+			d.w.Printf("  kubectl delete -n %[1]s --ignore-not-found deployment/%[2]s poddisruptionbudget/%[2]s secret/%[2]s "+
+				"serviceaccount/%[2]s role/%[3]s rolebinding/%[3]s clusterrolebinding/%[2]s clusterrole/%[2]s",
 				namespace, id, d.id.DNSRoleID())
 		}
 		if d.orphan {

@@ -58,7 +58,9 @@ func (c catalogue) matching(typed string) []string {
 	return found
 }
 
-func readObjects(ctx context.Context, api *remote.API, resource schema.GroupVersionResource, namespace, selector string) diagnose.Fact[[]*diagnose.Object] {
+func readObjects(
+	ctx context.Context, api *remote.API, resource schema.GroupVersionResource, namespace, selector string,
+) diagnose.Fact[[]*diagnose.Object] {
 	var all []*diagnose.Object
 	err := api.Each(ctx, resource, namespace, metav1.ListOptions{LabelSelector: selector}, func(object *unstructured.Unstructured) {
 		all = append(all, diagnose.NewObject(resource.GroupResource(), object))
@@ -66,7 +68,9 @@ func readObjects(ctx context.Context, api *remote.API, resource schema.GroupVers
 	return diagnose.Read(all, err)
 }
 
-func readObject(ctx context.Context, api *remote.API, resource schema.GroupVersionResource, namespace, name string) diagnose.Fact[*diagnose.Object] {
+func readObject(
+	ctx context.Context, api *remote.API, resource schema.GroupVersionResource, namespace, name string,
+) diagnose.Fact[*diagnose.Object] {
 	object, err := api.Dynamic.Resource(resource).Namespace(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err == nil {
 		return diagnose.Read(diagnose.NewObject(resource.GroupResource(), object), nil)

@@ -43,12 +43,14 @@ func (o *doctorOptions) connectCluster(c *kcp.Connection) error {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err):
-		return fmt.Errorf("%s names no cluster to use; choose a context that has one with --cluster-context", cmp.Or(o.clusterKubeconfig, "your kubeconfig"))
+		return fmt.Errorf("%s names no cluster to use; choose a context that has one with --cluster-context",
+			cmp.Or(o.clusterKubeconfig, "your kubeconfig"))
 	case err != nil:
 		return fmt.Errorf("the cluster's kubeconfig: %w", err)
 	}
 	if strings.Contains(config.Host, "/clusters/") && !strings.Contains(config.Host, "/k8s/clusters/") { // The second is a Rancher proxy's.
-		return fmt.Errorf("the cluster's kubeconfig points at the kcp workspace %s; choose the physical cluster with --cluster-context", config.Host)
+		return fmt.Errorf("the cluster's kubeconfig points at the kcp workspace %s; choose the physical cluster with --cluster-context",
+			config.Host)
 	}
 	o.cluster, err = remote.New(config)
 	return err
@@ -79,14 +81,16 @@ func (o *doctorOptions) readCluster(ctx context.Context, location *kcp.Workspace
 		if syncer := l.SyncerOf(target); syncer != nil {
 			readSyncer(ctx, cluster, syncer, l.Synced(target), served)
 			// Tokens are read only to explain a silence.
-			syncer.StaleToken = !diagnose.IsAlive(target.SyncTarget, time.Now()) && holdsStaleToken(ctx, location, cluster, syncer, target.SyncTarget)
+			syncer.StaleToken = !diagnose.IsAlive(target.SyncTarget, time.Now()) &&
+				holdsStaleToken(ctx, location, cluster, syncer, target.SyncTarget)
 		}
 	}
 }
 
 func findSyncers(ctx context.Context, api *remote.API) (syncers []*diagnose.Syncer, err error) {
 	var errs []error
-	err = api.Each(ctx, deploymentResource, "", metav1.ListOptions{LabelSelector: "!" + workload.LabelTarget}, func(object *unstructured.Unstructured) {
+	notCopies := metav1.ListOptions{LabelSelector: "!" + workload.LabelTarget}
+	err = api.Each(ctx, deploymentResource, "", notCopies, func(object *unstructured.Unstructured) {
 		deployment, err := remote.Decode[appsv1.Deployment](object, nil)
 		if err != nil {
 			errs = append(errs, err)
@@ -109,13 +113,15 @@ func readSyncer(ctx context.Context, api *remote.API, s *diagnose.Syncer, synced
 		s.Access.Err = err
 		return
 	}
-	s.Access = diagnose.Read(reviewAccount(ctx, api, namespace, cmp.Or(s.Deployment.Spec.Template.Spec.ServiceAccountName, "default"), rules, nil))
+	account := cmp.Or(s.Deployment.Spec.Template.Spec.ServiceAccountName, "default")
+	s.Access = diagnose.Read(reviewAccount(ctx, api, namespace, account, rules, nil))
 }
 
 // holdsStaleToken reports whether both tokens could be read, and differ.
 func holdsStaleToken(ctx context.Context, w *kcp.Workspace, cluster *remote.API, s *diagnose.Syncer, target *workload.SyncTarget) bool {
 	recorded, _ := syncsettings.Of(w.Can, target) // Damaged settings have a finding of their own.
-	issued, err := remote.ClientFor[corev1.Secret](w.API, kcp.SecretResource, recorded.KCPNamespace).Get(ctx, access.TokenSecretName(target.Identity()))
+	secrets := remote.ClientFor[corev1.Secret](w.API, kcp.SecretResource, recorded.KCPNamespace)
+	issued, err := secrets.Get(ctx, access.TokenSecretName(target.Identity()))
 	if err != nil || recorded.OwnKubeconfig {
 		return false
 	}

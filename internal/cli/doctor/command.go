@@ -47,7 +47,8 @@ namespaces and objects.
 	}
 	o.addFlags(cmd)
 	cmd.Flags().StringVar(&o.clusterKubeconfig, "cluster-kubeconfig", "", "A kubeconfig for the physical cluster, to check that side too")
-	cmd.Flags().StringVar(&o.clusterContext, "cluster-context", "", "The physical cluster's context, in --cluster-kubeconfig or else in your own kubeconfig")
+	cmd.Flags().StringVar(&o.clusterContext, "cluster-context", "",
+		"The physical cluster's context, in --cluster-kubeconfig or else in your own kubeconfig")
 	return cmd
 }
 
@@ -77,7 +78,8 @@ func (o *doctorOptions) check(ctx context.Context, w *kcp.Workspace, run diagnos
 	bound := len(tenant.Bindings.Value) > 0
 	isLocation := o.target != "" || len(targets) > 0 || hasKind && !w.Can.WorkloadKinds || err != nil && !bound
 	if !isLocation && o.cluster != nil && bound {
-		return nil, fmt.Errorf("workspace %s has no sync target that you can see, so there is no cluster to check; run this in the location workspace", w.Path)
+		return nil, fmt.Errorf("workspace %s has no sync target that you can see, so there is no cluster to check; "+
+			"run this in the location workspace", w.Path)
 	}
 	findings := []diagnose.Finding{run.CheckServer()}
 	switch {

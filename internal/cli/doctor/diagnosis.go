@@ -50,7 +50,9 @@ func (d *diagnosis) complete() error {
 }
 
 // report connects, has the checks made within the timeout, and prints them.
-func (d *diagnosis) report(cmd *cobra.Command, c *kcp.Connection, check func(context.Context, *kcp.Workspace, diagnose.Run) ([]diagnose.Finding, error)) error {
+func (d *diagnosis) report(
+	cmd *cobra.Command, c *kcp.Connection, check func(context.Context, *kcp.Workspace, diagnose.Run) ([]diagnose.Finding, error),
+) error {
 	outer := cmd.Context()
 	ctx, cancel := context.WithTimeout(outer, d.timeout)
 	defer cancel()
@@ -79,7 +81,10 @@ func (d *diagnosis) report(cmd *cobra.Command, c *kcp.Connection, check func(con
 
 // connectionFlags returns the given flags that choose a workspace or a user. Tokens and passwords are never among them.
 func connectionFlags(cmd *cobra.Command) (given []string) {
-	for _, name := range []string{"kubeconfig", "context", "cluster", "server", "user", "as", "certificate-authority", "client-certificate", "client-key", "tls-server-name"} {
+	for _, name := range []string{
+		"kubeconfig", "context", "cluster", "server", "user", "as", "certificate-authority",
+		"client-certificate", "client-key", "tls-server-name",
+	} {
 		if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed {
 			given = append(given, "--"+name+"="+flag.Value.String())
 		}

@@ -28,7 +28,9 @@ import (
 var leaseResource = coordinationv1.SchemeGroupVersion.WithResource("leases")
 
 // readLocation gathers what the checks of a location need. A request that fails becomes a fact too.
-func (o *doctorOptions) readLocation(ctx context.Context, w *kcp.Workspace, run diagnose.Run, served catalogue, targets []*workload.SyncTarget) *diagnose.Location {
+func (o *doctorOptions) readLocation(
+	ctx context.Context, w *kcp.Workspace, run diagnose.Run, served catalogue, targets []*workload.SyncTarget,
+) *diagnose.Location {
 	l := &diagnose.Location{Run: run, Only: o.target, LogicalCluster: logicalCluster(ctx, w, targets)}
 	for _, target := range targets {
 		s, err := syncsettings.Of(w.Can, target)
@@ -41,7 +43,8 @@ func (o *doctorOptions) readLocation(ctx context.Context, w *kcp.Workspace, run 
 		})
 	}
 	if w.Can.NeedsLocationLease() {
-		l.Lease = diagnose.Read(remote.ClientFor[coordinationv1.Lease](w.API, leaseResource, metav1.NamespaceDefault).Find(ctx, access.LocationLease))
+		leases := remote.ClientFor[coordinationv1.Lease](w.API, leaseResource, metav1.NamespaceDefault)
+		l.Lease = diagnose.Read(leases.Find(ctx, access.LocationLease))
 	}
 	if !w.Can.PublishesAPIs {
 		l.Export = diagnose.Read(readExport(ctx, w))
@@ -68,7 +71,9 @@ func logicalCluster(ctx context.Context, w *kcp.Workspace, targets []*workload.S
 	if len(targets) > 0 {
 		return targets[0].Identity().Cluster
 	}
-	for resource, name := range map[schema.GroupVersionResource]string{kcp.LogicalClusterResource: "cluster", w.APIs("apiexports"): workload.ExportName} {
+	for resource, name := range map[schema.GroupVersionResource]string{
+		kcp.LogicalClusterResource: "cluster", w.APIs("apiexports"): workload.ExportName,
+	} {
 		if object, err := remote.ClientFor[metav1.PartialObjectMetadata](w.API, resource, "").Get(ctx, name); err == nil {
 			return object.Annotations[workload.AnnotationCluster]
 		}
@@ -121,7 +126,8 @@ func lostToken(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarge
 	if err != nil || s.OwnKubeconfig || !syncsettings.Recorded(target) {
 		return false
 	}
-	_, err = remote.ClientFor[metav1.PartialObjectMetadata](w.API, kcp.SecretResource, s.KCPNamespace).Get(ctx, access.TokenSecretName(target.Identity()))
+	secrets := remote.ClientFor[metav1.PartialObjectMetadata](w.API, kcp.SecretResource, s.KCPNamespace)
+	_, err = secrets.Get(ctx, access.TokenSecretName(target.Identity()))
 	return apierrors.IsNotFound(err)
 }
 
@@ -137,11 +143,12 @@ func readTenants(ctx context.Context, w *kcp.Workspace, l *diagnose.Location) {
 			l.Held.Err, l.Bindings.Err, l.Namespaces.Err = err, err, err
 			continue
 		}
-		l.Held.Err = errors.Join(l.Held.Err, tenants.EachFinalizable(ctx, w, url, func(resource schema.GroupVersionResource, content *unstructured.Unstructured) {
+		err = tenants.EachFinalizable(ctx, w, url, func(resource schema.GroupVersionResource, content *unstructured.Unstructured) {
 			if object := diagnose.NewObject(resource.GroupResource(), content); object.IsHeld() {
 				l.Held.Value = append(l.Held.Value, object)
 			}
-		}))
+		})
+		l.Held.Err = errors.Join(l.Held.Err, err)
 		l.Namespaces.Value = append(l.Namespaces.Value, namespaces...)
 		if !w.Can.SyncerWorkspaces {
 			bindings, err := readBindingsAt(ctx, w, url)

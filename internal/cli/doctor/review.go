@@ -24,7 +24,10 @@ const reviewsAtOnce = 8
 var reviewResource = authorizationv1.SchemeGroupVersion.WithResource("subjectaccessreviews")
 
 // reviewAccount is review for a ServiceAccount, which a server would authorize even if it did not exist.
-func reviewAccount(ctx context.Context, api *remote.API, namespace, name string, rules map[string][]rbacv1.PolicyRule, extra map[string]authorizationv1.ExtraValue) (*diagnose.Access, error) {
+func reviewAccount(
+	ctx context.Context, api *remote.API, namespace, name string, rules map[string][]rbacv1.PolicyRule,
+	extra map[string]authorizationv1.ExtraValue,
+) (*diagnose.Access, error) {
 	user := "system:serviceaccount:" + namespace + ":" + name
 	account, err := remote.ClientFor[metav1.PartialObjectMetadata](api, kcp.ServiceAccountResource, namespace).Find(ctx, name)
 	if account == nil {
@@ -35,7 +38,9 @@ func reviewAccount(ctx context.Context, api *remote.API, namespace, name string,
 }
 
 // review asks the server which of the rules, given by namespace, a user lacks. A review stores nothing.
-func review(ctx context.Context, api *remote.API, who authorizationv1.SubjectAccessReviewSpec, rules map[string][]rbacv1.PolicyRule) (*diagnose.Access, error) {
+func review(
+	ctx context.Context, api *remote.API, who authorizationv1.SubjectAccessReviewSpec, rules map[string][]rbacv1.PolicyRule,
+) (*diagnose.Access, error) {
 	questions := questionsOf(rules)
 	allowed := make([]bool, len(questions))
 	group, ctx := errgroup.WithContext(ctx)

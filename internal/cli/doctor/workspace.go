@@ -23,7 +23,8 @@ func readWorkspace(ctx context.Context, w *kcp.Workspace, run diagnose.Run, serv
 		tenant.Placements.Err = err
 		for _, p := range placements {
 			location := cmp.Or(p.Spec.LocationWorkspace, w.Path)
-			tenant.Placements.Value = append(tenant.Placements.Value, diagnose.Placement{Name: p.Name, Location: location, Conditions: p.Status.Conditions})
+			tenant.Placements.Value = append(tenant.Placements.Value,
+				diagnose.Placement{Name: p.Name, Location: location, Conditions: p.Status.Conditions})
 			locations = append(locations, location)
 		}
 	}
@@ -59,7 +60,8 @@ func bindsWorkloads(w *kcp.Workspace, binding *kcp.APIBinding, placedIn []string
 func describeBinding(w *kcp.Workspace, binding *kcp.APIBinding) diagnose.Binding {
 	export := binding.Spec.Reference.Export
 	b := diagnose.Binding{
-		ObjectMeta: binding.ObjectMeta, Location: cmp.Or(export.Path, w.Path), LocationCluster: binding.Status.ExportCluster, Export: export.Name,
+		ObjectMeta: binding.ObjectMeta, Location: cmp.Or(export.Path, w.Path),
+		LocationCluster: binding.Status.ExportCluster, Export: export.Name,
 		Phase: binding.Status.Phase, Conditions: binding.Status.Conditions,
 	}
 	for _, resource := range binding.Status.BoundResources {

@@ -55,7 +55,8 @@ to go. One that holds volume claims or StatefulSets stays, because its data woul
 	o.changed = f.Changed
 	f.BoolVar(&o.wait, "wait", false, "Wait until the cluster holds no workload")
 	f.DurationVar(&o.timeout, "timeout", 15*time.Minute, "How long --wait waits")
-	f.DurationVar(&o.handover, "handover-timeout", workload.DefaultHandoverTimeout, "How long a namespace gets to be ready elsewhere; it is kept on the target")
+	f.DurationVar(&o.handover, "handover-timeout", workload.DefaultHandoverTimeout,
+		"How long a namespace gets to be ready elsewhere; it is kept on the target")
 	f.BoolVar(&o.moveStateful, "move-stateful", false, "Also move namespaces with volume claims or StatefulSets, without their data")
 	return cmd
 }
@@ -115,7 +116,8 @@ func leftOn(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarget) 
 	if err != nil {
 		return "", err
 	}
-	if namespaces = slices.DeleteFunc(namespaces, func(n tenants.PlacedNamespace) bool { return !n.Names(target.Name) }); len(namespaces) > 0 {
+	namespaces = slices.DeleteFunc(namespaces, func(n tenants.PlacedNamespace) bool { return !n.Names(target.Name) })
+	if len(namespaces) > 0 {
 		return describeLeaving(namespaces), nil
 	}
 	held, err := tenants.FindHeld(ctx, w, target.Identity())

@@ -32,13 +32,15 @@ func uncordon(ctx context.Context, w *kcp.Workspace, name string) error {
 		return err
 	}
 	if lifecycle.ReadDetach(target.Annotations).Begun() {
-		return fmt.Errorf("%s is being detached, so its syncer would run nothing; finish with `%s detach %[1]s`, or call it off with `%[2]s sync %[1]s`", name, terminal.CommandName)
+		return fmt.Errorf("%s is being detached, so its syncer would run nothing; finish with `%s detach %[1]s`, "+
+			"or call it off with `%[2]s sync %[1]s`", name, terminal.CommandName)
 	}
 	if !target.Spec.Unschedulable && target.Spec.EvictAfter == nil {
 		w.Printf("%s already uncordoned", name)
 		return nil
 	}
-	if _, err := w.PatchTarget(ctx, target, remote.Fields{workload.AnnotationMovable: nil}, remote.Fields{"unschedulable": false, "evictAfter": nil}); err != nil {
+	annotations, spec := remote.Fields{workload.AnnotationMovable: nil}, remote.Fields{"unschedulable": false, "evictAfter": nil}
+	if _, err := w.PatchTarget(ctx, target, annotations, spec); err != nil {
 		return err
 	}
 	w.Printf("%s uncordoned", name)

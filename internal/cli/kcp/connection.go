@@ -52,7 +52,8 @@ func (c *Connection) Run(command func(context.Context, *Workspace, string) error
 func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no kubeconfig found, or its current context names no server; set KUBECONFIG or --kubeconfig to one that points at a kcp workspace")
+		return nil, errors.New("no kubeconfig found, or its current context names no server; " +
+			"set KUBECONFIG or --kubeconfig to one that points at a kcp workspace")
 	}
 	if err != nil {
 		return nil, err
@@ -60,7 +61,8 @@ func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 	config.Host = strings.TrimRight(config.Host, "/")
 	server, path, found := strings.Cut(config.Host, "/clusters/")
 	if !found {
-		return nil, fmt.Errorf("%s is not a kcp workspace, whose address ends in /clusters/PATH; choose one with --context or `kubectl ws`", config.Host)
+		return nil, fmt.Errorf("%s is not a kcp workspace, whose address ends in /clusters/PATH; choose one with --context or `kubectl ws`",
+			config.Host)
 	}
 	api, err := remote.New(config)
 	if err != nil {

@@ -16,8 +16,12 @@ import (
 
 // The resources that the plugin knows by name.
 var (
-	EndpointSliceResource  = schema.GroupVersionResource{Group: capability.APIsGroup, Version: capability.V1alpha1, Resource: "apiexportendpointslices"}
-	SchemaResource         = schema.GroupVersionResource{Group: capability.APIsGroup, Version: capability.V1alpha1, Resource: "apiresourceschemas"}
+	EndpointSliceResource = schema.GroupVersionResource{
+		Group: capability.APIsGroup, Version: capability.V1alpha1, Resource: "apiexportendpointslices",
+	}
+	SchemaResource = schema.GroupVersionResource{
+		Group: capability.APIsGroup, Version: capability.V1alpha1, Resource: "apiresourceschemas",
+	}
 	PlacementResource      = schema.GroupVersionResource{Group: "scheduling.kcp.io", Version: "v1alpha1", Resource: "placements"}
 	ImportResource         = schema.GroupVersionResource{Group: "apiresource.kcp.io", Version: "v1alpha1", Resource: "apiresourceimports"}
 	LogicalClusterResource = schema.GroupVersionResource{Group: "core.kcp.io", Version: "v1alpha1", Resource: "logicalclusters"}

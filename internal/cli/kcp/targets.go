@@ -47,7 +47,9 @@ func (w *Workspace) TargetNames(ctx context.Context) []string {
 }
 
 // PatchTarget changes exactly this target, never a later namesake.
-func (w *Workspace) PatchTarget(ctx context.Context, target *workload.SyncTarget, annotations, spec remote.Fields) (*workload.SyncTarget, error) {
+func (w *Workspace) PatchTarget(
+	ctx context.Context, target *workload.SyncTarget, annotations, spec remote.Fields,
+) (*workload.SyncTarget, error) {
 	metadata := remote.Fields{"uid": target.UID}
 	patch := remote.Fields{"metadata": metadata}
 	if annotations != nil {
@@ -95,8 +97,11 @@ func (w *Workspace) ForgetDetached(ctx context.Context, target *workload.SyncTar
 		if err != nil {
 			return err
 		}
-		conditions := slices.DeleteFunc(current.Status.Conditions, func(c workload.Condition) bool { return c.Type == workload.ConditionDetached })
-		patch := remote.Fields{"metadata": remote.Fields{"resourceVersion": current.ResourceVersion}, "status": remote.Fields{"conditions": conditions}}
+		conditions := slices.DeleteFunc(current.Status.Conditions,
+			func(c workload.Condition) bool { return c.Type == workload.ConditionDetached })
+		patch := remote.Fields{
+			"metadata": remote.Fields{"resourceVersion": current.ResourceVersion}, "status": remote.Fields{"conditions": conditions},
+		}
 		_, err = w.Targets().Patch(ctx, target.Name, patch, "status")
 		return err
 	})

@@ -124,7 +124,8 @@ func printTable(c terminal.Console, targets []*workload.SyncTarget, namespaces m
 		}
 		age := duration.HumanDuration(now.Sub(target.CreationTimestamp.Time))
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n",
-			target.Name, summarize(target, now), heartbeat, cmp.Or(namespaces[target.Name], "<unknown>"), failingAPIs(target), age, ownLabels(target))
+			target.Name, summarize(target, now), heartbeat, cmp.Or(namespaces[target.Name], "<unknown>"),
+			failingAPIs(target), age, ownLabels(target))
 		for _, condition := range target.Status.Conditions {
 			if condition.Status == corev1.ConditionFalse {
 				problems = append(problems, target.Name+": "+terminal.Describe(condition)+details(condition))

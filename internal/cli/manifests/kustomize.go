@@ -71,7 +71,9 @@ func patchBetween(base, wanted metav1.Object, omitted bool) (componentPatch, err
 	}
 	text, err := yaml.Marshal(differences("", from, to))
 	if omitted {
-		text, err = yaml.Marshal(map[string]any{"$patch": "delete", "apiVersion": from["apiVersion"], "kind": from["kind"], "metadata": from["metadata"]})
+		text, err = yaml.Marshal(map[string]any{
+			"$patch": "delete", "apiVersion": from["apiVersion"], "kind": from["kind"], "metadata": from["metadata"],
+		})
 	}
 	kind := (&unstructured.Unstructured{Object: from}).GetKind()
 	return componentPatch{Target: patchSelector{Kind: kind, Name: base.GetName()}, Patch: string(text)}, err

@@ -55,7 +55,8 @@ type manifest struct {
 // objects lists the objects in the file's order.
 func (m *manifest) objects() []metav1.Object {
 	return []metav1.Object{
-		&m.namespace, &m.account, &m.token, &m.clusterRole, &m.clusterRoleBinding, &m.role, &m.roleBinding, &m.kubeconfig, &m.deployment, &m.budget,
+		&m.namespace, &m.account, &m.token, &m.clusterRole, &m.clusterRoleBinding, &m.role,
+		&m.roleBinding, &m.kubeconfig, &m.deployment, &m.budget,
 	}
 }
 

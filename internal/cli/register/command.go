@@ -24,7 +24,8 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Short: "Register a cluster in this workspace and write its syncer's manifest",
 		Long: `Register a cluster in this workspace, give its syncer access, and write the manifest to apply to the cluster.
 
-Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas and syncer flags unless a flag changes them.`,
+Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas and syncer flags
+unless a flag changes them.`,
 		Example: `  # Register a cluster and start its syncer.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml
   kubectl --context west apply -f west.yaml

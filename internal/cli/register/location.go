@@ -59,7 +59,9 @@ func ensureClaims(ctx context.Context, w *kcp.Workspace, events bool) error {
 func ensureExport(ctx context.Context, w *kcp.Workspace, wanted []kcp.Claim) error {
 	export, err := w.Exports().Get(ctx, workload.ExportName)
 	if apierrors.IsNotFound(err) {
-		export = &kcp.APIExport{TypeMeta: remote.TypeMeta(w.APIs("apiexports"), "APIExport"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName}}
+		export = &kcp.APIExport{
+			TypeMeta: remote.TypeMeta(w.APIs("apiexports"), "APIExport"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName},
+		}
 		export.Spec.PermissionClaims = wanted
 		_, err = w.Exports().Create(ctx, export)
 		return remote.IgnoreAlreadyExists(err)
@@ -77,9 +79,12 @@ func ensureExport(ctx context.Context, w *kcp.Workspace, wanted []kcp.Claim) err
 
 // ensureEndpointSlice makes the slice that newer releases of kcp make themselves.
 func ensureEndpointSlice(ctx context.Context, w *kcp.Workspace) error {
-	slice := &kcp.EndpointSlice{TypeMeta: remote.TypeMeta(kcp.EndpointSliceResource, "APIExportEndpointSlice"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName}}
+	slice := &kcp.EndpointSlice{
+		TypeMeta: remote.TypeMeta(kcp.EndpointSliceResource, "APIExportEndpointSlice"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName},
+	}
 	slice.Spec.Export.Name = workload.ExportName
-	if _, err := remote.ClientFor[kcp.EndpointSlice](w.API, kcp.EndpointSliceResource, "").Create(ctx, slice); remote.IgnoreAlreadyExists(err) != nil {
+	_, err := remote.ClientFor[kcp.EndpointSlice](w.API, kcp.EndpointSliceResource, "").Create(ctx, slice)
+	if remote.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("creating APIExportEndpointSlice %s: %w", workload.ExportName, err)
 	}
 	return nil

@@ -53,24 +53,31 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	o.changed = f.Changed
 	f.StringVar(&o.image, "syncer-image", "", "The syncer's container image (required)")
 	f.StringVarP(&o.outputFile, "output-file", "o", "", "Where to write the manifest, or - for standard output (required)")
-	f.StringVar(&o.format, "format", manifests.FormatManifest, "What to write: manifest, helm for the chart's values, or kustomize for a component. The last two hold no credentials")
-	f.StringVar(&o.credentialsFile, "credentials-file", "", "Where to write the kubeconfig with which the syncer reaches kcp, for --format helm or kustomize")
-	f.StringArrayVar(&o.resources, "resources", nil, "Resources to sync besides the default and earlier ones, such as daemonsets,widgets.example.com")
+	f.StringVar(&o.format, "format", manifests.FormatManifest,
+		"What to write: manifest, helm for the chart's values, or kustomize for a component. The last two hold no credentials")
+	f.StringVar(&o.credentialsFile, "credentials-file", "",
+		"Where to write the kubeconfig with which the syncer reaches kcp, for --format helm or kustomize")
+	f.StringArrayVar(&o.resources, "resources", nil,
+		"Resources to sync besides the default and earlier ones, such as daemonsets,widgets.example.com")
 	f.BoolVar(&o.replaceResources, "replace-resources", false, "Sync only --resources, dropping the default and earlier ones")
-	f.StringArrayVar(&o.apiExports, "apiexports", nil, "On kcp v0.11, the exports that the cluster serves, as WORKSPACE:NAME (default "+kcp.RootCompute.String()+")")
+	f.StringArrayVar(&o.apiExports, "apiexports", nil,
+		"On kcp v0.11, the exports that the cluster serves, as WORKSPACE:NAME (default "+kcp.RootCompute.String()+")")
 	f.StringArrayVar(&o.labels, "labels", nil, "Labels for the sync target, as KEY=VALUE; KEY- removes one")
 	f.StringVarP(&o.namespace, "namespace", "n", "", "The syncer's namespace in the cluster (default kcp-syncer-NAME-HASH)")
 	f.StringVar(&o.kcpNamespace, "kcp-namespace", "default", "The namespace of the syncer's ServiceAccount in kcp")
 	f.StringVar(&o.kcpKubeconfig, "kcp-kubeconfig", "", "A kubeconfig with which the syncer reaches kcp, in place of a ServiceAccount token")
 	f.StringVar(&o.kcpUser, "kcp-user", "", "The user that --kcp-kubeconfig authenticates as, who is given the syncer's rights")
-	f.Int32Var(&o.replicas, "replicas", syncsettings.DefaultReplicas, "How many syncer pods to run; they elect one to work. Use 1 on a cluster of one node")
+	f.Int32Var(&o.replicas, "replicas", syncsettings.DefaultReplicas,
+		"How many syncer pods to run; they elect one to work. Use 1 on a cluster of one node")
 	f.Float32Var(&o.qps, "qps", 0, "The syncer's requests per second to each server (default: the syncer's own)")
 	f.IntVar(&o.burst, "burst", 0, "The syncer's burst of requests to each server (default: the syncer's own)")
 	f.StringArrayVar(&o.featureGates, "feature-gates", nil, "Feature gates for the syncer, as NAME=true or NAME=false")
-	f.StringArrayVar(&o.extraArgs, "syncer-arg", nil, "Any flag for the syncer, as --FLAG=VALUE; repeat it for more. They replace those of earlier runs, and an empty one drops them")
+	f.StringArrayVar(&o.extraArgs, "syncer-arg", nil,
+		"Any flag for the syncer, as --FLAG=VALUE; repeat it for more. They replace those of earlier runs, and an empty one drops them")
 	f.BoolVar(&o.relayEvents, "relay-events", false, "Offer tenants the cluster's Events; needs kcp v0.29 or later")
 	f.DurationVar(&o.pollInterval, "api-import-poll-interval", time.Minute, "How often the syncer looks for changed APIs")
-	f.DurationVar(&o.cleanDelay, "downstream-namespace-clean-delay", 30*time.Second, "How long the syncer waits before it deletes an unused namespace")
+	f.DurationVar(&o.cleanDelay, "downstream-namespace-clean-delay", 30*time.Second,
+		"How long the syncer waits before it deletes an unused namespace")
 	f.DurationVar(&o.timeout, "timeout", time.Minute, "How long to wait for kcp at each step")
 
 	var names []string
@@ -104,8 +111,10 @@ func (o *syncOptions) checkValues() error {
 	}
 	const nameRule = "use at most 63 lower-case letters, digits and hyphens"
 	require(o.image != "", "--syncer-image is required")
-	require(o.image == "" || imagePattern.MatchString(o.image), "--syncer-image: %q is not an image reference, such as example.com/syncer:v1", o.image)
-	require(o.namespace == "" || len(validation.IsDNS1123Label(o.namespace)) == 0, "--namespace: %q is not a namespace name; %s", o.namespace, nameRule)
+	require(o.image == "" || imagePattern.MatchString(o.image),
+		"--syncer-image: %q is not an image reference, such as example.com/syncer:v1", o.image)
+	require(o.namespace == "" || len(validation.IsDNS1123Label(o.namespace)) == 0, "--namespace: %q is not a namespace name; %s",
+		o.namespace, nameRule)
 	require(len(validation.IsDNS1123Label(o.kcpNamespace)) == 0, "--kcp-namespace: %q is not a namespace name; %s", o.kcpNamespace, nameRule)
 	require(o.kcpUser == "" || o.kcpKubeconfig != "", "--kcp-user needs --kcp-kubeconfig")
 	require(!o.replaceResources || len(o.resources) > 0, "--replace-resources needs --resources")

@@ -37,7 +37,8 @@ Tenants then run:
 
 func (o *syncOptions) nextStep() string {
 	if o.format == manifests.FormatManifest {
-		return fmt.Sprintf("Wrote %[1]s. It holds the syncer's kcp credentials, so keep it private. Next:\n  kubectl --context CLUSTER apply -f %[1]q", o.outputFile)
+		return fmt.Sprintf("Wrote %[1]s. It holds the syncer's kcp credentials, so keep it private. "+
+			"Next:\n  kubectl --context CLUSTER apply -f %[1]q", o.outputFile)
 	}
 	wrote := fmt.Sprintf("Wrote %s, which holds no credentials; --credentials-file writes those.", o.outputFile)
 	credentials := "FILE"

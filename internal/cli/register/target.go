@@ -22,7 +22,8 @@ import (
 // update returns the settings with this run's flags applied.
 func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, error) {
 	if s.OwnKubeconfig && !o.changed("kcp-kubeconfig") {
-		return s, fmt.Errorf("this target was registered with --kcp-kubeconfig; give it again, or give --kcp-kubeconfig='' to go back to a token")
+		return s, fmt.Errorf("this target was registered with --kcp-kubeconfig; give it again, " +
+			"or give --kcp-kubeconfig='' to go back to a token")
 	}
 	if o.replaceResources {
 		s.Resources = nil
@@ -49,7 +50,8 @@ func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, er
 	}
 	if s.Replicas > 1 && !syncsettings.ElectsLeader(s.SyncerArgs) {
 		if o.changed("replicas") {
-			return s, fmt.Errorf("--replicas=%d: with --leader-elect=false they would all sync at once; use --replicas=1, or drop that --syncer-arg", s.Replicas)
+			return s, fmt.Errorf("--replicas=%d: with --leader-elect=false they would all sync at once; use --replicas=1, "+
+				"or drop that --syncer-arg", s.Replicas)
 		}
 		s.Replicas = 1
 	}
@@ -57,7 +59,9 @@ func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, er
 }
 
 // supportedExports decides spec.supportedAPIExports.
-func (o *syncOptions) supportedExports(can capability.Set, existing []workload.ExportReference, s syncsettings.Settings) []workload.ExportReference {
+func (o *syncOptions) supportedExports(
+	can capability.Set, existing []workload.ExportReference, s syncsettings.Settings,
+) []workload.ExportReference {
 	own := workload.ExportReference{Export: workload.ExportName}
 	if !can.PublishesAPIs {
 		return []workload.ExportReference{own}
@@ -81,7 +85,9 @@ func (o *syncOptions) supportedExports(can capability.Set, existing []workload.E
 func (o *syncOptions) register(ctx context.Context, w *kcp.Workspace, name string) (*workload.SyncTarget, syncsettings.Settings, error) {
 	target, err := w.Targets().Get(ctx, name)
 	if apierrors.IsNotFound(err) {
-		target, err = &workload.SyncTarget{TypeMeta: remote.TypeMeta(workload.SyncTargets, "SyncTarget"), ObjectMeta: metav1.ObjectMeta{Name: name}}, nil
+		target, err = &workload.SyncTarget{
+			TypeMeta: remote.TypeMeta(workload.SyncTargets, "SyncTarget"), ObjectMeta: metav1.ObjectMeta{Name: name},
+		}, nil
 	}
 	if err != nil {
 		return nil, syncsettings.Settings{}, fmt.Errorf("reading sync target %s: %w", name, err)
@@ -134,7 +140,9 @@ func (o *syncOptions) writeTarget(ctx context.Context, w *kcp.Workspace, target 
 }
 
 // syncedResources returns the resources that the syncer needs rights to in the cluster.
-func syncedResources(ctx context.Context, w *kcp.Workspace, target *workload.SyncTarget, s syncsettings.Settings, timeout time.Duration) ([]string, error) {
+func syncedResources(
+	ctx context.Context, w *kcp.Workspace, target *workload.SyncTarget, s syncsettings.Settings, timeout time.Duration,
+) ([]string, error) {
 	if !w.Can.PublishesAPIs {
 		return s.Resources, nil
 	}

@@ -97,7 +97,10 @@ func (api *API) Resources(ctx context.Context) (map[schema.GroupResource]metav1.
 }
 
 // Each lists in pages, so that a large location need not fit in memory.
-func (api *API) Each(ctx context.Context, resource schema.GroupVersionResource, namespace string, options metav1.ListOptions, visit func(*unstructured.Unstructured)) error {
+func (api *API) Each(
+	ctx context.Context, resource schema.GroupVersionResource, namespace string,
+	options metav1.ListOptions, visit func(*unstructured.Unstructured),
+) error {
 	list := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return api.Dynamic.Resource(resource).Namespace(namespace).List(ctx, options)
 	})

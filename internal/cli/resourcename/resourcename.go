@@ -125,7 +125,8 @@ func (n resourceName) resolve(imported []Resource) (resource, note string, err e
 		return "", "", fmt.Errorf("is ambiguous; write one of %s", strings.Join(found, ", "))
 	case !strings.Contains(n.group, "."):
 		// The group of a custom resource always has a dot.
-		return "", "", errors.New("is not a built-in resource that can be synced; write a custom resource as PLURAL.GROUP, such as widgets.example.com")
+		return "", "", errors.New("is not a built-in resource that can be synced; write a custom resource as PLURAL.GROUP, " +
+			"such as widgets.example.com")
 	case len(validation.IsDNS1035Label(n.name)) > 0 || len(validation.IsDNS1123Subdomain(n.group)) > 0:
 		return "", "", errors.New("is not a resource name; write PLURAL.GROUP, such as widgets.example.com")
 	}

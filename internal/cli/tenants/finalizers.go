@@ -111,7 +111,9 @@ func findHeldAt(ctx context.Context, w *kcp.Workspace, address, finalizer string
 }
 
 // EachFinalizable visits every object of one virtual workspace that a syncer could have put its finalizer on.
-func EachFinalizable(ctx context.Context, w *kcp.Workspace, address string, visit func(schema.GroupVersionResource, *unstructured.Unstructured)) error {
+func EachFinalizable(
+	ctx context.Context, w *kcp.Workspace, address string, visit func(schema.GroupVersionResource, *unstructured.Unstructured),
+) error {
 	all, err := w.At(address + "/clusters/*")
 	if err != nil {
 		return err
@@ -126,7 +128,9 @@ func EachFinalizable(ctx context.Context, w *kcp.Workspace, address string, visi
 		if claimed || strings.Contains(resource.Name, "/") || resource.Group == capability.APIsGroup {
 			continue
 		}
-		err := all.Each(ctx, remote.Versioned(resource), "", metav1.ListOptions{}, func(object *unstructured.Unstructured) { visit(remote.Versioned(resource), object) })
+		err := all.Each(ctx, remote.Versioned(resource), "", metav1.ListOptions{}, func(object *unstructured.Unstructured) {
+			visit(remote.Versioned(resource), object)
+		})
 		// A shard on which no workspace has bound the API answers 404.
 		if remote.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("listing %s: %w", resource.Name, err)

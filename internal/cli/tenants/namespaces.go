@@ -38,14 +38,18 @@ func PlacedNamespaces(ctx context.Context, w *kcp.Workspace, targets []*workload
 			if !w.Can.PlacesNamespaces {
 				decided, _ = workload.ParsePlacement(namespace.Annotations[id.PlacementAnnotation()])
 			}
-			placed = append(placed, PlacedNamespace{Placement: decided, cluster: namespace.Annotations[workload.AnnotationCluster], name: namespace.Name})
+			placed = append(placed, PlacedNamespace{
+				Placement: decided, cluster: namespace.Annotations[workload.AnnotationCluster], name: namespace.Name,
+			})
 		}
 	}
 	return placed, nil
 }
 
 // visibleNamespaces lists the tenants' namespaces that a target's syncer sees.
-func visibleNamespaces(ctx context.Context, w *kcp.Workspace, id workload.Identity) (namespaces []*metav1.PartialObjectMetadata, err error) {
+func visibleNamespaces(
+	ctx context.Context, w *kcp.Workspace, id workload.Identity,
+) (namespaces []*metav1.PartialObjectMetadata, err error) {
 	shards, err := Endpoints(ctx, w, id)
 	if err != nil {
 		return nil, fmt.Errorf("finding the virtual workspaces: %w", err)

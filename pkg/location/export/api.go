@@ -112,7 +112,9 @@ func importedVersion(imported *apiresource.APIResourceImport) (apiVersion, error
 		v.subresources.Status = &apiextensionsv1.CustomResourceSubresourceStatus{}
 	}
 	if spec.SubResources.Contains(apiresource.ScaleSubResourceName) {
-		v.subresources.Scale = &apiextensionsv1.CustomResourceSubresourceScale{SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas"}
+		v.subresources.Scale = &apiextensionsv1.CustomResourceSubresourceScale{
+			SpecReplicasPath: ".spec.replicas", StatusReplicasPath: ".status.replicas",
+		}
 		if paths, found := imported.Annotations[apischema.AnnotationScale]; found {
 			if err := json.Unmarshal([]byte(paths), v.subresources.Scale); err != nil {
 				return apiVersion{}, fmt.Errorf("annotation %s: %w", apischema.AnnotationScale, err)
@@ -132,7 +134,8 @@ func fromResourceSchema(stored *resourceSchema) (*api, error) {
 		if err := json.Unmarshal(v.Schema.Raw, root); err != nil {
 			return nil, fmt.Errorf("APIResourceSchema %s, version %s: %w", stored.Name, v.Name, err)
 		}
-		a.versions = append(a.versions, apiVersion{name: v.Name, schema: root, subresources: v.Subresources, columns: v.AdditionalPrinterColumns})
+		a.versions = append(a.versions,
+			apiVersion{name: v.Name, schema: root, subresources: v.Subresources, columns: v.AdditionalPrinterColumns})
 		if v.Storage {
 			a.storage = v.Name
 		}

@@ -34,7 +34,8 @@ func discoverExports(ctx context.Context, client kube.Client, location string) (
 			return resource, nil
 		}
 	}
-	return schema.GroupVersionResource{}, fmt.Errorf("the workspace serves APIExports at none of the versions %v: check that the server is kcp", exportVersions)
+	return schema.GroupVersionResource{}, fmt.Errorf("the workspace serves APIExports at none of the versions %v: "+
+		"check that the server is kcp", exportVersions)
 }
 
 // apiExport is an APIExport of either version. Its spec stays JSON, so that an
@@ -107,7 +108,8 @@ func (e *apiExport) withSchemas(names []string) (*apiExport, error) {
 		if index >= 0 {
 			resources[index].Schema = name
 		} else {
-			resources = append(resources, exportedResource{Name: resource.Resource, Group: resource.Group, Schema: name, Storage: []byte(`{"crd":{}}`)})
+			resources = append(resources,
+				exportedResource{Name: resource.Resource, Group: resource.Group, Schema: name, Storage: []byte(`{"crd":{}}`)})
 		}
 	}
 	if !e.isV1alpha1() {

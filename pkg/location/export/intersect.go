@@ -156,8 +156,10 @@ func intersectConstraints(a, b *apischema.Schema) {
 
 func intersectRange(a, b *apischema.Schema) {
 	minimum, maximum := greater(a.Minimum, b.Minimum), lesser(a.Maximum, b.Maximum)
-	a.ExclusiveMinimum = a.ExclusiveMinimum && reflect.DeepEqual(a.Minimum, minimum) || b.ExclusiveMinimum && reflect.DeepEqual(b.Minimum, minimum)
-	a.ExclusiveMaximum = a.ExclusiveMaximum && reflect.DeepEqual(a.Maximum, maximum) || b.ExclusiveMaximum && reflect.DeepEqual(b.Maximum, maximum)
+	a.ExclusiveMinimum = a.ExclusiveMinimum && reflect.DeepEqual(a.Minimum, minimum) ||
+		b.ExclusiveMinimum && reflect.DeepEqual(b.Minimum, minimum)
+	a.ExclusiveMaximum = a.ExclusiveMaximum && reflect.DeepEqual(a.Maximum, maximum) ||
+		b.ExclusiveMaximum && reflect.DeepEqual(b.Maximum, maximum)
 	a.Minimum, a.Maximum = minimum, maximum
 }
 

@@ -37,7 +37,8 @@ type inputs struct {
 type outcome struct {
 	fingerprint string
 	schema      string
-	verdict     error
+	// refusal is why the schema is not all that the targets serve.
+	refusal error
 }
 
 func (in inputs) fingerprint() string {
@@ -134,7 +135,7 @@ func (p *publisher) gather(listed map[schema.GroupResource]string) map[schema.Gr
 func (p *publisher) schemaFor(ctx context.Context, resource schema.GroupResource, in inputs) (string, error) {
 	last, known := p.outcomes[resource]
 	if known && last.fingerprint == in.fingerprint() && last.schema == in.listed && (in.listed == "" || in.hasSchema(in.listed)) {
-		return last.schema, last.verdict
+		return last.schema, last.refusal
 	}
 	o, base, err := p.loadOffer(ctx, in)
 	if err != nil {
@@ -142,7 +143,7 @@ func (p *publisher) schemaFor(ctx context.Context, resource schema.GroupResource
 	}
 	result := outcome{fingerprint: in.fingerprint(), schema: base.name}
 	var next *api
-	if next, result.verdict = o.plan(); next != nil && next != o.exported {
+	if next, result.refusal = o.plan(); next != nil && next != o.exported {
 		name, err := p.store(ctx, next, in, base.revision+1)
 		switch {
 		case err == nil:
@@ -150,11 +151,11 @@ func (p *publisher) schemaFor(ctx context.Context, resource schema.GroupResource
 		case failure.ReasonOf(err) == ReasonPublishFailed:
 			return base.name, err
 		default:
-			result.verdict = err
+			result.refusal = err
 		}
 	}
 	p.outcomes[resource] = result
-	return result.schema, result.verdict
+	return result.schema, result.refusal
 }
 
 // loadOffer reads the schemas that the caches leave out.

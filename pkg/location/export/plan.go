@@ -27,7 +27,7 @@ type offer struct {
 	exported *api
 }
 
-// isActive reports whether a target has a say. One whose syncer has never run
+// isActive reports whether the export must fit a target. One whose syncer has never run
 // has imported nothing, and must not hold up the others.
 func isActive(target *kube.Object) bool {
 	status := kube.Field[workload.SyncTargetStatus](target, "status")
@@ -42,7 +42,8 @@ func (o offer) plan() (*api, error) {
 	case len(missing) == len(o.targets):
 		return o.exported, nil
 	case len(missing) > 0 && o.exported == nil:
-		return nil, failure.Errorf(ReasonWaiting, "not every target has imported it (missing: %s): install it there and name it in their --resources",
+		return nil, failure.Errorf(ReasonWaiting,
+			"not every target has imported it (missing: %s): install it there and name it in their --resources",
 			strings.Join(missing, ", "))
 	}
 	next, err := o.common()
@@ -77,7 +78,8 @@ func (o offer) common() (*api, error) {
 		if result == nil {
 			result = served
 		} else if err := result.intersect(served); err != nil {
-			return nil, failure.Errorf(ReasonIncompatible, "targets %s and %s disagree: %w: install the same definition in each", strings.Join(agreed, ", "), target, err)
+			return nil, failure.Errorf(ReasonIncompatible, "targets %s and %s disagree: %w: install the same definition in each",
+				strings.Join(agreed, ", "), target, err)
 		}
 		agreed = append(agreed, target)
 	}
@@ -91,6 +93,7 @@ func refusal(changes []string) error {
 	if extra := len(changes) - maxNamedFields; extra > 0 {
 		changes = append(changes[:maxNamedFields:maxNamedFields], fmt.Sprintf("and %d more", extra))
 	}
-	return failure.Errorf(ReasonIncompatible, "tenants keep the earlier schema where the targets' would lose data (%s): undo that change in the cluster",
+	return failure.Errorf(ReasonIncompatible,
+		"tenants keep the earlier schema where the targets' would lose data (%s): undo that change in the cluster",
 		strings.Join(changes, "; "))
 }

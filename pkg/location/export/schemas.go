@@ -110,7 +110,8 @@ func (p *publisher) store(ctx context.Context, a *api, in inputs, revision int) 
 		}
 		_, err := p.schemas.Create(ctx, wanted)
 		if err == nil && len(dropped) > 0 {
-			klog.FromContext(ctx).Info("Dropped validation rules that kcp cannot compile; the clusters still enforce them", "schema", name, "rules", dropped)
+			klog.FromContext(ctx).Info("Dropped validation rules that kcp cannot compile; the clusters still enforce them",
+				"schema", name, "rules", dropped)
 		}
 		if err == nil || apierrors.IsAlreadyExists(err) {
 			return name, nil

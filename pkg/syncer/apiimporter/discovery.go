@@ -90,11 +90,13 @@ func (d *discovery) search(ctx context.Context, r request, groups []metav1.APIGr
 	case len(matches) == 1:
 		return matches[0], nil
 	case len(matches) > 1:
-		return servedResource{}, failure.Errorf(ReasonAmbiguous, "%q could be %s: name one of them in --resources", r.text, strings.Join(names, " or "))
+		return servedResource{}, failure.Errorf(ReasonAmbiguous, "%q could be %s: name one of them in --resources",
+			r.text, strings.Join(names, " or "))
 	case len(failures) > 0:
 		return servedResource{}, failure.Errorf(ReasonDiscoveryFailed, "%w", errors.Join(failures...))
 	}
-	return servedResource{}, failure.Errorf(ReasonUnsupported, "the cluster does not serve %q: install its CRD, or take it out of --resources", r.text)
+	return servedResource{}, failure.Errorf(ReasonUnsupported,
+		"the cluster does not serve %q: install its CRD, or take it out of --resources", r.text)
 }
 
 // searchGroup stops at a version that fails, so that an outage never selects a lesser one.

@@ -65,7 +65,8 @@ func subresources(status, scale bool) (list apiresource.SubResources) {
 // crdDrafts returns the versions of a CRD to import. Where kcp can have only
 // one, it stays the one imported before, at which tenants' objects are stored.
 func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string, kcp dialect) ([]draft, error) {
-	served := slices.DeleteFunc(slices.Clone(crd.Spec.Versions), func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Served })
+	served := slices.DeleteFunc(slices.Clone(crd.Spec.Versions),
+		func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return !v.Served })
 	if len(served) == 0 {
 		return nil, failure.Errorf(ReasonUnsupported, "CRD %s serves no version", crd.Name)
 	}
@@ -87,7 +88,9 @@ func crdDrafts(crd *apiextensionsv1.CustomResourceDefinition, imported []string,
 	return drafts, nil
 }
 
-func onlyVersion(served []apiextensionsv1.CustomResourceDefinitionVersion, imported []string, webhook bool) (apiextensionsv1.CustomResourceDefinitionVersion, error) {
+func onlyVersion(
+	served []apiextensionsv1.CustomResourceDefinitionVersion, imported []string, webhook bool,
+) (apiextensionsv1.CustomResourceDefinitionVersion, error) {
 	for _, v := range served {
 		if slices.Contains(imported, v.Name) {
 			return v, nil
@@ -106,7 +109,8 @@ func onlyVersion(served []apiextensionsv1.CustomResourceDefinitionVersion, impor
 }
 
 func errVersionGone(name string) error {
-	return failure.Errorf(ReasonIncompatible, "the cluster no longer serves version %s, and kcp cannot convert tenants' objects to another: serve it again", name)
+	return failure.Errorf(ReasonIncompatible,
+		"the cluster no longer serves version %s, and kcp cannot convert tenants' objects to another: serve it again", name)
 }
 
 func crdDraft(crd *apiextensionsv1.CustomResourceDefinition, v apiextensionsv1.CustomResourceDefinitionVersion, kcp dialect) draft {

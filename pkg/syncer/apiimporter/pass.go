@@ -25,8 +25,8 @@ type publication struct {
 	fromCRD bool
 	// revisions holds the revision of each import, by name.
 	revisions map[string]string
-	// verdict is a failure that will stand until the source changes.
-	verdict error
+	// refusal is a failure that will stand until the source changes.
+	refusal error
 }
 
 // revisionOf changes whenever an object's spec does.
@@ -123,7 +123,7 @@ func (p *pass) prepare(ctx context.Context, resource servedResource) (*change, e
 	name := resource.groupResource()
 	last := p.published[name]
 	if cached := p.crdCache.Get(name.String()); cached != nil && p.crdCache.Err() == nil && p.isCurrent(last, revisionOf(cached)) {
-		return nil, last.verdict
+		return nil, last.refusal
 	}
 	crd, err := p.crd(ctx, name)
 	switch {
@@ -135,7 +135,7 @@ func (p *pass) prepare(ctx context.Context, resource servedResource) (*change, e
 	case crd == nil:
 		return p.prepareBuiltin(ctx, resource)
 	case p.isCurrent(last, revisionOf(crd)):
-		return nil, last.verdict
+		return nil, last.refusal
 	}
 	drafts, err := crdDrafts(crd, p.importedVersions(name), p.dialect)
 	if err != nil {
@@ -169,7 +169,7 @@ func (p *pass) prepareBuiltin(ctx context.Context, preferred servedResource) (*c
 	rootCompute := p.dialect.rootCompute && fromRootCompute(p.target, name)
 	source := fmt.Sprint(url, rootCompute)
 	if last := p.published[name]; p.isCurrent(last, source) {
-		return nil, last.verdict
+		return nil, last.refusal
 	}
 	doc, err := p.openAPI.document(ctx, url)
 	if err != nil {
@@ -177,7 +177,7 @@ func (p *pass) prepareBuiltin(ctx context.Context, preferred servedResource) (*c
 	}
 	d, err := builtinDraft(resource, doc, p.dialect)
 	if err != nil {
-		p.published[name] = publication{source: source, verdict: err}
+		p.published[name] = publication{source: source, refusal: err}
 		return nil, err
 	}
 	if rootCompute {

@@ -33,13 +33,13 @@ func (p *pass) publish(ctx context.Context, c *change) error {
 		if err != nil && failure.ReasonOf(err) == ReasonPublishFailed {
 			return err
 		}
-		c.verdict = errors.Join(c.verdict, err)
+		c.refusal = errors.Join(c.refusal, err)
 		if stored != nil {
 			c.revisions[stored.Name] = importRevision(stored)
 		}
 	}
 	p.published[c.resource] = c.publication
-	return c.verdict
+	return c.refusal
 }
 
 // publishVersion returns the stored import also when a change to it was refused.
@@ -75,7 +75,9 @@ func (p *pass) publishVersion(ctx context.Context, c *change, d draft) (*apireso
 	return stored, refusal
 }
 
-func (p *pass) update(ctx context.Context, stored, wanted *apiresource.APIResourceImport, d draft) (*apiresource.APIResourceImport, error) {
+func (p *pass) update(
+	ctx context.Context, stored, wanted *apiresource.APIResourceImport, d draft,
+) (*apiresource.APIResourceImport, error) {
 	next := stored.DeepCopy()
 	next.Spec = wanted.Spec
 	// An import that outlived its target would be collected with the old owner.
@@ -142,7 +144,8 @@ func compatibleSpec(stored, wanted apiresource.APIResourceImportSpec) (apiresour
 	}
 	var w widening
 	w.widen(nil, published, next)
-	if !w.grew && stored.SubResources.Contains(apiresource.StatusSubResourceName) == wanted.SubResources.Contains(apiresource.StatusSubResourceName) {
+	const status = apiresource.StatusSubResourceName
+	if !w.grew && stored.SubResources.Contains(status) == wanted.SubResources.Contains(status) {
 		return stored, refuse(w.refused)
 	}
 	if err := wanted.SetSchema(published); err != nil {
@@ -159,6 +162,7 @@ func refuse(changes []string) error {
 	if extra := len(changes) - maxNamedFields; extra > 0 {
 		changes = append(changes[:maxNamedFields], fmt.Sprintf("and %d more", extra))
 	}
-	return failure.Errorf(ReasonIncompatible, "kcp keeps the earlier schema where the cluster's would lose data (%s): undo that change in the cluster",
+	return failure.Errorf(ReasonIncompatible,
+		"kcp keeps the earlier schema where the cluster's would lose data (%s): undo that change in the cluster",
 		strings.Join(changes, "; "))
 }

@@ -24,7 +24,9 @@ const (
 // imports of an API is deleted, kcp negotiates afresh from the others. So a
 // twin of the import is created before the update and deleted after it; the
 // API is never without an import, and a twin left by a crash finishes the job.
-func (p *pass) updateAndRenegotiate(ctx context.Context, stored, wanted *apiresource.APIResourceImport, d draft) (*apiresource.APIResourceImport, error) {
+func (p *pass) updateAndRenegotiate(
+	ctx context.Context, stored, wanted *apiresource.APIResourceImport, d draft,
+) (*apiresource.APIResourceImport, error) {
 	twin := wanted.DeepCopy()
 	twin.Name = twinPrefix + wanted.Name
 	changed := !sameSpec(stored.Spec, wanted.Spec)

@@ -91,8 +91,8 @@ func (p *Provisioner) knownAddress(name string, w *workspace) string {
 
 func (p *Provisioner) sharedAttempt(ctx context.Context, name string, w *workspace) (*corev1.Service, error) {
 	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
+	case w.asking <- struct{}{}:
+		defer func() { <-w.asking }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

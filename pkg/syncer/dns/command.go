@@ -62,7 +62,8 @@ func NewCommand() *cobra.Command {
 	flags.StringVar(&o.listenAddress, "listen-address", ":"+strconv.Itoa(resolverPort), "Where to listen, for UDP and TCP")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "The cluster's kubeconfig (default: the pod's service account)")
 	flags.StringSliceVar(&o.upstreams, "upstream", nil, "The cluster's DNS servers, as IP or IP:PORT (default: those in --resolv-conf)")
-	flags.StringVar(&o.clusterDomain, "cluster-domain", "", "The cluster's own domain (default: the one in --resolv-conf, else cluster.local)")
+	flags.StringVar(&o.clusterDomain, "cluster-domain", "",
+		"The cluster's own domain (default: the one in --resolv-conf, else cluster.local)")
 	flags.StringVar(&o.resolvConf, "resolv-conf", "/etc/resolv.conf", "The file that is read when --upstream is not given")
 
 	command := &cobra.Command{Use: "dns", Short: "Resolve a workspace's Service names"}

@@ -71,9 +71,10 @@ type workspace struct {
 	wanted     bool
 	released   bool
 
-	// turn is held by whoever asks the cluster for the Service, and guards last.
-	turn chan struct{}
-	last attempt
+	// asking is a lock that a context can give up on. It is held by whoever asks the cluster for the Service,
+	// and protects last.
+	asking chan struct{}
+	last   attempt
 }
 
 // NewProvisioner checks the configuration and returns a Provisioner. It sends no request.
@@ -155,7 +156,7 @@ func (p *Provisioner) update(cluster string, change func(*workspace)) (string, *
 	defer p.mu.Unlock()
 	w := p.workspaces[name]
 	if w == nil {
-		w = &workspace{cluster: cluster, turn: make(chan struct{}, 1)}
+		w = &workspace{cluster: cluster, asking: make(chan struct{}, 1)}
 		p.workspaces[name] = w
 	}
 	change(w)

@@ -137,8 +137,8 @@ func (p *Provisioner) remove(ctx context.Context, name string, w *workspace) err
 // forget waits out a Service that was created a moment ago, which the cache may not show yet.
 func (p *Provisioner) forget(name string, w *workspace) error {
 	select {
-	case w.turn <- struct{}{}:
-		defer func() { <-w.turn }()
+	case w.asking <- struct{}{}:
+		defer func() { <-w.asking }()
 		if time.Since(w.last.at) >= attemptLifetime {
 			p.mu.Lock()
 			defer p.mu.Unlock()

@@ -84,7 +84,8 @@ func (l *lock) send(ctx context.Context, request func(context.Context, kube.Clie
 	config := l.lease.config
 	ctx, cancel := context.WithTimeout(kube.WithFence(ctx, l.outerFences), config.Duration/3)
 	defer cancel()
-	answer, err := request(ctx, config.Client, kube.Ref{Cluster: config.Cluster, Resource: leases, Namespace: config.Namespace, Name: config.Name})
+	answer, err := request(ctx, config.Client,
+		kube.Ref{Cluster: config.Cluster, Resource: leases, Namespace: config.Namespace, Name: config.Name})
 	if err == nil {
 		l.stored = answer
 	}

@@ -94,7 +94,7 @@ func (g *Gates) Do(ctx context.Context, scope Scope, object string, request func
 	defer g.mu.Unlock()
 	for scope, gate := range probes {
 		gate.probing = false
-		g.arm(scope, gate, wakeInterval, 1)
+		g.scheduleProbe(scope, gate, wakeInterval, 1)
 	}
 	// A request that its caller gave up, or may not send, says nothing of the server. Others may still be using these gates.
 	if ctx.Err() != nil || fenced(err) {
@@ -151,18 +151,18 @@ func (g *Gates) keepsFailing(scope Scope, object string) bool {
 	gate.failed[object] = true
 	// Forget these failures unless they go on.
 	gate.due = time.Now().Add(MaxDelay)
-	g.arm(scope, gate, MaxDelay, 1)
+	g.scheduleProbe(scope, gate, MaxDelay, 1)
 	return len(gate.failed) >= failingObjects
 }
 
-// close ignores the failures of requests that were under way when the gate closed.
+// close stops the requests of a scope. Those that were already under way do not count as further failures.
 func (g *Gates) close(scope Scope, cause error, probe bool) error {
 	gate := g.gate(scope)
 	if gate.cause == nil || probe {
 		gate.failures++
 		gate.cause = cause
 		gate.due = g.probeTime(scope, probeBackoff.Delay(gate.failures, cause), gate.failures)
-		g.arm(scope, gate, time.Until(gate.due), 1)
+		g.scheduleProbe(scope, gate, time.Until(gate.due), 1)
 		g.report(scope, cause)
 	}
 	return &Parked{Scope: scope, Cause: cause, sent: true, gates: g}
@@ -230,7 +230,7 @@ func (g *Gates) hurry(match func(Scope) bool) {
 	for scope, gate := range g.gates {
 		if match(scope) && gate.cause != nil && Classify(gate.cause) != Throttled {
 			gate.due = time.Now()
-			g.arm(scope, gate, 0, 1)
+			g.scheduleProbe(scope, gate, 0, 1)
 			delete(g.nextProbe, scope.api())
 		}
 	}
@@ -262,9 +262,9 @@ func (g *Gates) wake(gate *gate, count int, priority Priority) {
 	metrics.Parked.WithLabelValues(g.side).Sub(float64(count))
 }
 
-// arm wakes batch keys once the probe is due. A woken key may no longer need
-// the request, so it goes on, with twice as many, until one does.
-func (g *Gates) arm(scope Scope, gate *gate, delay time.Duration, batch int) {
+// scheduleProbe wakes batch waiting keys once the probe is due. A woken key may no longer
+// need the request, so it goes on waking them, twice as many each time, until one sends it.
+func (g *Gates) scheduleProbe(scope Scope, gate *gate, delay time.Duration, batch int) {
 	if gate.timer != nil {
 		gate.timer.Stop()
 	}
@@ -274,12 +274,12 @@ func (g *Gates) arm(scope Scope, gate *gate, delay time.Duration, batch int) {
 		switch overdue := time.Since(gate.due); {
 		case g.gates[scope] != gate || gate.probing:
 		case overdue < 0:
-			g.arm(scope, gate, -overdue, 1)
+			g.scheduleProbe(scope, gate, -overdue, 1)
 		case len(gate.waiting) == 0 && overdue > idleTimeout:
 			g.open(scope, gate)
 		default:
 			g.wake(gate, batch, Fresh)
-			g.arm(scope, gate, wakeInterval, min(2*batch, 1024))
+			g.scheduleProbe(scope, gate, wakeInterval, min(2*batch, 1024))
 		}
 	})
 }
