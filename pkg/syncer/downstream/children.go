@@ -14,7 +14,7 @@ import (
 )
 
 // ChildResources are the kinds that the cluster's own controllers make for a copy.
-var ChildResources = []schema.GroupResource{kube.Pods, kube.ReplicaSets, kube.Jobs}
+var ChildResources = kube.Mirrored
 
 // maxLineage is the longest chain of owners: a pod, its ReplicaSet or Job, and a copy.
 const maxLineage = 3
