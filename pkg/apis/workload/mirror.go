@@ -28,6 +28,8 @@ type MirrorStamp struct {
 	Target string `json:"target"`
 	// Name is the mirror's own. A clone that inherits the annotation does not match it.
 	Name string `json:"name"`
+	// In is the mirror's CLUSTER/NAMESPACE, which a clone elsewhere does not match. Early stamps lack it.
+	In string `json:"in,omitempty"`
 	// UID is that of the object in the cluster.
 	UID types.UID `json:"uid"`
 }
@@ -49,7 +51,8 @@ func MirrorStampOf(kind string, object metav1.Object) (MirrorStamp, bool) {
 	if json.Unmarshal([]byte(object.GetAnnotations()[AnnotationMirror]), &stamp) != nil || stamp.Target == "" {
 		stamp = MirrorStamp{Target: object.GetLabels()[LabelMirror], Name: object.GetName()}
 	}
-	if stamp.Target == "" || stamp.Name != object.GetName() {
+	in := object.GetAnnotations()[AnnotationCluster] + "/" + object.GetNamespace()
+	if stamp.Target == "" || stamp.Name != object.GetName() || stamp.In != "" && stamp.In != in {
 		return MirrorStamp{}, false
 	}
 	return stamp, true

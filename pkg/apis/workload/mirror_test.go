@@ -35,3 +35,15 @@ func TestEventsNeedAKnownRecentKCP(t *testing.T) {
 		}
 	}
 }
+
+func TestCloneOfAMirrorInAnotherPlaceIsNone(t *testing.T) {
+	for in, want := range map[string]bool{"tenant/shop": true, "": true, "tenant/other": false, "other/shop": false} {
+		stamp := MirrorStamp{Target: "key", Name: "web", In: in, UID: "pod"}
+		meta := metav1.ObjectMeta{
+			Namespace: "shop", Name: "web", Annotations: map[string]string{AnnotationCluster: "tenant", AnnotationMirror: stamp.String()},
+		}
+		if _, mirror := MirrorStampOf("Pod", &meta); mirror != want {
+			t.Errorf("with a stamp from %q it is a mirror: %t", in, mirror)
+		}
+	}
+}

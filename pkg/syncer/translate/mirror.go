@@ -117,7 +117,8 @@ func (m Mirror) annotations(template kube.Map, known bool) kube.Map {
 			annotations[key] = value
 		}
 	}
-	annotations[workload.AnnotationMirror] = workload.MirrorStamp{Target: m.TargetKey, Name: m.Key.Name, UID: m.Real.UID}.String()
+	stamp := workload.MirrorStamp{Target: m.TargetKey, Name: m.Key.Name, In: m.Key.Cluster + "/" + m.Key.Namespace, UID: m.Real.UID}
+	annotations[workload.AnnotationMirror] = stamp.String()
 	return annotations
 }
 

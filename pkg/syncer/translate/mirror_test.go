@@ -67,7 +67,7 @@ func podMirror(t *testing.T) Mirror {
 func TestPodMirrorShowsNothingThatTheClusterInjected(t *testing.T) {
 	m := podMirror(t)
 	requireEqual(t, m.Object(), `{metadata: {labels: {app: web, workload.kcp.io/mirror: key},
-    annotations: {workload.kcp.io/mirror-of: '{"target":"key","name":"web","uid":"r"}'}},
+    annotations: {workload.kcp.io/mirror-of: '{"target":"key","name":"web","in":"ws/shop","uid":"r"}'}},
   spec: {nodeName: node, serviceAccountName: robot, containers: [{name: app, image: mirror/app, args: [mine]}, {name: sidecar, image: proxy}]}}`)
 	requireEqual(t, m.StatusPatch(object(t, `{metadata: {generation: 2}}`)), `{message: in shop, observedGeneration: 2, containerStatuses: [{name: app}]}`)
 }
