@@ -1,6 +1,7 @@
 package fate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
 // Delete carries out a lifecycle.Delete, and refuses any other decision.
@@ -21,8 +23,7 @@ func (j Judge) Delete(ctx context.Context, v Verdict, policy metav1.DeletionProp
 		return fmt.Errorf("not deleting %s, since %s", v.Key, v.Reason)
 	}
 	if v.Key.Resource == kube.Namespaces {
-		klog.FromContext(ctx).V(2).Info("Deleting a namespace", "object", v.Key.String(), "namespace", v.Copy.Name, "cause", v.Reason)
-		return j.Cluster.DeleteNamespace(ctx, v.Key, v.Copy)
+		return j.deleteNamespace(ctx, v)
 	}
 	pinned := metav1.Preconditions{UID: &v.Copy.UID}
 	if v.Source.Object == nil || v.Facts.Copy == lifecycle.Earlier {
@@ -38,6 +39,15 @@ func (j Judge) Delete(ctx context.Context, v Verdict, policy metav1.DeletionProp
 		klog.FromContext(ctx).V(2).Info("Deleted a copy", "object", v.Key.String(), "cause", v.Reason)
 	}
 	return err
+}
+
+// deleteNamespace first asks the cluster itself, since the caches know a kept copy only by its label.
+func (j Judge) deleteNamespace(ctx context.Context, v Verdict) error {
+	if found, err := j.Cluster.Relabel(ctx, v.Key, isKept); err != nil || found {
+		return cmp.Or(err, upstream.ErrStale)
+	}
+	klog.FromContext(ctx).V(2).Info("Deleting a namespace", "object", v.Key.String(), "namespace", v.Copy.Name, "cause", v.Reason)
+	return j.Cluster.DeleteNamespace(ctx, v.Key, v.Copy)
 }
 
 func cause(reason lifecycle.Reason) string {

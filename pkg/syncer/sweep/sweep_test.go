@@ -159,3 +159,19 @@ func TestEditedLocatorDeletesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestKeptCopyThatLostOurLabelHoldsItsNamespace(t *testing.T) {
+	for _, label := range []string{"null", `""`, `"false"`} {
+		testrig.OnBoth(t, func(r *testrig.Rig) {
+			r.KCP.Annotate(web, workload.AnnotationKeep, "true")
+			start(r, web)
+			r.Stop()
+			r.KCP.Lose(web)
+			r.KCP.Lose(testrig.Shop)
+			r.Cluster.Put(r.CopyKey(web), "metadata: {labels: {"+workload.LabelTarget+": "+label+"}}")
+			start(r)
+			r.Pass(10 * time.Minute)
+			r.Require(r.Copy(testrig.Shop) != nil && len(r.Cluster.Requests(kube.Services, "patch")) == 1, "with the label %s it went", label)
+		})
+	}
+}
