@@ -103,7 +103,8 @@ func (j Judge) missingFacts(key kube.Key) lifecycle.Facts {
 
 func (j Judge) missing(key kube.Key) upstream.Missing {
 	for name := range j.Cluster.NamespacesOf(key.Cluster) {
-		if namespace := j.Cluster.NamespaceObject(key.Cluster, name); namespace != nil && namespace.Annotations[workload.AnnotationEndpoint] != "" {
+		namespace := j.Cluster.NamespaceObject(key.Cluster, name)
+		if namespace != nil && namespace.Annotations[workload.AnnotationEndpoint] != "" {
 			return upstream.Missing{Key: key, Shard: namespace.Annotations[workload.AnnotationEndpoint]}
 		}
 	}

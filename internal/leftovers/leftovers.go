@@ -93,7 +93,8 @@ func (c *controller) issues(found map[kube.Key]bool) map[string]health.Issue {
 		} else if retry.Classify(err) == retry.Rejected {
 			issues[key.String()] = health.Issue{
 				Condition: workload.ConditionSyncing, Reason: "NamespaceGone", Topic: "leftovers",
-				Message: fmt.Sprintf("objects have outlived %s, and go when it is created and deleted again. kcp does not let the syncer do that: %v", key, err),
+				Message: fmt.Sprintf("objects have outlived %s, and go when it is created and deleted again. kcp does not let the syncer do that: %v",
+					key, err),
 			}
 		}
 	}

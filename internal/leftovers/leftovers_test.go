@@ -41,7 +41,8 @@ func TestMissingNamespaceIsMadeAndDeletedAlsoAcrossARestart(t *testing.T) {
 		r.KCP.Put(testrig.Shop, "metadata: {finalizers: [kubernetes]}")
 		r.KCP.Put(testrig.InShop(kube.ConfigMaps, "kube-root-ca.crt"), "{}")
 		start(r)
-		r.Require(r.KCP.Get(testrig.Shop).DeletionTimestamp != nil && slices.Equal(writes(r), []string{"create", "delete"}), "it sent %v", writes(r))
+		r.Require(r.KCP.Get(testrig.Shop).DeletionTimestamp != nil && slices.Equal(writes(r), []string{"create", "delete"}), "it sent %v",
+			writes(r))
 	})
 }
 

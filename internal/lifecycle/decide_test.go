@@ -81,7 +81,8 @@ func broken(f Facts, d Decision) string {
 		if !f.Wanted() || f.Copy.none() && f.Progress == Finished {
 			return "only what is placed here runs, and finished work does not run again"
 		}
-		if f.Kind == OneShotPod && (f.Copy == Unseen || f.Copy == Absent) && f.Progress != NotStarted && f.Edit != Replaceable && f.Edit != Recreate {
+		if f.Kind == OneShotPod && (f.Copy == Unseen || f.Copy == Absent) && f.Progress != NotStarted && f.Edit != Replaceable &&
+			f.Edit != Recreate {
 			return "a pod that has started is not made again"
 		}
 	case End:
@@ -149,7 +150,8 @@ func TestNoCopyIsLeftWithoutARule(t *testing.T) {
 	walk(&Facts{Proof: Admitted, Edit: Ordinary, Progress: NotStarted}, append(facets[:6:6], facets[7]), func(f Facts) {
 		settled := f.Copy == Absent || f.Copy == Foreign || f.Copy == Own || f.Copy == Unstamped || f.Copy == Earlier
 		known := f.Kind != KindUnknown && f.Source != SourceUnknown && f.Keep != KeepUnknown && (f.Detach == Attached || f.Detach == DetachRemove)
-		unwanted := f.Course() == Ending || f.Course() == Leaving || !exists(f) && (f.Source != Missing || f.Placement == Elsewhere || f.Detach == DetachRemove)
+		unwanted := f.Course() == Ending || f.Course() == Leaving || !exists(f) &&
+			(f.Source != Missing || f.Placement == Elsewhere || f.Detach == DetachRemove)
 		if d := Decide(f); settled && known && unwanted && d.Action != Delete && d.Action != Keep && d.Action != Release {
 			t.Fatalf("%+v gives %v", f, d)
 		}
@@ -157,28 +159,33 @@ func TestNoCopyIsLeftWithoutARule(t *testing.T) {
 }
 
 func TestDecisions(t *testing.T) {
-	base := Facts{Kind: Claim, Source: Standing, Placement: Here, Detach: Attached, Copy: Own, Progress: NotStarted, Keep: NotKept, Edit: Ordinary, Proof: Confirmed}
+	base := Facts{
+		Kind: Claim, Source: Standing, Placement: Here, Detach: Attached, Copy: Own, Progress: NotStarted, Keep: NotKept, Edit: Ordinary,
+		Proof: Confirmed,
+	}
 	for name, tc := range map[string]struct {
 		change func(*Facts)
 		action Action
 		reason Reason
 	}{
-		"in order":                     {func(*Facts) {}, Apply, PlacedHere},
-		"unreadable placement":         {func(f *Facts) { f.Placement = PlacementUnknown }, Wait, NotPlaced},
-		"unreadable detach":            {func(f *Facts) { f.Detach = DetachUnknown }, Apply, PlacedHere},
-		"moved":                        {func(f *Facts) { f.Placement = Elsewhere }, Delete, PlacedElsewhere},
-		"moved, by the cache":          {func(f *Facts) { f.Placement, f.Proof = Elsewhere, Cached }, Suspect, PlacedElsewhere},
-		"kept in a detach":             {func(f *Facts) { f.Detach, f.Keep = DetachRemove, Kept }, Keep, KeptOnPurpose},
-		"kept pods do not run twice":   {func(f *Facts) { f.Kind, f.Placement, f.Keep = Workload, Elsewhere, Kept }, Delete, PlacedElsewhere},
-		"detach before a list":         {func(f *Facts) { f.Detach, f.Source = DetachRemove, SourceUnknown }, Wait, NotLoaded},
-		"an old Secret after failover": {func(f *Facts) { f.Kind, f.Placement, f.Copy, f.Released = Data, Elsewhere, Earlier, true }, Delete, PlacedElsewhere},
-		"a claim is taken over":        {func(f *Facts) { f.Copy = Earlier }, Apply, TakenOver},
-		"a Service is not":             {func(f *Facts) { f.Kind, f.Copy = Other, Earlier }, Suspect, SourceReplaced},
-		"vanished":                     {func(f *Facts) { f.Source = Vanished }, Suspect, SourceVanished},
-		"an evicted pod":               {func(f *Facts) { f.Kind, f.Copy, f.Progress = OneShotPod, Absent, Started }, End, PodEvicted},
-		"a finished Job":               {func(f *Facts) { f.Kind, f.Copy, f.Progress = Batch, Absent, Finished }, Wait, AlreadyFinished},
-		"a Job in a handover":          {func(f *Facts) { f.Kind, f.Copy, f.Placement = Batch, Absent, Arriving }, Wait, AwaitingHandover},
-		"a namespace with copies":      {func(f *Facts) { f.Kind, f.Source, f.Copy = Namespace, Deleting, Occupied }, Wait, NotEmpty},
+		"in order":                   {func(*Facts) {}, Apply, PlacedHere},
+		"unreadable placement":       {func(f *Facts) { f.Placement = PlacementUnknown }, Wait, NotPlaced},
+		"unreadable detach":          {func(f *Facts) { f.Detach = DetachUnknown }, Apply, PlacedHere},
+		"moved":                      {func(f *Facts) { f.Placement = Elsewhere }, Delete, PlacedElsewhere},
+		"moved, by the cache":        {func(f *Facts) { f.Placement, f.Proof = Elsewhere, Cached }, Suspect, PlacedElsewhere},
+		"kept in a detach":           {func(f *Facts) { f.Detach, f.Keep = DetachRemove, Kept }, Keep, KeptOnPurpose},
+		"kept pods do not run twice": {func(f *Facts) { f.Kind, f.Placement, f.Keep = Workload, Elsewhere, Kept }, Delete, PlacedElsewhere},
+		"detach before a list":       {func(f *Facts) { f.Detach, f.Source = DetachRemove, SourceUnknown }, Wait, NotLoaded},
+		"an old Secret after failover": {
+			func(f *Facts) { f.Kind, f.Placement, f.Copy, f.Released = Data, Elsewhere, Earlier, true }, Delete, PlacedElsewhere,
+		},
+		"a claim is taken over":   {func(f *Facts) { f.Copy = Earlier }, Apply, TakenOver},
+		"a Service is not":        {func(f *Facts) { f.Kind, f.Copy = Other, Earlier }, Suspect, SourceReplaced},
+		"vanished":                {func(f *Facts) { f.Source = Vanished }, Suspect, SourceVanished},
+		"an evicted pod":          {func(f *Facts) { f.Kind, f.Copy, f.Progress = OneShotPod, Absent, Started }, End, PodEvicted},
+		"a finished Job":          {func(f *Facts) { f.Kind, f.Copy, f.Progress = Batch, Absent, Finished }, Wait, AlreadyFinished},
+		"a Job in a handover":     {func(f *Facts) { f.Kind, f.Copy, f.Placement = Batch, Absent, Arriving }, Wait, AwaitingHandover},
+		"a namespace with copies": {func(f *Facts) { f.Kind, f.Source, f.Copy = Namespace, Deleting, Occupied }, Wait, NotEmpty},
 	} {
 		f := base
 		tc.change(&f)
@@ -194,7 +201,8 @@ func TestAnnotationsAreReadByTheirValue(t *testing.T) {
 		"true": "unknown, kept", "ture": "unknown, kept", " Remove ": "remove, kept", "ORPHAN": "orphan, kept",
 	} {
 		annotations := map[string]string{workload.AnnotationDetach: value, workload.AnnotationKeep: value}
-		got := fmt.Sprint([]string{"unknown", "attached", "remove", "orphan"}[ReadDetach(annotations)], map[Keeping]string{Kept: ", kept"}[ReadKeep(annotations)])
+		got := fmt.Sprint([]string{"unknown", "attached", "remove", "orphan"}[ReadDetach(annotations)],
+			map[Keeping]string{Kept: ", kept"}[ReadKeep(annotations)])
 		if got != want {
 			t.Errorf("%q is read as %s, want %s", value, got, want)
 		}

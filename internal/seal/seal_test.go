@@ -34,7 +34,9 @@ func TestSealIsGoodForOneDecisionOnOneNamespace(t *testing.T) {
 }
 
 func TestStoredSealsStayGood(t *testing.T) {
-	p := Sign(workload.Placement{Target: &workload.Grant{Name: "west", Proof: "p"}, Serial: 7}, Namespace{"tenant", "shop"}, workload.Identity{UID: "secret"})
+	p := Sign(workload.Placement{
+		Target: &workload.Grant{Name: "west", Proof: "p"}, Serial: 7,
+	}, Namespace{"tenant", "shop"}, workload.Identity{UID: "secret"})
 	if p.Seal.Proof != "eSa3CARgakQE-Ixc7gdC-w" {
 		t.Errorf("the seal is now %s", p.Seal.Proof)
 	}

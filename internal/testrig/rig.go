@@ -92,7 +92,7 @@ func run(t *testing.T, seed, test func(*Rig)) {
 func OnCurrent(t *testing.T, test func(*Rig)) {
 	run(t, func(r *Rig) {
 		r.KCP.Put(Export, "spec: {latestResourceSchemas: [v.services.core, v.pods.core, v.persistentvolumeclaims.core, v.widgets.example.com]}")
-		r.KCP.Put(kube.Key{Resource: EndpointSlices, Cluster: Location, Name: workload.ExportName}, "status: {endpoints: [{url: '"+shardURL+"'}]}")
+		r.KCP.Put(Export.Sibling(EndpointSlices, Export.Name), "status: {endpoints: [{url: '"+shardURL+"'}]}")
 		r.Accept("namespaces", "configmaps", "secrets", "serviceaccounts")
 		r.Place(Shop, West, 10)
 		r.newUpstream = func() generation.Generation {

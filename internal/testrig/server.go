@@ -76,7 +76,9 @@ func (s *Server) Block(verb string, resource schema.GroupResource) {
 func (s *Server) Requests(resource schema.GroupResource, verbs ...string) []Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(s.requests), func(r Request) bool { return r.Key.Resource != resource || !slices.Contains(verbs, r.Verb) })
+	return slices.DeleteFunc(slices.Clone(s.requests), func(r Request) bool {
+		return r.Key.Resource != resource || !slices.Contains(verbs, r.Verb)
+	})
 }
 
 // RoundTrip serves a request.

@@ -156,7 +156,8 @@ func applied(old *unstructured.Unstructured, body string) *unstructured.Unstruct
 	fields := must(must(typed.DeducedParseableType.FromUnstructured(decode([]byte(body)).Object)).ToFieldSet())
 	object := merged(old, []byte(body))
 	object.SetManagedFields([]metav1.ManagedFieldsEntry{{
-		Manager: workload.FieldManager, Operation: metav1.ManagedFieldsOperationApply, FieldsV1: metav1.NewFieldsV1(string(must(fields.ToJSON()))),
+		Manager: workload.FieldManager, Operation: metav1.ManagedFieldsOperationApply,
+		FieldsV1: metav1.NewFieldsV1(string(must(fields.ToJSON()))),
 	}})
 	return object
 }

@@ -100,15 +100,18 @@ func (c Config) Validate() error {
 	require(c.Target.Cluster == "" || logicalcluster.Name(c.Target.Cluster).IsValid(),
 		"--from-cluster %q must be a logical cluster name, not a path: see the SyncTarget's annotation %s", c.Target.Cluster, workload.AnnotationCluster)
 	require(c.Target.Name != "", "--sync-target-name is required"+fromManifest)
-	require(c.Target.Name == "" || len(validation.IsDNS1123Subdomain(c.Target.Name)) == 0, "--sync-target-name %q is not a valid object name", c.Target.Name)
+	require(c.Target.Name == "" || len(validation.IsDNS1123Subdomain(c.Target.Name)) == 0,
+		"--sync-target-name %q is not a valid object name", c.Target.Name)
 	require(c.Target.UID != "", "--sync-target-uid is required"+fromManifest)
-	require(len(validation.IsDNS1123Label(c.Namespace)) == 0, "the environment variable NAMESPACE must name the syncer's own namespace in the cluster")
+	require(len(validation.IsDNS1123Label(c.Namespace)) == 0,
+		"the environment variable NAMESPACE must name the syncer's own namespace in the cluster")
 	require(c.Downstream.Kubeconfig != "" || c.Downstream.Context == "", "--to-context needs --to-kubeconfig")
 	require(c.QPS >= 0, "--qps must not be negative; 0 sets no cap")
 	require(c.QPS <= 0 || c.Burst > 0, "--burst must be at least 1 when --qps is set")
 	require(c.Workers > 0, "--workers must be at least 1")
 	require(c.ImportPollInterval > 0, "--api-import-poll-interval must be positive")
-	require(c.HeartbeatInterval > 0 && c.HeartbeatInterval < time.Minute, "--heartbeat-interval must be positive and under 1m, after which a target is not ready")
+	require(c.HeartbeatInterval > 0 && c.HeartbeatInterval < time.Minute,
+		"--heartbeat-interval must be positive and under 1m, after which a target is not ready")
 	require(c.RemovalGrace >= 0, "--removal-grace must not be negative")
 	require(c.SweepGrace >= time.Second, "--sweep-grace must be at least 1s, the time to count what has vanished")
 	require(c.NamespaceCleanDelay >= 0, "--downstream-namespace-clean-delay must not be negative")
@@ -118,7 +121,8 @@ func (c Config) Validate() error {
 	_, _, err := net.SplitHostPort(c.ListenAddress)
 	require(c.ListenAddress == "" || err == nil, "--listen-address %q must be HOST:PORT or :PORT", c.ListenAddress)
 	server, err := url.Parse(c.WorkloadServer)
-	require(c.WorkloadServer == "" || err == nil && server.Scheme == "https" && server.Hostname() != "" && strings.Trim(server.Path, "/") == "",
+	require(c.WorkloadServer == "" || err == nil && server.Scheme == "https" && server.Hostname() != "" &&
+		strings.Trim(server.Path, "/") == "",
 		"--workload-server must be https://HOST or https://HOST:PORT")
 	_, err = c.Isolation.Parse()
 	return errors.Join(append(problems, err)...)

@@ -43,13 +43,20 @@ func (p *process) optionalFeatures() []feature {
 		{name: "warnings from Events", on: &f.events, rules: rules("list watch", kube.CoreEvents)},
 		{name: "sparing namespaces for the kept volume claims that are no copies", on: &f.claims, rules: rules("list watch", kube.Claims)},
 		{name: "changing the labels of existing namespaces", on: &rights.PatchNamespaces, rules: rules("patch", kube.Namespaces)},
-		{name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies), unwanted: !p.isolation.WantsPolicy()},
+		{
+			name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies),
+			unwanted: !p.isolation.WantsPolicy(),
+		},
 		{name: "changing existing NetworkPolicies", on: &rights.ChangePolicies, rules: rules("patch delete", kube.NetworkPolicies)},
-		{name: "--namespace-quota", on: &rights.Quotas, rules: rules("list watch create patch delete", kube.Quotas), unwanted: !p.isolation.WantsQuota()},
+		{
+			name: "--namespace-quota", on: &rights.Quotas, rules: rules("list watch create patch delete", kube.Quotas),
+			unwanted: !p.isolation.WantsQuota(),
+		},
 	}
 	if p.config.LeaderElect {
 		all = append(all, feature{name: "leader election (run one replica only)", on: &f.election, rules: []downstream.Rule{{
-			Resource: schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"}, Verbs: []string{"get", "create", "update"}, Namespace: p.config.Namespace,
+			Resource: schema.GroupResource{Group: "coordination.k8s.io", Resource: "leases"},
+			Verbs:    []string{"get", "create", "update"}, Namespace: p.config.Namespace,
 		}}})
 	}
 	return all

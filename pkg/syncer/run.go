@@ -106,7 +106,9 @@ func (p *process) persist(ctx context.Context, id, what string, server kube.Clie
 
 func unreadyIssue(what string, server kube.Client, err error) health.Issue {
 	class := retry.Classify(err)
-	return health.Issue{Reason: string(class), Unready: true, Topic: retry.Topic(server.URL, class), Message: fmt.Sprintf("cannot %s: %v", what, err)}
+	return health.Issue{
+		Reason: string(class), Unready: true, Topic: retry.Topic(server.URL, class), Message: fmt.Sprintf("cannot %s: %v", what, err),
+	}
 }
 
 // newLease returns a lease that shows its failures on the board under id.

@@ -25,7 +25,9 @@ import (
 
 func (s *session) addImporter() error {
 	issues := s.board.Group("import of")
-	issues.Replace(map[string]health.Issue{"APIs": {Condition: workload.ConditionAPIsImported, Pending: true, Unready: true, Message: "importing APIs"}})
+	issues.Replace(map[string]health.Issue{
+		"APIs": {Condition: workload.ConditionAPIsImported, Pending: true, Unready: true, Message: "importing APIs"},
+	})
 	importer, err := apiimporter.New(apiimporter.Config{
 		KCP: s.kcp, Cluster: s.cluster, Target: s.config.Target, Legacy: s.upstream.Capabilities().FixedSchemas,
 		Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
@@ -94,7 +96,9 @@ func (s *session) addDNS() (func(context.Context, string) (string, error), error
 			if err == nil {
 				s.board.Resolve(id)
 			} else {
-				s.board.Set(id, health.Issue{Condition: workload.ConditionSyncing, Reason: "ResolverFailing", Message: "cannot run the workspaces' DNS: " + err.Error()})
+				s.board.Set(id, health.Issue{
+					Condition: workload.ConditionSyncing, Reason: "ResolverFailing", Message: "cannot run the workspaces' DNS: " + err.Error(),
+				})
 			}
 		},
 	})

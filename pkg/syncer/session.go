@@ -127,11 +127,14 @@ func (s *session) addUpkeep() {
 		Problems: &s.problems, Warnings: &s.warnings, Refused: &s.refused, Workers: config.Workers,
 	}).Run)
 	s.add(sweep.New(sweep.Config{
-		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Client: s.cluster, Namespace: config.Namespace,
-		Budget: sweep.Budget{Count: config.DeletionBudget, Percent: config.DeletionBudgetPercent}, Grace: config.SweepGrace, NamespaceDelay: config.NamespaceCleanDelay,
+		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Client: s.cluster,
+		Namespace: config.Namespace,
+		Budget:    sweep.Budget{Count: config.DeletionBudget, Percent: config.DeletionBudgetPercent},
+		Grace:     config.SweepGrace, NamespaceDelay: config.NamespaceCleanDelay,
 	}).Run)
 	s.add(census.New(census.Config{
-		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Problems: &s.problems, Refused: &s.refused,
+		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Target: s.monitor, Board: s.board, Problems: &s.problems,
+		Refused: &s.refused,
 	}).Run)
 }
 

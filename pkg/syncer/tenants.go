@@ -60,7 +60,9 @@ func (s *session) checkRelay(ctx context.Context) error {
 // showRelayRefusal does not stop the syncer, as a bad flag would: workloads matter more than their Events.
 func (s *session) showRelayRefusal(ctx context.Context) {
 	const id = "--relay-events"
-	s.board.Set(id, health.Issue{Condition: workload.ConditionSyncing, Reason: "EventsRefused", Message: "remove " + id + ": " + s.relayRefusal.Error()})
+	s.board.Set(id, health.Issue{
+		Condition: workload.ConditionSyncing, Reason: "EventsRefused", Message: "remove " + id + ": " + s.relayRefusal.Error(),
+	})
 	<-ctx.Done()
 	s.board.Drop(id)
 }

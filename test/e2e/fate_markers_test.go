@@ -73,7 +73,9 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 	for _, key := range []string{workload.AnnotationDetach, workload.AnnotationApprovedDeletions, workload.AnnotationFailoverAfter} {
 		add(location, workload.SyncTargets, s.target.Name, key, absent, nonsense("true"))
 	}
-	for _, key := range []string{workload.AnnotationKeep, workload.AnnotationRecreate, workload.AnnotationAllocated, workload.AnnotationMirror} {
+	for _, key := range []string{
+		workload.AnnotationKeep, workload.AnnotationRecreate, workload.AnnotationAllocated, workload.AnnotationMirror,
+	} {
 		add(s.up(namespace), claimsAPI, claim, key, absent, nonsense())
 	}
 
@@ -81,7 +83,9 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 	add(ours, claimsAPI, claim, workload.AnnotationSource, absent,
 		nonsense(`{"uid":"x"}`, valueOn(theirs, claimsAPI, claim, workload.AnnotationSource)))
 	nowhere := workload.Locator{SyncTarget: s.target.Identity, Cluster: s.tenant.Cluster, Namespace: "nowhere"}
-	for key, more := range map[string]string{workload.AnnotationLocator: nowhere.String(), workload.AnnotationEndpoint: "https://elsewhere.test"} {
+	for key, more := range map[string]string{
+		workload.AnnotationLocator: nowhere.String(), workload.AnnotationEndpoint: "https://elsewhere.test",
+	} {
 		add(cluster, namespaces, ours.namespace, key, valueOn(cluster, namespaces, ours.namespace, key),
 			nonsense(more, valueOn(cluster, namespaces, theirs.namespace, key)))
 	}
@@ -96,11 +100,14 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 		nonsense(`{"reason":"x"}`, `{"target":{"name":"east","proof":"x"}}`, valueOn(tenant, namespaces, other, placement)))
 	add(cluster, namespaces, ours.namespace, workload.AnnotationLastPlacement, "",
 		nonsense(valueOn(cluster, namespaces, theirs.namespace, workload.AnnotationLastPlacement)))
-	for _, key := range []string{workload.AnnotationSelector, workload.AnnotationExclude, workload.AnnotationVolumes, workload.AnnotationLeftovers} {
+	for _, key := range []string{
+		workload.AnnotationSelector, workload.AnnotationExclude, workload.AnnotationVolumes, workload.AnnotationLeftovers,
+	} {
 		add(tenant, namespaces, namespace, key, absent, nonsense("region: eu"))
 	}
 	return append(all, marker{
-		on: tenant, resource: namespaces, name: namespace, key: workload.LabelStatePrefix + s.target.Key(), label: true, values: []string{absent, "", "false"},
+		on: tenant, resource: namespaces, name: namespace, key: workload.LabelStatePrefix + s.target.Key(), label: true,
+		values: []string{absent, "", "false"},
 	})
 }
 

@@ -10,11 +10,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/proxy"
+	"github.com/syncer/syncer/test/framework/servers"
 )
 
 func TestWhatIsUnknownDeletesNothing(t *testing.T) {
@@ -142,7 +142,7 @@ func TestSourcesThatOutliveTheirNamespaceGo(t *testing.T) {
 		}
 
 		strand("last")
-		root, workspaces := place{t, env.Root(), ""}, schema.GroupVersionResource{Group: "tenancy.kcp.io", Version: "v1alpha1", Resource: "workspaces"}
+		root, workspaces := place{t, env.Root(), ""}, servers.Workspaces
 		root.delete(workspaces, s.tenant.Name)
 		s.syncer.Start()
 		framework.Within(t, 2*framework.Patience, "the workspace is gone", root.lacks(workspaces, s.tenant.Name))
@@ -153,7 +153,8 @@ func TestSourcesThatOutliveTheirNamespaceGo(t *testing.T) {
 // kcp v0.11 shows a syncer neither pods nor how a source is being deleted.
 func TestPodsEndAsOnKubernetes(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		checks{"evicted": evictedPodEnds, "foreground": foregroundDeletionWaits}.run(newScene(t, env, sceneOptions{resources: []string{"pods", "replicasets"}}))
+		s := newScene(t, env, sceneOptions{resources: []string{"pods", "replicasets"}})
+		checks{"evicted": evictedPodEnds, "foreground": foregroundDeletionWaits}.run(s)
 	})
 }
 

@@ -55,7 +55,8 @@ func (c *candidate) setting(annotation string, usual time.Duration) time.Duratio
 		return value
 	}
 	if text != "never" {
-		c.mistake = fmt.Sprintf("annotation %s of SyncTarget %s is %.40q, and counts as never: set a duration such as 5m", annotation, c.Name, c.Annotations[annotation])
+		c.mistake = fmt.Sprintf("annotation %s of SyncTarget %s is %.40q, and counts as never: set a duration such as 5m", annotation, c.Name,
+			c.Annotations[annotation])
 	}
 	return never
 }
@@ -77,7 +78,8 @@ func incompatible(state string) bool { return state == workload.ResourceIncompat
 
 // fingerprint changes whenever a decision that involves the target might.
 func (c *candidate) fingerprint() string {
-	return fmt.Sprint(c.UID, c.Labels, c.schedulable(), c.ready, c.overdue, c.lost, c.draining, c.detach, c.movable, c.handover, c.Status.SyncedResources)
+	return fmt.Sprint(c.UID, c.Labels, c.schedulable(), c.ready, c.overdue, c.lost, c.draining, c.detach, c.movable, c.handover,
+		c.Status.SyncedResources)
 }
 
 // fleet is a location's targets, sorted by name.

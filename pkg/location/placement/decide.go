@@ -234,7 +234,8 @@ func (r request) open(selector selection) (open fleet, whyNone string) {
 	}
 	kinds := r.contents().kinds
 	if open = schedulable.where(func(c *candidate) bool { return c.lacking(kinds, unaccepted) == "" }); len(open) == 0 {
-		return nil, "no cluster that it may go to serves all its kinds: " + schedulable[0].Name + " lacks " + schedulable[0].lacking(kinds, unaccepted)
+		return nil, "no cluster that it may go to serves all its kinds: " + schedulable[0].Name + " lacks " +
+			schedulable[0].lacking(kinds, unaccepted)
 	}
 	return open, ""
 }

@@ -135,7 +135,9 @@ func (t *targets) report(all fleet) {
 	for _, c := range all {
 		switch {
 		case c.lost:
-			issues[c.Name] = health.Issue{Reason: "TargetLost", Routine: true, Message: c.Name + " is lost, so its namespaces move: " + silentSince(c.SyncTarget)}
+			issues[c.Name] = health.Issue{
+				Reason: "TargetLost", Routine: true, Message: c.Name + " is lost, so its namespaces move: " + silentSince(c.SyncTarget),
+			}
 		case c.overdue:
 			issues["most targets"] = health.Issue{
 				Condition: workload.ConditionSyncing, Reason: "MostTargetsSilent",

@@ -45,7 +45,9 @@ type Controller struct {
 
 // New returns the controller and subscribes it to the sources.
 func New(config Config) *Controller {
-	c := &Controller{config: config, queue: retry.NewQueue("arrival"), pacer: retry.Pacer{Backoff: retry.Backoff{First: patience, Max: retry.MaxDelay}}}
+	c := &Controller{
+		config: config, queue: retry.NewQueue("arrival"), pacer: retry.Pacer{Backoff: retry.Backoff{First: patience, Max: retry.MaxDelay}},
+	}
 	config.Sources.Subscribe(func(event upstream.Event) {
 		if event.Key.Resource == kube.Namespaces {
 			c.queue.Add(event.Key, retry.Backlog)

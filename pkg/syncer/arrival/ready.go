@@ -24,7 +24,9 @@ type status struct {
 }
 
 func (s status) says(conditionType string) bool {
-	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool { return c.Type == conditionType && c.Status == metav1.ConditionTrue })
+	return slices.ContainsFunc(s.Conditions, func(c metav1.Condition) bool {
+		return c.Type == conditionType && c.Status == metav1.ConditionTrue
+	})
 }
 
 // ready reports whether a new copy can take over from the one whose status the source shows.

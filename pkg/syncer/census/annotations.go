@@ -15,7 +15,8 @@ func (c *Census) annotationIssues(issues map[string]health.Issue) {
 		issues["detach annotation"] = health.Issue{
 			Condition: workload.ConditionSyncing, Reason: "BadSetting",
 			Message: fmt.Sprintf("the SyncTarget's annotation %s is %.40q, so no detach begins, and only the copies of deleted sources go. "+
-				"Remove it, or run `kubectl kcp workload detach`", workload.AnnotationDetach, c.config.Target.Current().Annotations[workload.AnnotationDetach]),
+				"Remove it, or run `kubectl kcp workload detach`", workload.AnnotationDetach,
+				c.config.Target.Current().Annotations[workload.AnnotationDetach]),
 		}
 	}
 	for _, key := range c.config.Cluster.NamespaceKeys() {

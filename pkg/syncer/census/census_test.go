@@ -25,7 +25,8 @@ func start(r *testrig.Rig) {
 	problems := &health.Objects{}
 	r.Start(parts.Spec(problems), parts.Sweep(5), func(r *testrig.Rig) func(context.Context) {
 		return census.New(census.Config{
-			Sources: r.Sources, Upstream: r.Upstream, Cluster: r.Copies, Target: r.Monitor, Board: r.Board, Problems: problems, Refused: &health.Objects{},
+			Sources: r.Sources, Upstream: r.Upstream, Cluster: r.Copies, Target: r.Monitor, Board: r.Board, Problems: problems,
+			Refused: &health.Objects{},
 		}).Run
 	})
 	r.Pass(time.Minute)

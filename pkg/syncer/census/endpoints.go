@@ -31,7 +31,8 @@ func (c *Census) endpointIssues(issues map[string]health.Issue) {
 		issues["endpoint "+shard] = health.Issue{
 			Condition: workload.ConditionSyncing, Reason: "EndpointMissing",
 			Message: fmt.Sprintf("kcp no longer lists the shard %s, so the copies in %d namespaces, such as %s, are left as they are. "+
-				"If it is gone for good, delete the cluster's namespaces whose annotation %s names it", shard, len(names), slices.Min(names), workload.AnnotationEndpoint),
+				"If it is gone for good, delete the cluster's namespaces whose annotation %s names it", shard, len(names), slices.Min(names),
+				workload.AnnotationEndpoint),
 		}
 	}
 }

@@ -71,7 +71,9 @@ func (r *Recorder) Dropped(resource schema.GroupResource) bool {
 	if offer == nil || offer.Partial || slices.Contains(offer.Served, resource) || !r.config.Sources.Settled() {
 		return false
 	}
-	return !slices.ContainsFunc(r.config.Sources.List(resource, "", ""), func(source upstream.Source) bool { return source.HasFinalizer(r.config.Finalizer) })
+	return !slices.ContainsFunc(r.config.Sources.List(resource, "", ""), func(source upstream.Source) bool {
+		return source.HasFinalizer(r.config.Finalizer)
+	})
 }
 
 // Run records until ctx ends.
@@ -99,7 +101,9 @@ func sameState(a, b workload.SyncedResource) bool {
 
 // survey keeps the stored state of an API that it cannot judge yet, so that a restart writes nothing.
 func (r *Recorder) survey(current *workload.SyncTarget, now time.Time) (resources []workload.SyncedResource) {
-	exported := slices.DeleteFunc(r.config.Sources.CopiedResources(), func(resource schema.GroupResource) bool { return !r.config.Upstream.Finalizes(resource) })
+	exported := slices.DeleteFunc(r.config.Sources.CopiedResources(), func(resource schema.GroupResource) bool {
+		return !r.config.Upstream.Finalizes(resource)
+	})
 	slices.SortFunc(exported, func(a, b schema.GroupResource) int { return strings.Compare(a.String(), b.String()) })
 	issues := map[string]health.Issue{}
 	if len(exported) == 0 {

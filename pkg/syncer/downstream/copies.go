@@ -20,7 +20,9 @@ func (c *Cluster) keyOf(resource schema.GroupResource, copied *kube.Object) (kub
 	if copied.Namespace == "" {
 		locator, ok = c.locatorOf(copied)
 	}
-	key := kube.Key{Resource: resource, Cluster: locator.Cluster, Namespace: locator.Namespace, Name: translate.SourceName(resource, copied.Name)}
+	key := kube.Key{
+		Resource: resource, Cluster: locator.Cluster, Namespace: locator.Namespace, Name: translate.SourceName(resource, copied.Name),
+	}
 	return key, ok && (key.Namespace == "") == (copied.Namespace == "")
 }
 

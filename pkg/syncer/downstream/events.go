@@ -30,7 +30,8 @@ type Notice struct {
 // NoticeOf reads an Event, whichever of the two Event APIs wrote it.
 func NoticeOf(event *kube.Object) Notice {
 	series := kube.Field[corev1.EventSeries](event, "series")
-	first := cmp.Or(kube.Field[metav1.Time](event, "firstTimestamp").Time, kube.Field[metav1.MicroTime](event, "eventTime").Time, event.CreationTimestamp.Time)
+	first := cmp.Or(kube.Field[metav1.Time](event, "firstTimestamp").Time, kube.Field[metav1.MicroTime](event, "eventTime").Time,
+		event.CreationTimestamp.Time)
 	return Notice{
 		Name: event.Name, About: about(event), Type: kube.Field[string](event, "type"),
 		Reason: kube.Field[string](event, "reason"), Message: kube.Field[string](event, "message"),

@@ -55,7 +55,9 @@ func (c *Cluster) newFeed(resource schema.GroupResource) *copyFeed {
 	return feed
 }
 
-func (c *Cluster) resolve(ctx context.Context, resource schema.GroupResource, version string, retrying bool) (resourcemapper.Mapping, error) {
+func (c *Cluster) resolve(
+	ctx context.Context, resource schema.GroupResource, version string, retrying bool,
+) (resourcemapper.Mapping, error) {
 	if retrying {
 		c.router.Mapper.Invalidate("", resource.Group)
 	}

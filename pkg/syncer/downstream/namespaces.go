@@ -248,7 +248,9 @@ func (c *Cluster) createNamespace(ctx context.Context, key kube.Key, record map[
 	})
 }
 
-func (c *Cluster) namespaceRequest(ctx context.Context, operation string, key kube.Key, request func(kube.Ref) (*kube.Object, error)) error {
+func (c *Cluster) namespaceRequest(
+	ctx context.Context, operation string, key kube.Key, request func(kube.Ref) (*kube.Object, error),
+) error {
 	scope := retry.Scope{Server: c.config.Client.URL, Cluster: key.Cluster, Resource: kube.Namespaces, Operation: operation}
 	return c.router.Gates.Do(ctx, scope, key.Name, func() error {
 		ticket := c.namespaces.feed.Ticket()

@@ -27,10 +27,13 @@ func (c *Cluster) Do(ctx context.Context, req resourcemapper.Request, send func(
 }
 
 // send caches the answer if it is our copy, as the watch would show it.
-func (c *Cluster) send(ctx context.Context, operation string, key kube.Key, request func(kube.Ref) (*kube.Object, error)) (answer *kube.Object, err error) {
+func (c *Cluster) send(
+	ctx context.Context, operation string, key kube.Key, request func(kube.Ref) (*kube.Object, error),
+) (answer *kube.Object, err error) {
 	feed := c.feed(key.Resource)
 	watched, _ := feed.Mapping()
-	err = c.Do(ctx, resourcemapper.Request{Operation: operation, Key: key, Version: watched.Resource.Version}, func(_ kube.Client, ref kube.Ref) error {
+	req := resourcemapper.Request{Operation: operation, Key: key, Version: watched.Resource.Version}
+	err = c.Do(ctx, req, func(_ kube.Client, ref kube.Ref) error {
 		ticket := feed.Ticket()
 		answer, err = request(ref)
 		if err == nil && answer != nil && ref.Resource == watched.Resource && c.labelled(answer) {
@@ -84,7 +87,9 @@ func (c *Cluster) Apply(ctx context.Context, key kube.Key, body kube.Map) (*kube
 // Annotate sets one annotation on this very copy.
 func (c *Cluster) Annotate(ctx context.Context, key kube.Key, copied *kube.Object, name, value string) error {
 	_, err := c.send(ctx, "write", key, func(ref kube.Ref) (*kube.Object, error) {
-		return kube.Patch[kube.Object](ctx, c.config.Client, ref, kube.Map{"metadata": kube.Map{"uid": copied.UID, "annotations": kube.Map{name: value}}})
+		return kube.Patch[kube.Object](ctx, c.config.Client, ref, kube.Map{
+			"metadata": kube.Map{"uid": copied.UID, "annotations": kube.Map{name: value}},
+		})
 	})
 	return err
 }

@@ -78,7 +78,9 @@ func New(config Config) *Controller {
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 5},
 	}
 	if config.Rights.CreatePolicies {
-		c.kinds = append(c.kinds, &isolating{resource: kube.NetworkPolicies, spec: config.Settings.policySpec, changeable: config.Rights.ChangePolicies})
+		c.kinds = append(c.kinds, &isolating{
+			resource: kube.NetworkPolicies, spec: config.Settings.policySpec, changeable: config.Rights.ChangePolicies,
+		})
 	}
 	if config.Rights.Quotas {
 		c.kinds = append(c.kinds, &isolating{resource: kube.Quotas, spec: config.Settings.quotaSpec, changeable: true})
@@ -196,7 +198,8 @@ func (c *Controller) plan(k *isolating, key kube.Key, namespace *kube.Object) fu
 		mapping, _ := k.cache.Mapping()
 		return c.send(k, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
 			return kube.Create[kube.Object](ctx, client, ref, kube.Map{
-				"apiVersion": ref.Resource.GroupVersion().String(), "kind": mapping.Kind, "metadata": metav1.ObjectMeta{Name: objectName}, "spec": wanted,
+				"apiVersion": ref.Resource.GroupVersion().String(), "kind": mapping.Kind, "metadata": metav1.ObjectMeta{Name: objectName},
+				"spec": wanted,
 			})
 		})
 	case existing == nil || !k.changeable || translate.StampOf(existing).UID != "":
@@ -215,7 +218,9 @@ func (c *Controller) plan(k *isolating, key kube.Key, namespace *kube.Object) fu
 	})
 }
 
-func (c *Controller) send(k *isolating, key kube.Key, request func(context.Context, kube.Client, kube.Ref) (*kube.Object, error)) func(context.Context) error {
+func (c *Controller) send(
+	k *isolating, key kube.Key, request func(context.Context, kube.Client, kube.Ref) (*kube.Object, error),
+) func(context.Context) error {
 	return func(ctx context.Context) error {
 		return c.config.Cluster.Do(ctx, resourcemapper.Request{Operation: "write", Key: key}, func(client kube.Client, ref kube.Ref) error {
 			ticket := k.cache.Ticket()
@@ -239,7 +244,8 @@ func (c *Controller) report(key kube.Key, err error) {
 	case retry.Rejected, retry.Failing:
 		c.failures[key] = err
 		c.config.Board.Set(issueID(key), health.Issue{
-			Condition: workload.ConditionSyncing, Reason: "IsolationFailing", Topic: "isolation", Message: fmt.Sprintf("cannot isolate %s: %v", key, err),
+			Condition: workload.ConditionSyncing, Reason: "IsolationFailing", Topic: "isolation",
+			Message: fmt.Sprintf("cannot isolate %s: %v", key, err),
 		})
 	case retry.Forbidden, retry.RouteMissing:
 		c.failures[key] = err

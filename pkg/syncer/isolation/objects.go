@@ -28,7 +28,9 @@ func (s Settings) policySpec(tenantID string) kube.Map {
 	if !s.policy {
 		return nil
 	}
-	peers := []networkingv1.NetworkPolicyPeer{{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workload.LabelTenant: tenantID}}}}
+	peers := []networkingv1.NetworkPolicyPeer{
+		{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workload.LabelTenant: tenantID}}},
+	}
 	for _, given := range s.selectors {
 		selector := given.DeepCopy()
 		selector.MatchExpressions = append(selector.MatchExpressions,

@@ -126,7 +126,8 @@ func (s *Settings) setSelectors(typed []string) error {
 		}
 		selector, err := metav1.ParseToLabelSelector(text)
 		if err != nil {
-			problems = append(problems, fmt.Errorf("--ingress-namespaces %q must be a label selector such as %s=ingress-nginx, or none: %w", text, corev1.LabelMetadataName, err))
+			problems = append(problems, fmt.Errorf("--ingress-namespaces %q must be a label selector such as %s=ingress-nginx, or none: %w", text,
+				corev1.LabelMetadataName, err))
 			continue
 		}
 		s.selectors = append(s.selectors, *selector)

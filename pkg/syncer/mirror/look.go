@@ -36,7 +36,8 @@ func (c *Controller) look(key kube.Key, mirror upstream.Source) (view, error) {
 		v.frozen = !leaving(state)
 		return v, nil
 	}
-	if !translate.MadeFrom(root.Object, source.Object) || !c.config.Sources.Copied(key.Resource) || c.namespaceState(key, source.Shard) != upstream.Active {
+	if !translate.MadeFrom(root.Object, source.Object) || !c.config.Sources.Copied(key.Resource) ||
+		c.namespaceState(key, source.Shard) != upstream.Active {
 		return v, nil
 	}
 	if !source.Shard.Current(key.Resource) {
@@ -76,7 +77,9 @@ func (c *Controller) want(v view, lineage []downstream.Member, source upstream.S
 			v.owner = shown
 		}
 	}
-	v.wanted = &translate.Mirror{TargetKey: c.targetKey, Key: self.Key, Real: self.Object, SourceKey: root.Key, Source: source.Object, Copy: root.Object}
+	v.wanted = &translate.Mirror{
+		TargetKey: c.targetKey, Key: self.Key, Real: self.Object, SourceKey: root.Key, Source: source.Object, Copy: root.Object,
+	}
 	if top := lineage[len(lineage)-2]; top.Key.Resource == kube.ReplicaSets {
 		v.wanted.ReplicaSet = top.Object
 	}

@@ -48,7 +48,10 @@ func (c *Controller) create(ctx context.Context, v view) error {
 	metadata := object["metadata"].(kube.Map)
 	metadata["name"] = key.Name
 	metadata["ownerReferences"] = []metav1.OwnerReference{
-		{APIVersion: v.owner.APIVersion, Kind: v.owner.Kind, Name: v.owner.Name, UID: v.owner.UID, Controller: new(true), BlockOwnerDeletion: new(true)},
+		{
+			APIVersion: v.owner.APIVersion, Kind: v.owner.Kind, Name: v.owner.Name, UID: v.owner.UID, Controller: new(true),
+			BlockOwnerDeletion: new(true),
+		},
 	}
 	if c.finalizes(key) {
 		metadata["finalizers"] = []string{c.finalizer}

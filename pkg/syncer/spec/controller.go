@@ -63,7 +63,9 @@ type Controller struct {
 func New(config Config) *Controller {
 	c := &Controller{
 		config: config, finalizer: config.Settings.Target.Finalizer(), queue: retry.NewQueue("spec"),
-		judge:   fate.Judge{Sources: config.Sources, KCP: generation.Of(config.Upstream), Cluster: config.Cluster, TargetKey: config.Settings.TargetKey},
+		judge: fate.Judge{
+			Sources: config.Sources, KCP: generation.Of(config.Upstream), Cluster: config.Cluster, TargetKey: config.Settings.TargetKey,
+		},
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 3},
 		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{},
 	}

@@ -54,7 +54,8 @@ func (c *Controller) podEnv(ctx context.Context, source upstream.Source, copied 
 // keepToken makes a deleted token again for pods that are tied to its name.
 func (c *Controller) keepToken(ctx context.Context, source upstream.Source, needs translate.Needs, env translate.PodEnv) error {
 	account, err := c.account(source, needs.Account)
-	if err != nil || env.TokenSecret == "" || c.judge.KCP.Capabilities().MakesTokens || translate.Finished(source.Key.Resource, source.Object) {
+	if err != nil || env.TokenSecret == "" || c.judge.KCP.Capabilities().MakesTokens ||
+		translate.Finished(source.Key.Resource, source.Object) {
 		return nil // The copy can do without.
 	}
 	_, err = c.token(ctx, account)
@@ -77,7 +78,8 @@ func (c *Controller) account(source upstream.Source, name string) (upstream.Sour
 
 // tokenOwner returns the account whose token a Secret holds, or "".
 func tokenOwner(secret *kube.Object) string {
-	if name := secret.Annotations[corev1.ServiceAccountNameKey]; name != "" && kube.Field[corev1.SecretType](secret, "type") == corev1.SecretTypeServiceAccountToken {
+	if name := secret.Annotations[corev1.ServiceAccountNameKey]; name != "" &&
+		kube.Field[corev1.SecretType](secret, "type") == corev1.SecretTypeServiceAccountToken {
 		return name
 	}
 	return ""

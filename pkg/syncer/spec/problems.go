@@ -35,8 +35,9 @@ var (
 	errDeleting    = waitingFor{reason: "Terminating", message: "the cluster is still deleting the copy", poll: patience}
 	errPredecessor = waitingFor{reason: "NameInUse", message: "the copy of an earlier object of this name has yet to be deleted; " +
 		"if this lasts, the cluster's operator must approve that with `kubectl kcp workload held-deletions`"}
-	errClaimNotAccepted = waitingFor{reason: "ClaimNotAccepted", message: "the workspace's APIBinding does not accept the claim on namespaces, " +
-		"so the copy is left as it is: run `kubectl kcp workload bind` again"}
+	errClaimNotAccepted = waitingFor{reason: "ClaimNotAccepted",
+		message: "the workspace's APIBinding does not accept the claim on namespaces, " +
+			"so the copy is left as it is: run `kubectl kcp workload bind` again"}
 	errNamespaceGone = waitingFor{reason: "NamespaceGone", poll: retry.MaxDelay, message: "it has outlived its namespace, " +
 		"so kcp does not let the finalizer be removed. If this lasts, create the namespace and delete it again"}
 )
@@ -82,7 +83,8 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 			problem.Message = translate.Message(problem.Message, key, source.Object, c.config.Cluster.Namespace(key.Cluster, key.Namespace))
 		}
 		// What is wrong with a whole API is logged once, by the health board.
-		if c.config.Problems.Set(key, problem) && !isLasting(err) && !errors.Is(err, downstream.ErrUninstalled) && !errors.As(err, new(*retry.Parked)) {
+		if c.config.Problems.Set(key, problem) && !isLasting(err) && !errors.Is(err, downstream.ErrUninstalled) &&
+			!errors.As(err, new(*retry.Parked)) {
 			klog.FromContext(ctx).Info("Cannot sync an object", "object", key.String(), "reason", problem.Reason, "detail", problem.Message)
 		}
 	}
@@ -132,12 +134,18 @@ func verdictOn(err error) (problem health.Problem, judged bool) {
 	case errors.Is(err, downstream.ErrTerminating):
 		return health.Problem{Reason: "Terminating", Message: err.Error()}, true
 	case errors.Is(err, downstream.ErrUninstalled), class == retry.RouteMissing:
-		return health.Problem{Reason: "Unsupported", Message: "the cluster does not serve this kind at present; its operator can see why on the SyncTarget"}, true
+		return health.Problem{
+			Reason: "Unsupported", Message: "the cluster does not serve this kind at present; its operator can see why on the SyncTarget",
+		}, true
 	case class == retry.Forbidden:
-		return health.Problem{Reason: "SyncerUnauthorized", Message: "the syncer lacks a permission in the cluster; its operator can see which on the SyncTarget"}, true
+		return health.Problem{
+			Reason: "SyncerUnauthorized", Message: "the syncer lacks a permission in the cluster; its operator can see which on the SyncTarget",
+		}, true
 	case class == retry.Failing && errors.As(err, &parked):
 		// The cause may be about another object.
-		return health.Problem{Reason: "ClusterError", Message: "the cluster fails requests for this kind; its operator can see why on the SyncTarget"}, true
+		return health.Problem{
+			Reason: "ClusterError", Message: "the cluster fails requests for this kind; its operator can see why on the SyncTarget",
+		}, true
 	case class == retry.Failing && answered:
 		return health.Problem{Reason: "ClusterError", Message: err.Error()}, true
 	}

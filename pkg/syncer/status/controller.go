@@ -171,7 +171,9 @@ func (c *Controller) syncStatus(ctx context.Context, source upstream.Source, rep
 }
 
 // retryPlain leaves out our own conditions, which a custom resource's schema may not allow.
-func (c *Controller) retryPlain(ctx context.Context, source upstream.Source, report translate.Report, cause error) (upstream.Source, error) {
+func (c *Controller) retryPlain(
+	ctx context.Context, source upstream.Source, report translate.Report, cause error,
+) (upstream.Source, error) {
 	full := report.StatusPatch()
 	report.Problem, report.Warning = &health.Problem{}, &health.Problem{}
 	switch plain := report.StatusPatch(); {

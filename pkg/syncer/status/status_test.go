@@ -74,7 +74,8 @@ func TestProblemIsShownAndCleared(t *testing.T) {
 		r.Require(strings.Contains(shown(r), "too large") && annotated == r.Upstream.Capabilities().WriteBack, "the source shows %s", shown(r))
 		r.Cluster.Fail(nil)
 		r.Pass(time.Minute)
-		r.Require(!strings.Contains(shown(r), "too large") && r.KCP.Get(claim).Annotations[workload.AnnotationError] == "", "it shows %s", shown(r))
+		r.Require(!strings.Contains(shown(r), "too large") && r.KCP.Get(claim).Annotations[workload.AnnotationError] == "", "it shows %s",
+			shown(r))
 	})
 }
 

@@ -43,6 +43,7 @@ func (g *guard) issue(held map[kube.Key]types.UID) health.Issue {
 		lines = append(lines[:maxListed], fmt.Sprintf("and %d more", extra))
 	}
 	return health.Issue{
-		Condition: workload.ConditionDeletionsAllowed, Reason: "BudgetExceeded", Message: summary, Full: workload.HeldMessage(digest(held), summary, lines),
+		Condition: workload.ConditionDeletionsAllowed, Reason: "BudgetExceeded", Message: summary,
+		Full: workload.HeldMessage(digest(held), summary, lines),
 	}
 }

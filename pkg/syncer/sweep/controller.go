@@ -92,7 +92,8 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 		c.deletions.record(event.Key, event.Old)
 	}
 	// The same object for both means that its placement has changed, and with it the fate of a namesake's copy.
-	if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.Old == event.New || event.Key.Resource == kube.Namespaces {
+	if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.Old == event.New ||
+		event.Key.Resource == kube.Namespaces {
 		c.queue.Add(event.Key, event.Priority())
 	}
 }

@@ -18,7 +18,8 @@ import (
 
 // sourceless reports whether a copy is ours, and has no source for package spec to go by.
 func sourceless(v fate.Verdict) bool {
-	return v.Facts.Copy == lifecycle.Earlier || v.Source.Object == nil && (v.Facts.Copy == lifecycle.Own || v.Facts.Copy == lifecycle.Unstamped)
+	return v.Facts.Copy == lifecycle.Earlier ||
+		v.Source.Object == nil && (v.Facts.Copy == lifecycle.Own || v.Facts.Copy == lifecycle.Unstamped)
 }
 
 // accounted reports whether the caches are complete and leave no copy to suspect.

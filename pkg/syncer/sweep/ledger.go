@@ -39,7 +39,8 @@ type ledger struct {
 }
 
 func newLedger(client kube.Client, namespace string, id workload.Identity) *ledger {
-	return &ledger{client: client, charged: map[types.UID]time.Time{}, ref: kube.Ref{Resource: kube.ConfigMaps.WithVersion("v1"), Namespace: namespace, Name: "deletion-budget-" + strings.ToLower(id.Key())}}
+	ref := kube.Ref{Resource: kube.ConfigMaps.WithVersion("v1"), Namespace: namespace, Name: "deletion-budget-" + strings.ToLower(id.Key())}
+	return &ledger{client: client, ref: ref, charged: map[types.UID]time.Time{}}
 }
 
 func (l *ledger) load(ctx context.Context) error {

@@ -40,7 +40,8 @@ type accessCheck struct {
 
 func (a *accessCheck) RoundTrip(req *http.Request) (*http.Response, error) {
 	resp, err := a.next.RoundTrip(req)
-	if err == nil && (resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusNotFound && !missesAnObject(resp)) {
+	if err == nil && (resp.StatusCode == http.StatusUnauthorized || resp.StatusCode == http.StatusForbidden ||
+		resp.StatusCode == http.StatusNotFound && !missesAnObject(resp)) {
 		a.check(req.Context(), time.Now())
 	}
 	return resp, err
@@ -52,7 +53,8 @@ func missesAnObject(resp *http.Response) bool {
 	_ = resp.Body.Close()
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	var status metav1.Status
-	return json.Unmarshal(body, &status) == nil && status.Details != nil && status.Details.Name != "" && status.Details.Kind != workload.SyncTargets.Resource
+	return json.Unmarshal(body, &status) == nil && status.Details != nil && status.Details.Name != "" &&
+		status.Details.Kind != workload.SyncTargets.Resource
 }
 
 func (a *accessCheck) check(ctx context.Context, refused time.Time) {

@@ -14,7 +14,8 @@ import (
 
 func TestLostAccessIsReportedBeforeAnyPartSeesItsRefusal(t *testing.T) {
 	for _, refusal := range []*apierrors.StatusError{
-		apierrors.NewUnauthorized("the token is void"), apierrors.NewForbidden(workload.SyncTargets.GroupResource(), "west", errors.New(`User "syncer" cannot get resource "synctargets"`)),
+		apierrors.NewUnauthorized("the token is void"),
+		apierrors.NewForbidden(workload.SyncTargets.GroupResource(), "west", errors.New(`User "syncer" cannot get resource "synctargets"`)),
 	} {
 		withMonitor(t, func(f *fixture) {
 			f.after(time.Second, func() { f.failure = refusal })

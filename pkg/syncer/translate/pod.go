@@ -215,7 +215,8 @@ func useResolver(spec kube.Map, nameserver, namespace string) {
 	spec["dnsPolicy"] = string(corev1.DNSNone)
 	config := ensureChild(spec, "dnsConfig")
 	config["nameservers"] = mergeTexts(maxNameservers, []any{nameserver}, list(config, "nameservers"))
-	config["searches"] = mergeTexts(maxSearches, []any{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"}, list(config, "searches"))
+	searches := []any{namespace + ".svc.cluster.local", "svc.cluster.local", "cluster.local"}
+	config["searches"] = mergeTexts(maxSearches, searches, list(config, "searches"))
 	if findItem(config, "options", "name", "ndots") == nil {
 		appendItem(config, "options", kube.Map{"name": "ndots", "value": "5"})
 	}

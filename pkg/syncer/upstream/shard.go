@@ -88,7 +88,9 @@ func (sh *Shard) retire(resource schema.GroupResource, feed *apiFeed) {
 
 func (sh *Shard) newFeed(api API) *apiFeed {
 	resource := api.Resource
-	feed := &apiFeed{api: api, expected: time.Now(), reporter: watch.Reporter{Board: sh.sources.board, What: resource.String(), Server: sh.router.Client.URL}}
+	feed := &apiFeed{
+		api: api, expected: time.Now(), reporter: watch.Reporter{Board: sh.sources.board, What: resource.String(), Server: sh.router.Client.URL},
+	}
 	feed.Feed = watch.NewFeed(watch.Config{
 		Client: sh.router.Client, Cluster: kube.AllClusters,
 		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {

@@ -26,7 +26,8 @@ func TestCacheSaysWhenItIsLoadingAndWhenItIsCurrent(t *testing.T) {
 		expect := func(when string, loading, current bool) {
 			r.Pass(2 * time.Minute)
 			shard := r.Sources.Shards()[0]
-			r.Require(shard.Loading(kube.Services) == loading && shard.Current(kube.Services) == current && r.Sources.Settled() == current, "wrong %s", when)
+			r.Require(shard.Loading(kube.Services) == loading && shard.Current(kube.Services) == current && r.Sources.Settled() == current,
+				"wrong %s", when)
 		}
 		expect("before the first list", true, false)
 		r.KCP.Fail(nil)

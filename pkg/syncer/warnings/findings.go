@@ -78,7 +78,9 @@ func podFindings(status corev1.PodStatus) (found []finding) {
 	}
 	for _, container := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
 		if reason, detail := containerTrouble(container); reason != "" {
-			found = append(found, finding{reason: reason, subject: container.Name + " " + container.Image, detail: fmt.Sprintf("container %q %s", container.Name, detail)})
+			found = append(found, finding{
+				reason: reason, subject: container.Name + " " + container.Image, detail: fmt.Sprintf("container %q %s", container.Name, detail),
+			})
 		}
 	}
 	return found
@@ -145,7 +147,8 @@ func (f family) stands(member downstream.Member, notice downstream.Notice) bool 
 	case kube.Ingresses:
 		return len(status.LoadBalancer.Ingress) == 0 && fresh
 	case kube.Autoscalers:
-		return status.condition("ScalingActive").Status == metav1.ConditionFalse || status.condition("AbleToScale").Status == metav1.ConditionFalse
+		return status.condition("ScalingActive").Status == metav1.ConditionFalse ||
+			status.condition("AbleToScale").Status == metav1.ConditionFalse
 	}
 	return status.condition("Ready").Status != metav1.ConditionTrue && fresh
 }
@@ -199,7 +202,8 @@ func summarize(findings []finding) summary {
 		}
 	}
 	slices.SortFunc(findings, func(a, b finding) int {
-		return cmp.Or(strings.Compare(a.reason, b.reason), strings.Compare(a.subject, b.subject), b.at.Compare(a.at), strings.Compare(a.detail, b.detail))
+		return cmp.Or(strings.Compare(a.reason, b.reason), strings.Compare(a.subject, b.subject), b.at.Compare(a.at),
+			strings.Compare(a.detail, b.detail))
 	})
 	findings = slices.CompactFunc(findings, func(a, b finding) bool { return a.reason == b.reason && a.subject == b.subject })
 	var s summary

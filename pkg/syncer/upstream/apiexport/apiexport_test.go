@@ -82,7 +82,8 @@ func TestDecisionWithoutASealCountsUntilASealedOneIsOnRecord(t *testing.T) {
 			r.Pass(time.Second)
 			unsealed(testrig.East)
 			r.Pass(time.Minute)
-			r.Require(facts(r, claim).Placement == want && stored(r).Target.Name == "east", "it is %v, from %s", facts(r, claim).Placement, stored(r))
+			r.Require(facts(r, claim).Placement == want && stored(r).Target.Name == "east", "it is %v, from %s", facts(r, claim).Placement,
+				stored(r))
 			r.Require(strings.Contains(r.Issues(), "is not the placer's decision") == sealedBefore, "the board is wrong")
 		})
 	}

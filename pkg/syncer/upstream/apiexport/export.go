@@ -42,7 +42,9 @@ func (u *Upstream) Run(ctx context.Context) {
 	targetFeed, stopTargets := u.watchLocation(ctx, mapper, workload.SyncTargets.GroupResource(), kube.Selector{})
 	defer stopTargets()
 
-	issues.Replace(map[string]health.Issue{"state": {Condition: workload.ConditionSyncing, Pending: true, Unready: true, Message: "reading the APIExport"}})
+	issues.Replace(map[string]health.Issue{
+		"state": {Condition: workload.ConditionSyncing, Pending: true, Unready: true, Message: "reading the APIExport"},
+	})
 	detach := u.Detach()
 	for {
 		select {

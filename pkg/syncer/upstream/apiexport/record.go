@@ -143,7 +143,8 @@ func (r *recorder) report(key kube.Key) error {
 	r.config.Board.Set(doubtID(key), health.Issue{
 		Condition: workload.ConditionSyncing, Reason: "PlacementUnknown", Topic: "placements",
 		Message: fmt.Sprintf("the annotation %s of %s is not the placer's decision, so its copies are left as they are. "+
-			"The placer writes it again: make sure that every syncer of the location runs, and is of this release or later", r.placements.annotation, key),
+			"The placer writes it again: make sure that every syncer of the location runs, and is of this release or later",
+			r.placements.annotation, key),
 	})
 	return nil
 }

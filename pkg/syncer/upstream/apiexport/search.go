@@ -49,7 +49,9 @@ func (u *Upstream) readPlacement(ctx context.Context, shard *upstream.Shard, key
 }
 
 // readMissing believes "not found" only if the tenant's consent was the same before and after it.
-func (u *Upstream) readMissing(ctx context.Context, shard *upstream.Shard, missing upstream.Missing, before binding) (lifecycle.Source, error) {
+func (u *Upstream) readMissing(
+	ctx context.Context, shard *upstream.Shard, missing upstream.Missing, before binding,
+) (lifecycle.Source, error) {
 	key := missing.Key
 	if wait := claimSettle - time.Since(before.since); wait > 0 {
 		return lifecycle.Missing, retry.Later(wait)
@@ -66,7 +68,9 @@ func (u *Upstream) readMissing(ctx context.Context, shard *upstream.Shard, missi
 		return lifecycle.Missing, err
 	case !found || consentOf(after.Object) != before.consent:
 		return lifecycle.Missing, upstream.ErrStale
-	case !u.Finalizes(key.Resource) && (missing.Witnessed.After(before.since) || before.showsAll(kube.Namespaces) && u.emptying.took(shard, key)):
+	case u.Finalizes(key.Resource):
+		// Our finalizer would have held it for an ordinary deletion.
+	case missing.Witnessed.After(before.since), before.showsAll(kube.Namespaces) && u.emptying.took(shard, key):
 		return lifecycle.Deleted, nil
 	}
 	// What nobody saw being deleted may as well have been lost with a restored backup.

@@ -169,7 +169,8 @@ func targetIssues(t *workload.SyncTarget, settling bool) map[string]health.Issue
 			issues[r.GroupResource().String()] = health.Issue{
 				Condition: workload.ConditionAPIsCompatible, Reason: "NotAccepted", Pending: settling,
 				Message: fmt.Sprintf("kcp marks %s as %s: its import is missing, or lacks something that the export's schema has. "+
-					"kcp places no workspace that binds it here; what runs is kept until this is fixed or the target is drained", r.GroupResource(), r.State),
+					"kcp places no workspace that binds it here; what runs is kept until this is fixed or the target is drained", r.GroupResource(),
+					r.State),
 			}
 		}
 	}
