@@ -47,8 +47,10 @@ var valuedKinds = []valuedKind{
 	{deployments, func(name string) string { return deploymentYAML(name, 0) }, setImage("%s"), imageField},
 	{services, func(name string) string { return serviceYAML(name, "ClusterIP") }, `{"spec":{"selector":{"app":"%s"}}}`, "{.spec.selector.app}"},
 	{configMaps, func(name string) string { return configMapYAML(name, "new") }, `{"data":{"key":"%s"}}`, "{.data.key}"},
-	{claimsAPI, claimYAML, `{"metadata":{"labels":{"value":"%s"}}}`, "{.metadata.labels.value}"},
 }
+
+var randomKinds = append(slices.Clone(valuedKinds),
+	valuedKind{claimsAPI, claimYAML, `{"metadata":{"labels":{"value":"%s"}}}`, "{.metadata.labels.value}"})
 
 var anchorKinds = []schema.GroupVersionResource{deployments, services, configMaps, claimsAPI}
 
@@ -102,7 +104,7 @@ func newRandomRun(t *testing.T, env *framework.Env, seed uint64) *randomRun {
 	r.kept = r.leaveKeptClaim(keptNamespace)
 	r.up("").create(namespaces, namespaceYAML("busy"))
 	r.up("").create(namespaces, namespaceYAML(anchorNamespace))
-	for _, kind := range valuedKinds {
+	for _, kind := range randomKinds {
 		for _, namespace := range append([]string{anchorNamespace}, busyNamespaces...) {
 			r.up(namespace).create(kind.resource, kind.manifest(randomPrefix+"0"))
 		}
@@ -157,7 +159,7 @@ func (r *randomRun) finish() {
 }
 
 func (r *randomRun) pickObject() (kind valuedKind, namespace, name string) {
-	return pickOne(r, valuedKinds...), pickOne(r, busyNamespaces...), fmt.Sprint(randomPrefix, r.random.IntN(2))
+	return pickOne(r, randomKinds...), pickOne(r, busyNamespaces...), fmt.Sprint(randomPrefix, r.random.IntN(2))
 }
 
 func (r *randomRun) tryCreate(p place, resource schema.GroupVersionResource, manifest string) error {
@@ -217,7 +219,7 @@ func (r *randomRun) meddle() {
 
 // turnNamespace makes a namespace with some content, or deletes the one made last.
 func (r *randomRun) turnNamespace() {
-	kind := pickOne(r, valuedKinds...)
+	kind := pickOne(r, randomKinds...)
 	if len(r.passing) > 0 {
 		err := r.tryDelete(r.up(""), namespaces, r.passing[0])
 		r.note("delete a namespace", r.passing[0], err)
@@ -351,13 +353,13 @@ func (r *randomRun) disagreement() error {
 	expected := []string{r.down(keptNamespace).namespace}
 	for _, namespace := range standing {
 		expected = append(expected, r.down(namespace).namespace)
-		for _, kind := range valuedKinds {
+		for _, kind := range randomKinds {
 			if err := r.compareSides(kind, namespace); err != nil {
 				return fmt.Errorf("%s in %s: %w", kind.resource.Resource, namespace, err)
 			}
 		}
 	}
-	for _, kind := range valuedKinds {
+	for _, kind := range randomKinds {
 		all, err := r.up("").api(kind.resource).List(r.t.Context(), metav1.ListOptions{})
 		if err != nil {
 			return err
