@@ -108,6 +108,9 @@ func (t *Trace) checkFate() (findings []Finding) {
 
 // checkAnnotations asks the rules what the tenant's annotations would do to a copy that runs.
 func (t *Trace) checkAnnotations() (findings []Finding) {
+	if t.Resource == kube.Namespaces {
+		return nil // They mean nothing there.
+	}
 	o := t.Object.Value
 	running := t.factsOf(o, "")
 	running.Source, running.Placement, running.Copy, running.Released = lifecycle.Standing, lifecycle.Here, lifecycle.Own, false

@@ -40,6 +40,8 @@ func (j Judge) readCluster(ctx context.Context, v Verdict) (Verdict, error) {
 		v.Facts.Copy = lifecycle.Foreign
 	case err != nil:
 		return v, err
+	case live == nil && v.Facts.Wanted() && j.Cluster.HasCopyOf(v.Key.Resource, v.Source.UID):
+		v.Facts.Copy = lifecycle.CopyUnknown // We have looked in the wrong namespace.
 	case live == nil:
 		v.Facts.Copy = lifecycle.Absent
 	default:
@@ -64,7 +66,8 @@ func (j Judge) confirm(ctx context.Context, v Verdict) (Verdict, error) {
 	if err != nil {
 		return v, KCPError{err}
 	}
-	if found.Course() != v.Facts.Course() && found.Placement != lifecycle.Evicted {
+	// Where the live reads decide nothing, the caches may have no news to bring either.
+	if found.Course() != v.Facts.Course() && found.Course() != lifecycle.Undecided {
 		return v, KCPError{upstream.ErrStale}
 	}
 	v.Source = live

@@ -41,9 +41,9 @@ func (j Judge) Delete(ctx context.Context, v Verdict, policy metav1.DeletionProp
 	return err
 }
 
-// deleteNamespace first asks the cluster itself, since the caches know a kept copy only by its label.
+// deleteNamespace first asks the cluster itself, since the caches know a kept copy only by its label and stamp.
 func (j Judge) deleteNamespace(ctx context.Context, v Verdict) error {
-	if found, err := j.Cluster.Relabel(ctx, v.Key, isKept); err != nil || found {
+	if found, err := j.Cluster.Holds(ctx, v.Key, isKept); err != nil || found {
 		return cmp.Or(err, upstream.ErrStale)
 	}
 	klog.FromContext(ctx).V(2).Info("Deleting a namespace", "object", v.Key.String(), "namespace", v.Copy.Name, "cause", v.Reason)

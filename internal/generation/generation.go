@@ -47,6 +47,8 @@ type Capabilities struct {
 	StatusPerTarget bool
 	// FixedSchemas is true when the built-in kinds have the schemas of Kubernetes 1.24, and not the cluster's.
 	FixedSchemas bool
+	// NegotiatesAPIs is true when kcp itself makes the export from the targets' imports.
+	NegotiatesAPIs bool
 }
 
 // Of returns the whole of an upstream. The exported configs name only the part that they were released with.

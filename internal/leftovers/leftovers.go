@@ -101,9 +101,12 @@ func (c *controller) issues(found map[kube.Key]bool) map[string]health.Issue {
 	return issues
 }
 
-// Marked reports whether a namespace claims to be one that was made only to be deleted.
+// mark names the namespace, so that it means nothing when it is copied to another.
+func mark(cluster, namespace string) string { return cluster + "/" + namespace }
+
+// Marked reports whether a namespace was made only to be deleted.
 func Marked(namespace *kube.Object) bool {
-	return namespace.Annotations[workload.AnnotationLeftovers] != ""
+	return namespace.Annotations[workload.AnnotationLeftovers] == mark(namespace.Cluster, namespace.Name)
 }
 
 func (c *controller) reconcile(ctx context.Context, key kube.Key) (err error) {
@@ -132,7 +135,7 @@ func (c *controller) remake(ctx context.Context, key kube.Key) (upstream.Source,
 		return upstream.Source{}, err
 	}
 	namespace, err := leftover.Shard.Create(ctx, key, kube.Map{"apiVersion": "v1", "kind": "Namespace", "metadata": metav1.ObjectMeta{
-		Name: key.Name, Annotations: map[string]string{workload.AnnotationLeftovers: string(leftover.UID)},
+		Name: key.Name, Annotations: map[string]string{workload.AnnotationLeftovers: mark(key.Cluster, key.Name)},
 	}})
 	if retry.Classify(err) == retry.Conflict {
 		leftover.Shard.Relist(kube.Namespaces)
@@ -153,17 +156,11 @@ func (c *controller) finish(ctx context.Context, namespace upstream.Source) erro
 	return namespace.Delete(ctx)
 }
 
-// holdsOnlyLeftovers does not go by the mark alone, which anybody can copy. The source that the
-// mark names must be older than the namespace, which nothing can be that was made in it.
-func holdsOnlyLeftovers(namespace *kube.Object, sources []upstream.Source) (proven bool) {
-	for _, source := range sources {
-		older := source.CreationTimestamp.Before(&namespace.CreationTimestamp)
-		if !older && !madeByKCP(source) {
-			return false
-		}
-		proven = proven || older && string(source.UID) == namespace.Annotations[workload.AnnotationLeftovers]
-	}
-	return proven
+// holdsOnlyLeftovers goes by age: nothing that was made in a namespace can be older than it.
+func holdsOnlyLeftovers(namespace *kube.Object, sources []upstream.Source) bool {
+	return !slices.ContainsFunc(sources, func(source upstream.Source) bool {
+		return !source.CreationTimestamp.Before(&namespace.CreationTimestamp) && !madeByKCP(source)
+	})
 }
 
 // madeByKCP is true for what kcp puts in every new namespace.

@@ -38,6 +38,7 @@ func TestMissingNamespaceIsMadeAndDeletedAlsoAcrossARestart(t *testing.T) {
 		start(r)
 		r.Stop()
 		r.KCP.Fail(nil)
+		r.KCP.Lose(web) // With its namespace back, its finalizer can come off.
 		r.KCP.Put(testrig.Shop, "metadata: {finalizers: [kubernetes]}")
 		r.KCP.Put(testrig.InShop(kube.ConfigMaps, "kube-root-ca.crt"), "{}")
 		start(r)
@@ -46,27 +47,26 @@ func TestMissingNamespaceIsMadeAndDeletedAlsoAcrossARestart(t *testing.T) {
 	})
 }
 
-func TestNamespaceThatIsInUseIsNeverDeleted(t *testing.T) {
-	for name, prepare := range map[string]func(*testrig.Rig){
-		"a mark that was copied": func(r *testrig.Rig) {
-			r.KCP.Put(web, "{}")
-			r.KCP.Annotate(testrig.Shop, workload.AnnotationLeftovers, string(r.KCP.Get(web).UID))
-		},
-		"a mark on an empty namespace": func(r *testrig.Rig) { r.KCP.Annotate(testrig.Shop, workload.AnnotationLeftovers, "true") },
-		"its tenant has moved in": func(r *testrig.Rig) {
-			r.KCP.Put(web, "{}")
-			r.KCP.Lose(testrig.Shop)
-			r.Pass(time.Minute)
-			r.KCP.Annotate(testrig.Shop, workload.AnnotationLeftovers, string(r.KCP.Get(web).UID))
-			r.KCP.Put(testrig.InShop(kube.Secrets, "new"), "{}")
-		},
-	} {
+func TestMarkThatIsNotItsOwnDeletesNoNamespace(t *testing.T) {
+	for _, mark := range []string{"", "true", "other/shop", "tenant/other"} {
 		testrig.OnCurrent(t, func(r *testrig.Rig) {
-			prepare(r)
+			r.KCP.Annotate(testrig.Shop, workload.AnnotationLeftovers, mark)
 			start(r)
-			r.Require(slices.Equal(writes(r), []string{"patch"}) && !leftovers.Marked(r.KCP.Get(testrig.Shop)), "%s: it sent %v", name, writes(r))
+			r.Require(len(writes(r)) == 0, "for %q it sent %v", mark, writes(r))
 		})
 	}
+}
+
+func TestNamespaceThatItsTenantUsesAgainOnlyLosesItsMark(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		r.KCP.Put(web, "{}")
+		r.KCP.Lose(testrig.Shop)
+		r.Pass(time.Minute)
+		r.KCP.Annotate(testrig.Shop, workload.AnnotationLeftovers, "tenant/shop")
+		r.KCP.Put(testrig.InShop(kube.Secrets, "new"), "{}")
+		start(r)
+		r.Require(slices.Equal(writes(r), []string{"patch"}) && !leftovers.Marked(r.KCP.Get(testrig.Shop)), "it sent %v", writes(r))
+	})
 }
 
 func TestNamespaceThatCannotBeSeenIsNotMissing(t *testing.T) {

@@ -47,6 +47,8 @@ func leaving(f Facts) Decision {
 		return release(f)
 	case f.Detach == DetachUnknown:
 		return wait(DetachUnreadable)
+	case f.Detach == Attached && f.Placement == NamesakeElsewhere && f.Copy == Earlier && !kept:
+		return replaced(f) // The decision is not about this copy's namespace, which kcp may have lost.
 	case f.Detach != DetachOrphan && !f.Copy.none() && !kept:
 		return remove(f, why, Confirmed)
 	case f.Proof < Confirmed && !f.Released:

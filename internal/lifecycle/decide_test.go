@@ -50,6 +50,7 @@ func evidence(f Facts) bool {
 		f.Source == Deleted && confirmed ||
 		f.Detach == DetachRemove && confirmed ||
 		f.Placement == Elsewhere && f.Detach == Attached && confirmed ||
+		f.Placement == NamesakeElsewhere && f.Source == Standing && f.Copy != Earlier && f.Detach == Attached && confirmed ||
 		f.Source == Vanished && (f.Proof == Admitted || f.Kind == Namespace && confirmed) ||
 		f.Copy == Earlier && exists(f) && (f.Proof == Admitted || f.Edit >= Immutable && f.Kind == Data && confirmed) ||
 		f.Edit == Recreate && f.Wanted() && confirmed

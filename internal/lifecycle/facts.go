@@ -84,6 +84,8 @@ const (
 	Arriving
 	// Elsewhere is another target, or none.
 	Elsewhere
+	// NamesakeElsewhere is Elsewhere for a namespace that may be a new one, with only the name of the one that ran here.
+	NamesakeElsewhere
 	// Evicted means that kcp took it off this target because of a fault, and may take that back.
 	Evicted
 )
@@ -204,8 +206,9 @@ const (
 	Undecided Course = iota
 	// Unseeable is Undecided because the Placement is Hidden.
 	Unseeable
-	// Staying and Coming should have a copy here.
+	// Staying is placed here.
 	Staying
+	// Coming is on its way here, and should have a copy too.
 	Coming
 	// Leaving is placed elsewhere, or its target is being detached.
 	Leaving
@@ -220,7 +223,7 @@ func (f Facts) Course() Course {
 		return Ending
 	case f.Source != Standing || f.Detach == DetachPending:
 		return Undecided
-	case f.Detach == DetachRemove || f.Detach == DetachOrphan || f.Placement == Elsewhere:
+	case f.Detach == DetachRemove || f.Detach == DetachOrphan || f.Placement == Elsewhere || f.Placement == NamesakeElsewhere:
 		return Leaving
 	case f.Placement == Hidden:
 		return Unseeable

@@ -88,10 +88,11 @@ func run(t *testing.T, seed, test func(*Rig)) {
 	})
 }
 
-// OnCurrent runs a test against a kcp that exports Services, Pods, claims and Widgets.
+// OnCurrent runs a test against a kcp that exports Services, Pods, claims, StatefulSets and Widgets.
 func OnCurrent(t *testing.T, test func(*Rig)) {
 	run(t, func(r *Rig) {
-		r.KCP.Put(Export, "spec: {latestResourceSchemas: [v.services.core, v.pods.core, v.persistentvolumeclaims.core, v.widgets.example.com]}")
+		r.KCP.Put(Export, `spec: {latestResourceSchemas:
+  [v.services.core, v.pods.core, v.persistentvolumeclaims.core, v.statefulsets.apps, v.widgets.example.com]}`)
 		r.KCP.Put(Export.Sibling(EndpointSlices, Export.Name), "status: {endpoints: [{url: '"+shardURL+"'}]}")
 		r.Accept("namespaces", "configmaps", "secrets", "serviceaccounts")
 		r.Place(Shop, West, 10)
@@ -147,6 +148,14 @@ func (r *Rig) Placement(namespace, on kube.Key, serial int64) workload.Placement
 // Place writes a Placement.
 func (r *Rig) Place(namespace, on kube.Key, serial int64) {
 	r.KCP.Annotate(namespace, r.ID.PlacementAnnotation(), r.Placement(namespace, on, serial).String())
+}
+
+// RegisterAgain gives West a new UID, and so its namespaces new names unless it adopts the old ones.
+func (r *Rig) RegisterAgain() {
+	r.KCP.Lose(West)
+	r.KCP.Put(West, "{}")
+	r.ID = r.identity(West)
+	r.Place(Shop, West, 20)
 }
 
 // Start starts a syncer with empty caches, in the place of any that runs, and gives it a few seconds.

@@ -21,7 +21,7 @@ import (
 // kinds are served by every Server, in whichever version is asked for.
 var kinds = map[schema.GroupResource]string{
 	kube.Namespaces: "Namespace", kube.ConfigMaps: "ConfigMap", kube.Secrets: "Secret", kube.ServiceAccounts: "ServiceAccount",
-	kube.Services: "Service", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim", kube.APIBindings: "APIBinding",
+	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim", kube.APIBindings: "APIBinding",
 	Exports: "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
 }
 
@@ -29,6 +29,7 @@ var kinds = map[schema.GroupResource]string{
 var (
 	Exports        = schema.GroupResource{Group: "apis.kcp.io", Resource: "apiexports"}
 	EndpointSlices = schema.GroupResource{Group: "apis.kcp.io", Resource: "apiexportendpointslices"}
+	CRDs           = schema.GroupResource{Group: "apiextensions.k8s.io", Resource: "customresourcedefinitions"}
 	Widgets        = schema.GroupResource{Group: "example.com", Resource: "widgets"}
 )
 
@@ -49,6 +50,7 @@ type Server struct {
 	changed  chan struct{}
 	requests []Request
 	fault    func(Request) *apierrors.StatusError
+	hidden   schema.GroupResource
 }
 
 func newServer() *Server {
@@ -60,6 +62,13 @@ func (s *Server) Fail(fault func(Request) *apierrors.StatusError) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.fault = fault
+}
+
+// Hide leaves a resource out of discovery.
+func (s *Server) Hide(resource schema.GroupResource) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hidden = resource
 }
 
 // Block has one verb on one resource answered with 503.
@@ -87,11 +96,11 @@ func (s *Server) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	r, version := parse(req)
-	if r.Key.Resource.Resource == "" {
-		return discover(r.Key.Resource.Group, version)
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if r.Key.Resource.Resource == "" {
+		return s.discover(r.Key.Resource.Group, version)
+	}
 	s.requests = append(s.requests, r)
 	if s.fault != nil {
 		if err := s.fault(r); err != nil {
@@ -149,17 +158,21 @@ func verbOf(req *http.Request, key kube.Key) string {
 	return strings.ToLower(req.Method)
 }
 
-func discover(group, version string) (*http.Response, error) {
+func (s *Server) discover(group, version string) (*http.Response, error) {
 	if version == "" {
 		return fakeapi.Reply(metav1.APIGroup{PreferredVersion: metav1.GroupVersionForDiscovery{Version: "v1"}})
 	}
 	var list metav1.APIResourceList
 	for resource, kind := range kinds {
-		if resource.Group == group {
+		if resource.Group == group && resource != s.hidden {
 			list.APIResources = append(list.APIResources,
-				metav1.APIResource{Name: resource.Resource, Kind: kind, Namespaced: group == "" && resource != kube.Namespaces},
+				metav1.APIResource{Name: resource.Resource, Kind: kind, Namespaced: isNamespaced(resource)},
 				metav1.APIResource{Name: fmt.Sprint(resource.Resource, "/status")})
 		}
 	}
 	return fakeapi.Reply(list)
+}
+
+func isNamespaced(resource schema.GroupResource) bool {
+	return resource.Group == "" && resource != kube.Namespaces || resource == kube.StatefulSets
 }

@@ -38,7 +38,7 @@ func (s *session) addUpstream(ctx context.Context) (addOwnParts func() error, er
 	})
 	s.upstream = current
 	s.add(current.Run)
-	return func() error { return s.addWhatKCPDropped(current) }, nil
+	return func() error { return s.addLocationWork(current) }, nil
 }
 
 // importWhatKCPAsks also imports the APIs that kcp v0.11 lists on the SyncTarget.
@@ -55,8 +55,8 @@ func (s *session) importWhatKCPAsks() error {
 	return nil
 }
 
-// addWhatKCPDropped adds the work that kcp v0.11 did in the server, and current kcp leaves to us.
-func (s *session) addWhatKCPDropped(current *apiexport.Upstream) error {
+// addLocationWork adds the work that kcp v0.11 did in the server, and current kcp leaves to us.
+func (s *session) addLocationWork(current *apiexport.Upstream) error {
 	id := s.config.Target
 	s.coverage = coverage.New(coverage.Config{
 		Sources: s.sources, Upstream: current, Cluster: s.copies, Target: s.monitor, Board: s.board,

@@ -29,7 +29,7 @@ func (s *session) addImporter() error {
 		"APIs": {Condition: workload.ConditionAPIsImported, Pending: true, Unready: true, Message: "importing APIs"},
 	})
 	importer, err := apiimporter.New(apiimporter.Config{
-		KCP: s.kcp, Cluster: s.cluster, Target: s.config.Target, Legacy: s.upstream.Capabilities().FixedSchemas,
+		KCP: s.kcp, Cluster: s.cluster, Target: s.config.Target, Legacy: s.upstream.Capabilities().NegotiatesAPIs,
 		Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
 		Report: func(failures []apiimporter.Failure) {
 			current := map[string]health.Issue{}

@@ -83,7 +83,7 @@ func (s *session) capped(client kube.Client) kube.Client {
 }
 
 // build makes the caches, then what says what they mean, and then the controllers.
-// Those never call each other. One that must wake another touches the sources concerned.
+// One may ask an earlier one a question. To wake a later one, it touches the sources concerned.
 func (s *session) build(ctx context.Context) error {
 	s.parts = nil
 	s.addCaches()

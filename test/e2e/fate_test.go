@@ -201,9 +201,13 @@ func TestOnlyGenuineMovesRemoveCopies(t *testing.T) {
 		east.syncedNow("shop", secrets, secret("old"))
 		annotation := east.target.PlacementAnnotation()
 		onEast := f.up("").get(namespaces, "shop").GetAnnotations()[annotation]
+		f.up("").create(namespaces, `{apiVersion: v1, kind: Namespace, metadata: {name: stuck, finalizers: [`+otherFinalizer+`]}}`)
+		f.await("stuck", "east", "")
+		f.up("").delete(namespaces, "stuck")
+		defer f.up("").patch(namespaces, "stuck", `{"metadata":{"finalizers":null}}`)
 		west := f.join("west", env.Cluster)
 
-		// A selector that cannot be read holds up no drain, and the old target misses a Secret being made again.
+		// Neither that namespace nor an unreadable selector holds up a drain, and the old target misses a Secret being made again.
 		f.up("").annotate(namespaces, "shop", workload.AnnotationSelector+"=region: eu")
 		f.await("shop", "east", "is not a label selector")
 		east.syncer.Stop()

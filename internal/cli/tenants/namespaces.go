@@ -36,6 +36,9 @@ func PlacedNamespaces(ctx context.Context, w *kcp.Workspace, targets []*workload
 		for _, namespace := range namespaces {
 			decided := workload.Placement{Target: &workload.Grant{Name: id.Name}}
 			if !w.Can.PlacesNamespaces {
+				if namespace.DeletionTimestamp != nil || workload.IsSystemNamespace(namespace.Name) {
+					continue // The placer leaves it alone, so its annotation says nothing.
+				}
 				decided, _ = workload.ParsePlacement(namespace.Annotations[id.PlacementAnnotation()])
 			}
 			placed = append(placed, PlacedNamespace{

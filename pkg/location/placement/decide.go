@@ -154,13 +154,16 @@ func (r request) arrive(selector selection) decision {
 		return placed(workload.Placement{Target: r.grant(open.named(before.Name))})
 	case before != nil && !holds.whole:
 		return decision{Placement: r.current, waiting: true}
-	case before != nil && (holds.stateful || r.volumes) && !r.movable:
+	case before != nil && (holds.stateful || r.volumes) && !r.mayMoveData(r.targets.named(before.Name)):
 		return r.stay(fmt.Sprintf("its cluster %.63q cannot take it back", before.Name) + keepsData)
 	case len(open) == 0:
 		return r.stay(whyNone)
 	}
 	return placed(workload.Placement{Target: r.grant(r.emptiest(open))})
 }
+
+// mayMoveData takes the tenant's word, or the operator's on a target that it drains. from may be nil.
+func (r request) mayMoveData(from *candidate) bool { return r.movable || from != nil && from.movable }
 
 const keepsData = ", but it holds volume claims or StatefulSets, whose data would not move with it. To move it anyway, annotate it " +
 	workload.AnnotationMovable + "=true"
@@ -189,7 +192,7 @@ func (r request) leave(on *candidate, selector selection, cause string) decision
 	// A detach deletes the copies whatever we decide.
 	if holds, doomed := r.contents(), on.detach == lifecycle.DetachRemove; !doomed && !holds.whole {
 		return decision{Placement: r.current, waiting: true}
-	} else if !doomed && (holds.stateful || r.volumes) && !r.movable && !on.movable {
+	} else if !doomed && (holds.stateful || r.volumes) && !r.mayMoveData(on) {
 		return r.stay(cause + keepsData)
 	}
 	open, whyNone := r.open(selector)

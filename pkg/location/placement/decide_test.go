@@ -456,3 +456,53 @@ func TestVolumesAreNotForgottenWhileTheirTargetIsAway(t *testing.T) {
 	l.pass(time.Hour)
 	r.require(t, "west", workload.AnnotationMovable)
 }
+
+func TestNewPlacerLetsARecordComeBackBeforeItDecidesBlindly(t *testing.T) {
+	for name, lose := range map[string]func(*location, *request){
+		"wiped": func(_ *location, r *request) { r.current = workload.Placement{} },
+		"copied": func(l *location, r *request) {
+			r.current, r.labelled = workload.Placement{}, []string{l.fleet.named("east").key}
+		},
+		"reverted": func(_ *location, r *request) {
+			r.current = r.sealed(workload.Placement{}, workload.Placement{}, epoch.Add(-time.Hour))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, r := onWest("east")
+			recorded := r.current
+			r.inherited = true
+			lose(l, r)
+			lost := r.current
+			l.elect()
+			if l.pass(recordWait - 5*time.Second); r.current != lost {
+				t.Fatalf("it decided %s", r.current)
+			}
+			r.current = recorded
+			l.pass(time.Hour)
+			r.require(t, "west", "")
+
+			lose(l, r)
+			l.elect()
+			l.pass(recordWait)
+			r.require(t, "east", "")
+		})
+	}
+}
+
+func TestDecisionWithoutASealYieldsToTheFinalizers(t *testing.T) {
+	l, r := onWest("east")
+	r.current, l.holds["shop"].holders = workload.Placement{Target: r.grant(l.fleet.named("east"))}, []string{l.fleet.named("west").key}
+	l.elect()
+	l.pass(0)
+	r.require(t, "west", "")
+}
+
+func TestDrainMovesDataWhoseDecisionWasLost(t *testing.T) {
+	l, r := onWest("east")
+	l.drain("west")
+	l.silent["west"], l.targets["west"].Annotations[workload.AnnotationMovable] = true, "true"
+	r.current, *l.holds["shop"] = workload.Placement{}, contents{whole: true, stateful: true, holders: []string{l.fleet.named("west").key}}
+	l.elect()
+	l.pass(time.Hour)
+	r.require(t, "east", "")
+}

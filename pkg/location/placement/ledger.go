@@ -66,10 +66,12 @@ func (l *ledger) decide(key kube.Key, now time.Time, r request) decision {
 	}
 	r.load = l.load
 	next := entry{decision: r.decide(trusted), uid: r.uid, since: now}
-	if next.undecided {
-		next.Placement = r.current // It still counts as load.
-	} else {
+	if !next.undecided {
 		next.Placement = r.sealed(next.Placement, believed, now)
+		next.undecided = last.undecided && (!last.waiting || now.Sub(last.since) < recordWait) && r.overtakesRecord(next.Placement, believed)
+	}
+	if next.undecided {
+		next.Placement, next.waiting = r.current, true // It still counts as load.
 	}
 	if last.waiting && last.undecided == next.undecided && (next.undecided || sameGrant(last.Next, next.Next)) {
 		next.since = last.since

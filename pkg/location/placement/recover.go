@@ -9,8 +9,13 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// restoreWait is how long a ready target gets to write back the decision that it has on record.
-const restoreWait = 30 * time.Second
+// These are how long a target gets to write back the decision that it has on record.
+const (
+	// restoreWait is for the ready target that a namespace is known to run on.
+	restoreWait = 30 * time.Second
+	// recordWait is for any target, when nothing shows where a namespace runs.
+	recordWait = 10 * time.Second
+)
 
 // believe chooses between our own last decision and the stored one. It reports false if there is neither.
 func (r request) believe(ours decision) (workload.Placement, bool) {
@@ -22,13 +27,32 @@ func (r request) believe(ours decision) (workload.Placement, bool) {
 		return ours.Placement, true
 	}
 	// A newer decision than ours is one that a target has written back from its record.
-	if seal.Check(stored, r.namespace(), r.targets.identity) != seal.None {
+	switch seal.Check(stored, r.namespace(), r.targets.identity) {
+	case seal.Sealed:
 		return stored, true
+	case seal.Granted:
+		// It has no serial to tell its age by, so the finalizers must not contradict it.
+		if len(r.contents().holders) == 0 || r.isHeldBy(stored.Target) {
+			return stored, true
+		}
+	case seal.None:
 	}
 	if ours.undecided {
 		return workload.Placement{}, false
 	}
 	return ours.Placement, true
+}
+
+// isHeldBy reports whether that target has its finalizer on something in the namespace.
+func (r request) isHeldBy(grant *workload.Grant) bool {
+	return grant != nil && r.targets.named(grant.Name) != nil && slices.Contains(r.contents().holders, r.targets.named(grant.Name).key)
+}
+
+// overtakesRecord reports whether a placer's first decision on a namespace could take it from a
+// target that we know nothing of, because kcp has lost or reverted the decision that put it there.
+func (r request) overtakesRecord(next, last workload.Placement) bool {
+	alone := len(r.targets) == 1 && next.Target != nil
+	return r.inherited && next.Serial != last.Serial && !alone && !r.isHeldBy(last.Target) && !r.isHeldBy(next.Target)
 }
 
 // recover works out where a namespace runs when neither we nor its annotation can say, so that

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -85,6 +86,12 @@ func (c *Cluster) Copies(resource schema.GroupResource, namespace string) map[ku
 	return copies
 }
 
+// HasCopyOf reports whether any namespace has a cached copy of that very source, even one whose locator is lost.
+func (c *Cluster) HasCopyOf(resource schema.GroupResource, source types.UID) bool {
+	feed := c.feed(resource)
+	return feed != nil && slices.ContainsFunc(feed.List("", ""), func(copied *kube.Object) bool { return translate.StampOf(copied).UID == source })
+}
+
 // Len returns the number of cached copies.
 func (c *Cluster) Len() (total int) {
 	for _, feed := range c.allFeeds() {
@@ -95,8 +102,10 @@ func (c *Cluster) Len() (total int) {
 
 // Settled reports whether the caches show every copy that there is.
 func (c *Cluster) Settled() bool {
-	for _, feed := range c.allFeeds() {
-		if !feed.working.Load() && !feed.declined.Load() && !errors.Is(feed.Err(), retry.ErrNotServed) {
+	for resource, feed := range c.allFeeds() {
+		// A custom kind can be missing from discovery while its objects exist.
+		absent := feed.uninstalled.Load() || !translate.Custom(resource) && errors.Is(feed.Err(), retry.ErrNotServed)
+		if !feed.working.Load() && !feed.declined.Load() && !absent {
 			return false
 		}
 	}

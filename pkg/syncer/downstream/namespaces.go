@@ -275,7 +275,7 @@ func (c *Cluster) PatchNamespace(ctx context.Context, key kube.Key, namespace *k
 	})
 }
 
-// DeleteNamespace removes this very namespace, which came from NamespaceObject.
+// DeleteNamespace removes this very namespace, which came from NamespaceObject. Controllers go through package fate.
 func (c *Cluster) DeleteNamespace(ctx context.Context, key kube.Key, namespace *kube.Object) error {
 	err := c.namespaceRequest(ctx, "delete", key, func(ref kube.Ref) (*kube.Object, error) {
 		return nil, kube.Delete(ctx, c.config.Client, ref, namespace.UID)

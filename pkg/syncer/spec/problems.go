@@ -38,6 +38,8 @@ var (
 	errClaimNotAccepted = waitingFor{reason: "ClaimNotAccepted",
 		message: "the workspace's APIBinding does not accept the claim on namespaces, " +
 			"so the copy is left as it is: run `kubectl kcp workload bind` again"}
+	errRemovalUnconfirmed = waitingFor{reason: "PlacementUnknown", poll: retry.MaxDelay, message: "it is marked for removal from this cluster, " +
+		"but its namespace is not, so the copy is left as it is. Remove any annotation deletion.internal.workload.kcp.io/* that was copied onto it"}
 	errNamespaceGone = waitingFor{reason: "NamespaceGone", poll: retry.MaxDelay, message: "it has outlived its namespace, " +
 		"so kcp does not let the finalizer be removed. If this lasts, create the namespace and delete it again"}
 )

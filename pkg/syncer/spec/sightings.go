@@ -16,9 +16,9 @@ import (
 type sighting struct {
 	// uid is the source's.
 	uid types.UID
-	// foreground is true if the source must outlive its pods. kcp soon takes that
-	// finalizer off, since it does not know of them.
-	foreground bool
+	// policy is how the source is being deleted. kcp soon takes the finalizer
+	// that says so off, since it knows of no dependents.
+	policy metav1.DeletionPropagation
 	// started is true for a pod that ran, even if its source never got to show that.
 	started bool
 }
@@ -29,8 +29,12 @@ type sightings struct {
 }
 
 func (s *sightings) noteSource(key kube.Key, source *kube.Object) {
-	if source.DeletionTimestamp != nil && source.HasFinalizer(metav1.FinalizerDeleteDependents) {
-		s.note(key, source.UID, func(seen *sighting) { seen.foreground = true })
+	switch {
+	case source.DeletionTimestamp == nil:
+	case source.HasFinalizer(metav1.FinalizerDeleteDependents):
+		s.note(key, source.UID, func(seen *sighting) { seen.policy = metav1.DeletePropagationForeground })
+	case source.HasFinalizer(metav1.FinalizerOrphanDependents):
+		s.note(key, source.UID, func(seen *sighting) { seen.policy = metav1.DeletePropagationOrphan })
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/syncer/syncer/internal/health"
@@ -105,16 +106,21 @@ func TestOnlyTheTwoModesBeginADetach(t *testing.T) {
 	}
 }
 
+// refuseEdits makes every field of one claim's copy immutable.
+func refuseEdits(r *testrig.Rig, copied types.UID) {
+	r.Cluster.Fail(func(req testrig.Request) *apierrors.StatusError {
+		if req.Verb != "apply" || !strings.Contains(req.Body, `"`+string(copied)+`"`) || req.Key.Resource != kube.Claims {
+			return nil
+		}
+		return apierrors.NewInvalid(schema.GroupKind{}, "data", field.ErrorList{field.Invalid(field.NewPath("spec"), nil, "field is immutable")})
+	})
+}
+
 func TestImmutableChangeReplacesOnlyOnRequest(t *testing.T) {
 	testrig.OnBoth(t, func(r *testrig.Rig) {
 		problems := start(r)
 		first := r.Copy(claim).UID
-		r.Cluster.Fail(func(req testrig.Request) *apierrors.StatusError {
-			if req.Verb != "apply" || !strings.Contains(req.Body, `"`+string(first)+`"`) || req.Key.Resource != kube.Claims {
-				return nil
-			}
-			return apierrors.NewInvalid(schema.GroupKind{}, "data", field.ErrorList{field.Invalid(field.NewPath("spec"), nil, "field is immutable")})
-		})
+		refuseEdits(r, first)
 		r.KCP.Put(claim, "spec: {storageClassName: slow}")
 		r.Pass(time.Minute)
 		r.Require(r.Copy(claim).UID == first && strings.Contains(problems.Get(claim).Message, "old copy is kept"), "got %v", problems.Get(claim))
@@ -166,6 +172,50 @@ func TestForegroundDeletionIsPassedOnThoughKCPForgetsIt(t *testing.T) {
 	})
 }
 
+func TestOnlyAStatefulSetThatOwnsItsClaimsIsOrphaned(t *testing.T) {
+	db := testrig.InShop(kube.StatefulSets, "db")
+	for whenDeleted, policy := range map[string]string{"Delete": "Orphan", "Retain": "Background"} {
+		testrig.OnCurrent(t, func(r *testrig.Rig) {
+			r.KCP.Put(db, "spec: {template: {spec: {containers: [{name: db}]}}, persistentVolumeClaimRetentionPolicy: {whenDeleted: "+whenDeleted+"}}")
+			start(r)
+			r.KCP.Put(db, fmt.Sprintf("metadata: {finalizers: [%s, orphan]}", r.ID.Finalizer()))
+			r.KCP.Delete(db)
+			r.Pass(time.Second)
+			sent := r.Cluster.Requests(kube.StatefulSets, "delete")
+			r.Require(len(sent) == 1 && strings.Contains(sent[0].Body, policy), "with %s it sent %v", whenDeleted, sent)
+		})
+	}
+}
+
+func TestKeepReachesACopyThatTakesNoEdit(t *testing.T) {
+	for name, hold := range map[string]func(*testrig.Rig){
+		"paused":  func(r *testrig.Rig) { r.KCP.Annotate(claim, workload.AnnotationPaused, "true") },
+		"refused": func(r *testrig.Rig) { refuseEdits(r, r.Copy(claim).UID) },
+	} {
+		testrig.OnBoth(t, func(r *testrig.Rig) {
+			start(r)
+			hold(r)
+			r.KCP.Annotate(claim, workload.AnnotationKeep, "true")
+			r.Pass(time.Minute)
+			r.Require(r.Copy(claim).Flag(workload.AnnotationKeep), "%s: the copy is not marked", name)
+		})
+	}
+}
+
+func TestPodInANamespaceThatLostItsLocatorDoesNotEnd(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		r.KCP.Put(pod, "{spec: {containers: [{name: app}], restartPolicy: Never}}")
+		start(r)
+		r.KCP.Put(pod, "status: {phase: Running}")
+		r.Stop()
+		r.Cluster.Annotate(r.CopyKey(testrig.Shop), workload.AnnotationLocator, "{")
+		r.RegisterAgain()
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Pass(time.Hour)
+		r.Require(len(r.KCP.Requests(kube.Pods, "delete")) == 0, "the source of a running pod was deleted")
+	})
+}
+
 const markedForRemoval = `metadata: {deletionTimestamp: "2000-01-01T00:00:10Z"}`
 
 func TestRemovalAfterAnOutageWaitsOutItsGrace(t *testing.T) {
@@ -183,10 +233,11 @@ func TestRemovalAfterAnOutageWaitsOutItsGrace(t *testing.T) {
 
 func TestRemovalMarkOnOneObjectAloneRemovesNothing(t *testing.T) {
 	testrig.OnV011(t, func(r *testrig.Rig) {
-		start(r)
+		problems := start(r)
 		r.KCP.Put(claim, markedForRemoval)
 		r.Pass(time.Hour)
 		r.Require(r.Copy(claim) != nil && held(r, claim), "the copy went")
+		r.Require(problems.Get(claim).Reason == "PlacementUnknown", "the tenant is told %v", problems.Get(claim))
 		r.KCP.Put(testrig.Shop, markedForRemoval)
 		r.Pass(retry.MaxDelay)
 		r.Require(r.Copy(claim) == nil, "the copy stayed when its namespace left")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
@@ -25,7 +26,12 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 			return err
 		}
 	}
-	return c.settle(ctx, v)
+	err := c.settle(ctx, v)
+	// No apply has carried the annotation down, and the source may be gone before one does.
+	if (v.Reason == lifecycle.EditsPaused || err != nil) && v.Facts.Wanted() && v.Facts.Copy == lifecycle.Own && v.Facts.Keep == lifecycle.Kept {
+		return cmp.Or(c.judge.MarkKept(ctx, v), err)
+	}
+	return err
 }
 
 // settle makes the live reads that a verdict needs, and acts on it.
@@ -90,14 +96,26 @@ func (c *Controller) act(ctx context.Context, v fate.Verdict) error {
 
 // delete leaves the finalizer on. It goes in a later turn, once the cluster confirms that the copy is gone.
 func (c *Controller) delete(ctx context.Context, v fate.Verdict) error {
-	policy := metav1.DeletePropagationBackground
-	if c.seen.get(v.Source).foreground {
-		policy = metav1.DeletePropagationForeground
-	}
-	if err := c.judge.Delete(ctx, v, policy); err != nil {
+	if err := c.judge.Delete(ctx, v, propagation(c.seen.get(v.Source).policy, v)); err != nil {
 		return err
 	}
 	return errDeleting
+}
+
+// propagation passes the tenant's choice on. It orphans only to save data, since tenants cannot see or delete orphans.
+func propagation(asked metav1.DeletionPropagation, v fate.Verdict) metav1.DeletionPropagation {
+	if asked == metav1.DeletePropagationForeground || asked == metav1.DeletePropagationOrphan && ownsClaims(v) {
+		return asked
+	}
+	return metav1.DeletePropagationBackground
+}
+
+func ownsClaims(v fate.Verdict) bool {
+	if v.Key.Resource != kube.StatefulSets {
+		return false
+	}
+	retention := kube.Field[appsv1.StatefulSetSpec](v.Copy, "spec").PersistentVolumeClaimRetentionPolicy
+	return retention != nil && retention.WhenDeleted == appsv1.DeletePersistentVolumeClaimRetentionPolicyType
 }
 
 func (c *Controller) release(ctx context.Context, source upstream.Source) error {
@@ -119,6 +137,10 @@ func explain(v fate.Verdict) error {
 		return retry.Later(evictionRecheck)
 	case lifecycle.DetachUnreadable:
 		return waitingFor{reason: "BadSetting", poll: patience, message: string(v.Reason) + "; its operator can see why on the SyncTarget"}
+	case lifecycle.NotPlaced:
+		if v.Facts.Proof == lifecycle.Confirmed {
+			return errRemovalUnconfirmed
+		}
 	case lifecycle.ClaimNotAccepted:
 		if !v.Facts.Released {
 			return errClaimNotAccepted

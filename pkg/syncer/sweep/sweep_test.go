@@ -175,3 +175,66 @@ func TestKeptCopyThatLostOurLabelHoldsItsNamespace(t *testing.T) {
 		})
 	}
 }
+
+func TestNewNamespaceOfALostOnesNameDoesNotOverruleTheGuard(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		start(r, claim, web)
+		r.Stop()
+		for _, key := range []kube.Key{claim, web, testrig.Shop} {
+			r.KCP.Lose(key)
+		}
+		r.KCP.Put(testrig.Shop, "{}")
+		r.KCP.Put(claim, "{}")
+		r.Place(testrig.Shop, testrig.East, 11)
+		r.Start(parts.Spec(&health.Objects{}), parts.Sweep(0))
+		r.Pass(10 * time.Minute)
+		r.Require(r.Copy(claim) != nil && r.Copy(web) != nil && strings.Contains(r.Issues(), "of 2 copies"), "the guard does not hold both")
+		r.KCP.Annotate(testrig.West, workload.AnnotationDetach, workload.DetachRemove)
+		r.Pass(time.Minute)
+		r.Require(r.Copy(claim) == nil && r.Copy(testrig.Shop) == nil, "something outlasted a detach")
+	})
+}
+
+func TestEmptyNamespaceGoesThoughANewOneHasItsName(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		start(r, claim)
+		r.KCP.Delete(claim)
+		r.Pass(time.Second)
+		r.KCP.Lose(testrig.Shop)
+		r.KCP.Put(testrig.Shop, "{}")
+		r.Place(testrig.Shop, testrig.East, 11)
+		r.Pass(5 * time.Minute)
+		r.Require(r.Copy(testrig.Shop) == nil, "the namespace stayed")
+	})
+}
+
+func TestKeptCopyWithAnotherObjectsStampHoldsItsNamespace(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		r.KCP.Annotate(web, workload.AnnotationKeep, "true")
+		start(r, web, claim)
+		r.Stop()
+		r.Cluster.Annotate(r.CopyKey(web), workload.AnnotationSource, r.Copy(claim).Annotations[workload.AnnotationSource])
+		for _, key := range []kube.Key{web, claim, testrig.Shop} {
+			r.KCP.Lose(key)
+		}
+		r.KCP.Annotate(testrig.West, workload.AnnotationDetach, workload.DetachRemove)
+		start(r)
+		r.Pass(10 * time.Minute)
+		r.Require(r.Copy(claim) == nil && r.Copy(testrig.Shop) != nil, "the claim stayed, or the namespace went")
+	})
+}
+
+func TestKindThatOnlyDiscoveryLacksHoldsEveryNamespace(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		start(r, web)
+		r.Cluster.Put(kube.Key{Resource: testrig.CRDs, Name: testrig.Widgets.String()}, "{}")
+		r.Cluster.Hide(testrig.Widgets)
+		r.KCP.Annotate(testrig.West, workload.AnnotationDetach, workload.DetachRemove)
+		start(r)
+		r.Pass(10 * time.Minute)
+		r.Require(r.Copy(web) == nil && r.Copy(testrig.Shop) != nil, "the namespace went while a kind could not be listed")
+		r.Cluster.Lose(kube.Key{Resource: testrig.CRDs, Name: testrig.Widgets.String()})
+		r.Pass(2 * time.Minute)
+		r.Require(r.Copy(testrig.Shop) == nil, "the namespace stayed when the kind was uninstalled")
+	})
+}

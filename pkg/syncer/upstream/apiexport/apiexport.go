@@ -51,9 +51,9 @@ type Upstream struct {
 	// released holds the workspaces whose binding we saw being deleted, and since when.
 	released map[string]time.Time
 
-	placements *placements
-	listed     boundWorkspaces
-	emptying   emptying
+	placements         *placements
+	listed             boundWorkspaces
+	namespaceDeletions namespaceDeletions
 	// workers run for as long as Run does.
 	workers []func(context.Context)
 }
@@ -82,7 +82,7 @@ func (u *Upstream) wake() {
 
 func (u *Upstream) sourceChanged(event upstream.Event) {
 	sources, key := u.config.Sources, event.Key
-	u.emptying.observe(event)
+	u.namespaceDeletions.observe(event)
 	switch {
 	case event.Old == event.New:
 	case key.Resource == kube.APIBindings:

@@ -28,15 +28,19 @@ const (
 	placerFirst = 3 * time.Second
 )
 
-// placement does not believe an order to leave that is older than the record.
+// placement holds an order to leave against the record.
 func (u *Upstream) placement(namespace *kube.Object) lifecycle.Placement {
 	current := u.placements.current(namespace)
-	if current.fact == lifecycle.Elsewhere {
-		if _, recorded := u.recorded(namespace); current.serial < recorded.serial {
-			return lifecycle.PlacementUnknown
-		}
+	if current.fact != lifecycle.Elsewhere {
+		return current.fact
 	}
-	return current.fact
+	switch text, recorded := u.recorded(namespace); {
+	case current.serial < recorded.serial:
+		return lifecycle.PlacementUnknown
+	case text != "" && recorded.trust != seal.Sealed:
+		return lifecycle.NamesakeElsewhere
+	}
+	return lifecycle.Elsewhere
 }
 
 // recorded returns the record of an upstream namespace. Its serial is zero unless it is sealed for this very namespace.
@@ -112,7 +116,8 @@ func (r *recorder) reconcile(ctx context.Context, key kube.Key) error {
 	if recorded.serial > current.serial && current.trust != seal.Granted {
 		return r.restore(ctx, namespace, text)
 	}
-	if current.serial > recorded.serial && r.config.MayRecord {
+	// An earlier namespace's record must stay for as long as its copies do.
+	if current.serial > recorded.serial && r.config.MayRecord && r.placement(namespace.Object) != lifecycle.NamesakeElsewhere {
 		return r.config.Cluster.PatchNamespace(ctx, key, copied, nil, kube.Map{workload.AnnotationLastPlacement: r.record(namespace.Object)})
 	}
 	if current.trust != seal.Sealed && r.placement(namespace.Object) == lifecycle.PlacementUnknown {

@@ -27,7 +27,7 @@ func (u *Upstream) Search(ctx context.Context, missing upstream.Missing) (f life
 		// The annotation that names its shard may be wrong.
 	case !bound:
 		f.Source, err = lifecycle.Vanished, u.listed.requireUnbound(ctx, shard, key.Cluster)
-	case key.Resource != kube.Namespaces && u.elsewhere(shard, key):
+	case key.Resource != kube.Namespaces && u.placementOf(shard, key) == lifecycle.Elsewhere:
 		// Source or no source, the copy does not belong here. The placer releases sources while we are away.
 		f.Placement, err = u.readPlacement(ctx, shard, key)
 	case shard.Current(key.Resource) && binding.showsAll(key.Resource):
@@ -35,6 +35,11 @@ func (u *Upstream) Search(ctx context.Context, missing upstream.Missing) (f life
 	}
 	f.Detach = u.Detach()
 	return f, err
+}
+
+func (u *Upstream) placementOf(shard *upstream.Shard, key kube.Key) lifecycle.Placement {
+	namespace, _ := shard.Get(key.Home())
+	return u.placement(namespace.Object)
 }
 
 func (u *Upstream) readPlacement(ctx context.Context, shard *upstream.Shard, key kube.Key) (lifecycle.Placement, error) {
@@ -70,7 +75,7 @@ func (u *Upstream) readMissing(
 		return lifecycle.Missing, upstream.ErrStale
 	case u.Finalizes(key.Resource):
 		// Our finalizer would have held it for an ordinary deletion.
-	case missing.Witnessed.After(before.since), before.showsAll(kube.Namespaces) && u.emptying.took(shard, key):
+	case missing.Witnessed.After(before.since), before.showsAll(kube.Namespaces) && u.namespaceDeletions.include(shard, key):
 		return lifecycle.Deleted, nil
 	}
 	// What nobody saw being deleted may as well have been lost with a restored backup.

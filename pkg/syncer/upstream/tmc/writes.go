@@ -13,7 +13,7 @@ import (
 
 // Capabilities are few: the virtual workspace drops everything but status and our finalizer.
 func (u *Upstream) Capabilities() generation.Capabilities {
-	return generation.Capabilities{MakesTokens: true, StatusPerTarget: true, FixedSchemas: true}
+	return generation.Capabilities{MakesTokens: true, StatusPerTarget: true, FixedSchemas: true, NegotiatesAPIs: true}
 }
 
 // Writable is Capabilities().WriteBack.

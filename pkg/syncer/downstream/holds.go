@@ -8,24 +8,28 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/translate"
 )
 
-// Relabel finds the copies in a namespace that the caches miss, because somebody
-// has changed our label on them. It puts that back on those that matter, and reports whether there were any.
-func (c *Cluster) Relabel(ctx context.Context, namespace kube.Key, matters func(*kube.Object) bool) (found bool, err error) {
+// Holds asks the cluster itself whether a namespace has an object that matters. The caches
+// miss a copy whose label or stamp somebody has changed. A lost label is put back.
+func (c *Cluster) Holds(ctx context.Context, namespace kube.Key, matters func(*kube.Object) bool) (found bool, err error) {
 	for resource, feed := range c.allFeeds() {
 		if mapping, _ := feed.Mapping(); !mapping.Namespaced || !feed.working.Load() {
 			continue
 		}
 		kind := kube.Key{Resource: resource, Cluster: namespace.Cluster, Namespace: namespace.Name}
-		unlabelled, err := c.listUnlabelled(ctx, kind)
+		objects, err := c.list(ctx, kind)
 		if err != nil {
 			return found, err
 		}
-		for _, object := range unlabelled {
-			// Without the label, only the stamp can make it ours.
-			if delete(object.Labels, workload.LabelTarget); !translate.Owned(c.targetKey, resource, object) || !matters(object) {
+		for _, object := range objects {
+			if !matters(object) {
 				continue
 			}
 			found = true
+			labelled := c.labelled(object)
+			// Without the label, only the stamp can make it ours.
+			if delete(object.Labels, workload.LabelTarget); labelled || !translate.Owned(c.targetKey, resource, object) {
+				continue
+			}
 			if err := c.relabel(ctx, kind.Sibling(resource, translate.SourceName(resource, object.Name)), object); err != nil {
 				return found, err
 			}
@@ -34,9 +38,9 @@ func (c *Cluster) Relabel(ctx context.Context, namespace kube.Key, matters func(
 	return found, nil
 }
 
-func (c *Cluster) listUnlabelled(ctx context.Context, kind kube.Key) (objects []*kube.Object, err error) {
+func (c *Cluster) list(ctx context.Context, kind kube.Key) (objects []*kube.Object, err error) {
 	_, err = c.send(ctx, "list", kind, func(ref kube.Ref) (*kube.Object, error) {
-		page, err := kube.List(ctx, c.config.Client, ref, kube.Selector{Labels: workload.LabelTarget + "!=" + c.targetKey}, 0, "")
+		page, err := kube.List(ctx, c.config.Client, ref, kube.Selector{}, 0, "")
 		if err == nil {
 			objects = page.Items
 		}
