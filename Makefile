@@ -19,8 +19,8 @@ ARCHIVE := bin/image.tar
 # The most end-to-end tests that run at once. They mostly wait; beyond three for each core, one starts only when the machine is idle.
 E2E_PARALLEL ?= 20
 # The test servers spend much of their time collecting garbage, so they trade memory for it where there are over 20 GiB.
-SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 200)
-E2E_TEST = SERVER_GOGC=$(SERVER_GOGC) $(GO) test -count=1 -parallel $(E2E_PARALLEL)
+SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 400)
+E2E_TEST = GOGC=$(SERVER_GOGC) SERVER_GOGC=$(SERVER_GOGC) $(GO) test -count=1 -parallel $(E2E_PARALLEL)
 TEST_ARGS ?=
 DEMO_ARGS ?=
 BENCH_ARGS ?=

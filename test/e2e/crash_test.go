@@ -83,7 +83,13 @@ func (c *crasher) restartIfSpent() bool {
 }
 
 // crashModes are run in this order, and the first gives the result that the others must equal.
-var crashModes = []string{"clean", "delivered", "lost"}
+// Whether or not the reply is delivered, the next process finds the same objects, so only the full matrix tries both.
+func crashModes() []string {
+	if framework.FullMatrix() {
+		return []string{"clean", "delivered", "lost"}
+	}
+	return []string{"clean", "lost"}
+}
 
 // underCrashes runs an operation in one of the crashModes, and requires at least that many crashes.
 func underCrashes(s *scene, mode string, least int, operation func(), done func() error) {
@@ -164,7 +170,7 @@ func TestCrashAfterEveryWrite(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		s, _ := newAuditedScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: hastySweep}})
 		clean := map[string]map[string]string{}
-		for _, mode := range crashModes {
+		for _, mode := range crashModes() {
 			namespace := "ns-" + mode
 			up, down := s.up(namespace), s.down(namespace)
 			compare := func(operation string) {
@@ -211,7 +217,7 @@ func TestCrashAfterEveryWriteOfARemovalOrDetach(t *testing.T) {
 			return allHold(up.has(deployments, "web", unencumbered, ""), up.has(configMaps, "settings", unencumbered, ""),
 				down.lacks(deployments, "web"), down.lacks(configMaps, "settings"), leaves(s, down))
 		}
-		for _, mode := range crashModes {
+		for _, mode := range crashModes() {
 			namespace := "removed-" + mode
 			framework.Eventually(t, "the objects are synced", createCrashSubjects(s, namespace))
 			audit.removing.Store(true)
@@ -227,7 +233,7 @@ func TestCrashAfterEveryWriteOfARemovalOrDetach(t *testing.T) {
 			}
 			return nil
 		}
-		for i, mode := range crashModes[1:] {
+		for i, mode := range crashModes()[1:] {
 			if i > 0 {
 				env.Register(framework.TargetOptions{Lean: true}) // It calls the detach off.
 				s.awaitCopyOf(deployments, s.up("detached").get(deployments, "web"))

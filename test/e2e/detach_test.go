@@ -19,7 +19,7 @@ const balancerAddress = "{.status.loadBalancer.ingress[0].ip}"
 
 // Two targets share one cluster, and their tenants use the same names.
 func TestTwoSyncersOnOneClusterStayApart(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		var scenes []*scene
 		for _, name := range []string{"west", "east"} {
 			s := prepareScene(t, env, sceneOptions{

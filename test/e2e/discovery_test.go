@@ -113,7 +113,7 @@ func TestFailingWantedGroupWaitsAlone(t *testing.T) {
 }
 
 func TestUnrelatedUpstreamGroupIsNeverAskedFor(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := prepareScene(t, env, sceneOptions{})
 		// Whole-server discovery is what one broken group makes fail.
 		for _, side := range sides {

@@ -287,7 +287,7 @@ func TestV011AcceptsTheComputeKindsAndServesJobs(t *testing.T) {
 		tenant.Kubectl("create", "job", "once", "--image=example.com/job")
 		apiAwaitField(t, env.Cluster.Client, target.DownstreamNamespace(tenant, "default"), "job/once",
 			"{.spec.template.spec.containers[0].image}", "example.com/job")
-	})
+	}, framework.FullSchemas)
 }
 
 func TestRestartWritesNoImportOrSchema(t *testing.T) {
@@ -327,7 +327,7 @@ func TestRestartWritesNoImportOrSchema(t *testing.T) {
 		if fetches := s.syncer.Downstream.Requests(proxy.Match{Since: restarted, Where: apiPathIs("/openapi/v3/apis/apps/v1")}); len(fetches) != 1 {
 			t.Errorf("the OpenAPI document of apps/v1 was fetched %d times, want once", len(fetches))
 		}
-	})
+	}, framework.FullSchemas)
 }
 
 func apiPathIs(path string) func(proxy.Request) bool {

@@ -26,7 +26,7 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 			"cron": checkCronJobMirrors,
 		}.run(s)
 		s.requireQuietRestart()
-	}, framework.EarlyStart)
+	}, framework.FullSchemas)
 }
 
 func checkEverydayCommands(c check) {

@@ -72,6 +72,7 @@ func syncerMay(t *testing.T, target *framework.Target, verb, group, resource str
 func TestPluginSyncGrantsTheLeastOnBothSides(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		target := env.Register(framework.TargetOptions{Resources: []string{"DaemonSet.apps", " pdb"}})
+		env.Cluster.Kubectl("apply", "--validate=strict", "-f", target.ManifestFile)
 		if !syncerMay(t, target, "patch", "apps", "deployments") || !syncerMay(t, target, "create", "apps", "daemonsets") ||
 			!syncerMay(t, target, "delete", "policy", "poddisruptionbudgets") {
 			t.Error("the syncer cannot write a synced resource")

@@ -168,7 +168,7 @@ func TestObservedGenerationTellsTheTruth(t *testing.T) {
 }
 
 func TestWorkspacesWithEqualNamesStayApart(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newScene(t, env, sceneOptions{})
 		tenants := []*framework.Workspace{s.tenant, s.newTenant(), s.newTenant()}
 		for i, tenant := range tenants {

@@ -56,7 +56,7 @@ func TestUpgradeReplacesNothing(t *testing.T) {
 			audit.removing.Store(true)
 			unplaceAfterUpgrade(s)
 		})
-	})
+	}, framework.FullSchemas)
 }
 
 // newReleasedScene has the released plugin register a target and bind a tenant, and runs the released syncer.

@@ -130,7 +130,7 @@ func (c *Client) Run(command Command) Result {
 	defer os.RemoveAll(home)
 	cmd := exec.CommandContext(ctx, command.Path, command.Args...)
 	path := servers.Path("bin") + string(os.PathListSeparator) + os.Getenv("PATH")
-	cmd.Env = append([]string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + home, "PATH=" + path}, command.Env...)
+	cmd.Env = append([]string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + home, "PATH=" + path, "GOGC=400"}, command.Env...)
 	var stdout, stderr bytes.Buffer
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(command.Stdin), &stdout, &stderr
 	if err = cmd.Run(); err != nil {

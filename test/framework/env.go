@@ -25,13 +25,16 @@ type Env struct {
 
 	t          *testing.T
 	privateKCP bool
-	targets    []*Target
-	workspaces []*Workspace
+	// noHelpTexts has the syncers import their schemas without descriptions.
+	noHelpTexts bool
+	targets     []*Target
+	workspaces  []*Workspace
 }
 
 func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 	t.Helper()
 	e := emptyEnv(t)
+	e.noHelpTexts = !FullMatrix() && !slices.Contains(needs, FullSchemas)
 	e.startKCP(generation, needs)
 	if slices.Contains(needs, PrivateCluster) {
 		e.Cluster = e.NewPrivateCluster()
@@ -95,7 +98,7 @@ func (e *Env) startKCP(generation servers.Generation, needs []Need, privateFlags
 // WithNewLocation returns a view of the same servers with another location workspace.
 func (e *Env) WithNewLocation() *Env {
 	e.t.Helper()
-	other := &Env{KCP: e.KCP, Cluster: e.Cluster, Dir: e.Dir, t: e.t, privateKCP: e.privateKCP}
+	other := &Env{KCP: e.KCP, Cluster: e.Cluster, Dir: e.Dir, t: e.t, privateKCP: e.privateKCP, noHelpTexts: e.noHelpTexts}
 	e.t.Cleanup(other.cleanUp)
 	other.Location = other.NewWorkspace()
 	return other

@@ -86,6 +86,8 @@ const (
 	PrivateCluster
 	// TwoShards gives the test a private current kcp with the shards "root" and "shard-1".
 	TwoShards
+	// FullSchemas keeps the help texts in the schemas that syncers import. So does the full matrix, for every test.
+	FullSchemas
 	// EarlyStart is for a test that takes minutes, and would otherwise be left to run alone at the end. The other needs imply it.
 	EarlyStart
 )

@@ -107,6 +107,9 @@ func (s *Syncer) startProxies() {
 	kcp, cluster := s.target.env.KCP, s.target.Cluster.Access
 	s.Upstream = s.startProxy("upstream", kcp.Admin.URL, kcp.Admin.CA)
 	s.Downstream = s.startProxy("downstream", cluster.URL, cluster.CA)
+	if s.target.env.noHelpTexts {
+		s.Downstream.Add(blankDescriptions)
+	}
 	s.Virtual = map[string]*proxy.Proxy{}
 	for _, shard := range kcp.Shards {
 		s.Virtual[shard.Name] = s.Upstream

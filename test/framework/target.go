@@ -90,7 +90,8 @@ func (e *Env) Register(options TargetOptions) *Target {
 	Must(e.t, err)
 	target.Identity = target.Get().Identity()
 	e.targets = append(e.targets, target)
-	target.Cluster.Kubectl("apply", "-f", target.ManifestFile)
+	// Validating costs kubectl a download of OpenAPI, so the tests of the manifest do that once for all.
+	target.Cluster.Kubectl("apply", "--validate=false", "-f", target.ManifestFile)
 	return target
 }
 

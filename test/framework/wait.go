@@ -10,7 +10,7 @@ const Patience = 2 * time.Minute
 
 const (
 	pollInterval = 250 * time.Millisecond
-	// longestPause bounds the pause after a costly check, such as one that runs kubectl.
+	// longestPause bounds the pause after a costly check, such as one that runs kubectl, and in a long wait.
 	longestPause = 2 * time.Second
 )
 
@@ -23,17 +23,17 @@ func Eventually(t testing.TB, what string, check func() error) {
 // Within is Eventually with a deadline of the test's own.
 func Within(t testing.TB, limit time.Duration, what string, check func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(limit); ; {
+	for start := time.Now(); ; {
 		began := time.Now()
 		err := check()
 		if err == nil {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(start) > limit {
 			t.Fatalf("waited %s until %s: %v", limit, what, err)
 		}
 		// Checks that ran back to back would take the CPU from what they wait for.
-		time.Sleep(min(max(pollInterval, 2*time.Since(began)), longestPause))
+		time.Sleep(min(max(pollInterval, 2*time.Since(began), time.Since(start)/10), longestPause))
 	}
 }
 
