@@ -16,7 +16,7 @@ IMAGE :=
 ARCHS := amd64 arm64
 ARCHIVE := bin/image.tar
 
-# The most end-to-end tests that run at once. They mostly wait; beyond three for each core, one starts only when the machine is idle.
+# The most end-to-end tests that run at once. They mostly wait; beyond four for each core, one starts only when the machine is idle.
 E2E_PARALLEL ?= 20
 # The test servers spend much of their time collecting garbage, so they trade memory for it where there are over 20 GiB.
 SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 400)

@@ -130,7 +130,7 @@ func TestLostEndpointOrExportDeletesNothing(t *testing.T) {
 		requireFollows(up, down, 4)
 		down.requireSame(before, sampleKinds...)
 		s.requireNoDeletes()
-	})
+	}, framework.EarlyStart)
 }
 
 // withoutEndpoint takes a shard out of the endpoints that an export and its slice list.

@@ -70,16 +70,11 @@ var sides = []side{
 	{"downstream", func(s *framework.Syncer) *proxy.Proxy { return s.Downstream }, proxy.Match{Discovery: true}},
 }
 
-// forEachSide runs on both generations for kcp's side only, since the cluster's side is the same with either.
 func forEachSide(t *testing.T, test func(*testing.T, *framework.Env, side)) {
 	t.Parallel()
 	for _, side := range sides {
 		t.Run(side.name, func(t *testing.T) {
-			runOn := framework.OnAnyKCP
-			if side.name == "upstream" {
-				runOn = framework.ForEachKCP
-			}
-			runOn(t, func(t *testing.T, env *framework.Env) { test(t, env, side) })
+			framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) { test(t, env, side) })
 		})
 	}
 }

@@ -28,7 +28,7 @@ func TestWhatIsUnknownDeletesNothing(t *testing.T) {
 		s.act("garbled markers at a start", garbledMarkersAtAStart)
 		audit.removing.Store(true)
 		s.act("a start in the middle of a detach", startDuringDetach)
-	})
+	}, framework.EarlyStart)
 }
 
 // requireStillSynced waits until an edit to the claim reaches its first copy.
@@ -147,7 +147,7 @@ func TestSourcesThatOutliveTheirNamespaceGo(t *testing.T) {
 		s.syncer.Start()
 		framework.Within(t, 2*framework.Patience, "the workspace is gone", root.lacks(workspaces, s.tenant.Name))
 		s.down("").awaitGone(namespaces, s.down("last").namespace)
-	})
+	}, framework.EarlyStart)
 }
 
 // kcp v0.11 shows a syncer neither pods nor how a source is being deleted.
@@ -228,5 +228,5 @@ func TestOnlyGenuineMovesRemoveCopies(t *testing.T) {
 		f.start(west)
 		f.await("shop", "west", "is not a label selector")
 		west.down("shop").requireSame(running, deployments, secrets)
-	})
+	}, framework.EarlyStart)
 }

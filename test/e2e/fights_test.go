@@ -30,7 +30,7 @@ func TestSyncerDoesNotFightTheCluster(t *testing.T) {
 		down.require(deployments, "web", "{.spec.replicas}", "5")
 		up.delete(autoscalersAPI, "web")
 		down.await(deployments, "web", "{.spec.replicas}", "2")
-	})
+	}, framework.EarlyStart)
 }
 
 func checkAutoscalerTakesReplicas(c check) {

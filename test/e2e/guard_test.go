@@ -127,7 +127,7 @@ func TestDeletionGuardKeepsCount(t *testing.T) {
 			pluginSays(s.t, env.Location.Client, "detach west --timeout=2m", "west detached")
 			down.awaitCount(configMaps, "item-", 0)
 		})
-	})
+	}, framework.EarlyStart)
 }
 
 // ordinaryDeletionsPass churns as a CI job does, deleting some sources before their copies even exist.

@@ -39,5 +39,5 @@ func TestMirrorsMoveWithTheirNamespace(t *testing.T) {
 				t.Errorf("a move restarted a pod: %v", request)
 			}
 		}
-	})
+	}, framework.EarlyStart)
 }

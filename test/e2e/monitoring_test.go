@@ -83,7 +83,7 @@ func TestSyncerCanBeWatched(t *testing.T) {
 				t.Errorf("not a JSON log entry: %s", line)
 			}
 		}
-	})
+	}, framework.EarlyStart)
 }
 
 func (s *scene) runAndDelete(tenant *framework.Workspace) {

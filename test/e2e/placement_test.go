@@ -68,7 +68,7 @@ func TestNamespacesAreSpreadSelectedAndStay(t *testing.T) {
 			f.await(namespace, "north", "")
 			f.members["north"].down(namespace).require(deployments, "web", "{.status.readyReplicas}", "1")
 		}
-	})
+	}, framework.EarlyStart)
 }
 
 func TestDrainMakesBeforeItBreaks(t *testing.T) {
@@ -175,7 +175,7 @@ func TestRelievedTargetWritesNoStatus(t *testing.T) {
 		hold.Release()
 		west.down("shop").awaitGone(deployments, "web")
 		requireStatusInTurn(t, west, east, "shop")
-	})
+	}, framework.EarlyStart)
 }
 
 func TestOrphansBesideAnotherTargetSurviveAndAreAdopted(t *testing.T) {

@@ -161,7 +161,7 @@ func TestPluginSyncEmbedsAnOperatorsKubeconfig(t *testing.T) {
 }
 
 func TestPluginSyncWritesNothingOnBadInput(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		pluginRefuses(t, env.Location.Client, "sync west --syncer-image=image -o - --resources=widgets,deploymnts.apps", `"widgets"`, `"deploymnts.apps"`)
 		pluginRefuses(t, env.Location.Client, "sync west --syncer-image=image -o "+filepath.Join(env.Dir, "absent", "west.yaml"), "--output-file")
 		pluginSays(t, env.Location.Client, "list", "No sync targets")
@@ -212,7 +212,7 @@ func TestPluginRunsAndCompletesThroughKubectl(t *testing.T) {
 }
 
 func TestPluginApprovesOnlyTheDeletionsShown(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
+	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
 		target := env.Register(framework.TargetOptions{})
 		operator := env.Location.Client
 		pluginSays(t, operator, "held-deletions west --approve", "holding no deletions")

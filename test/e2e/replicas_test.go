@@ -79,7 +79,7 @@ func TestTwoReplicasTakeTurns(t *testing.T) {
 			requireNoWritesBy(s, second, replaced)
 		})
 		s.down("default").require(configMaps, "settings", "{.metadata.uid}", string(copied.GetUID()))
-	})
+	}, framework.EarlyStart)
 }
 
 // requireLeader waits until that replica leads, and has synced an edit and a new namespace.

@@ -278,7 +278,7 @@ func TestWithdrawnSchemaDeletesNothing(t *testing.T) {
 		up.patch(deployments, "web", `{"spec":{"replicas":2}}`)
 		up.await(deployments, "web", "{.status.readyReplicas}", "2")
 		s.requireNoDeletes()
-	})
+	}, framework.EarlyStart)
 }
 
 var apiExports = schema.GroupVersionResource{Group: "apis.kcp.io", Version: "v1alpha1", Resource: "apiexports"}

@@ -2,7 +2,7 @@ package servers
 
 // testsPerKCP bounds a shared kcp's memory. It keeps every test's workspaces
 // and APIs, and a whole suite's worth would not fit a small machine.
-const testsPerKCP = 25
+const testsPerKCP = 27
 
 // sharedKCP is one kcp and the tests that it serves.
 type sharedKCP struct {
