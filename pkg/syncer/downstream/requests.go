@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -61,7 +62,11 @@ func (c *Cluster) Read(ctx context.Context, key kube.Key) (*kube.Object, error) 
 		return nil, nil // The object is missing, or its whole namespace is.
 	case err != nil:
 		return nil, err
-	case !c.owns(key, object) && !clusterMade(key):
+	case c.owns(key, object):
+		return object, nil
+	}
+	// Somebody may have put another object's stamp on it. Its label and field manager still tell, and the next apply mends it.
+	if delete(object.Annotations, workload.AnnotationSource); !c.owns(key, object) && !clusterMade(key) {
 		return nil, Occupied{Key: key}
 	}
 	return object, nil

@@ -3,9 +3,11 @@ package spec
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/fate"
@@ -43,6 +45,14 @@ var (
 	errNamespaceGone = waitingFor{reason: "NamespaceGone", poll: retry.MaxDelay, message: "it has outlived its namespace, " +
 		"so kcp does not let the finalizer be removed. If this lasts, create the namespace and delete it again"}
 )
+
+// podsStopWithin is how long a foreground deletion may take before the tenant is told of it.
+const podsStopWithin = 2 * time.Minute
+
+func awaitsItsPods(copied *kube.Object) bool {
+	return slices.Equal(copied.Finalizers, []string{metav1.FinalizerDeleteDependents}) &&
+		time.Since(copied.DeletionTimestamp.Time) < podsStopWithin
+}
 
 func terminating(copied *kube.Object) waitingFor {
 	waiting := errDeleting

@@ -2,6 +2,7 @@ package spec_test
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,38 @@ func TestDriftIsRepairedAndARestartWritesNothing(t *testing.T) {
 	})
 }
 
+func TestAnotherObjectsStampIsMendedAndHidesNoCopy(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		start(r)
+		own, other := r.Copy(claim), r.Copy(web).Annotations[workload.AnnotationSource]
+		r.Cluster.Annotate(r.CopyKey(claim), workload.AnnotationSource, other)
+		r.Pass(time.Minute)
+		r.Require(r.Copy(claim).UID == own.UID && maps.Equal(r.Copy(claim).Annotations, own.Annotations), "it is %v", r.Copy(claim).Annotations)
+
+		r.Stop()
+		r.Cluster.Annotate(r.CopyKey(claim), workload.AnnotationSource, other)
+		r.Cluster.Annotate(r.CopyKey(web), workload.AnnotationSource, own.Annotations[workload.AnnotationSource])
+		r.KCP.Annotate(claim, workload.AnnotationKeep, "true")
+		r.KCP.Delete(claim)
+		r.KCP.Delete(web)
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Pass(time.Minute)
+		r.Require(r.Copy(claim).Flag(workload.AnnotationKeep) && r.Copy(web) == nil, "the claim is not kept, or the Service was left")
+	})
+}
+
+func TestForegroundDeletionIsAProblemOnlyIfItLasts(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		problems := start(r)
+		r.Cluster.Put(r.CopyKey(web), "metadata: {finalizers: [foregroundDeletion]}")
+		r.KCP.Delete(web)
+		r.Pass(time.Minute)
+		r.Require(problems.Get(web).Reason == "", "an ordinary wait was reported: %v", problems.Get(web))
+		r.Pass(2 * time.Minute)
+		r.Require(problems.Get(web).Reason == "Terminating", "the tenant is told %v", problems.Get(web))
+	})
+}
+
 func TestKeepIsReadByItsValue(t *testing.T) {
 	for value, kept := range map[string]bool{"true": true, "ture": true, "": true, "False": false} {
 		testrig.OnBoth(t, func(r *testrig.Rig) {
@@ -112,7 +145,8 @@ func refuseEdits(r *testrig.Rig, copied types.UID) {
 		if req.Verb != "apply" || !strings.Contains(req.Body, `"`+string(copied)+`"`) || req.Key.Resource != kube.Claims {
 			return nil
 		}
-		return apierrors.NewInvalid(schema.GroupKind{}, "data", field.ErrorList{field.Invalid(field.NewPath("spec"), nil, "field is immutable")})
+		return apierrors.NewInvalid(schema.GroupKind{}, "data", field.ErrorList{field.Forbidden(field.NewPath("spec"),
+			"spec is immutable after creation except resources.requests for bound claims\n@@ -1,6 +1,6 @@\n {\n  \"AccessModes\": [")})
 	})
 }
 

@@ -132,6 +132,9 @@ func explain(v fate.Verdict) error {
 	case lifecycle.EditsPaused, lifecycle.AlreadyFinished:
 		return nil
 	case lifecycle.CopyTerminating:
+		if awaitsItsPods(v.Copy) {
+			return retry.Later(patience)
+		}
 		return terminating(v.Copy)
 	case lifecycle.EvictedByFault:
 		return retry.Later(evictionRecheck)

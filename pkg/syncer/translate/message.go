@@ -50,7 +50,7 @@ func Concise(err error) string {
 }
 
 var immutableCause = regexp.MustCompile(`(field is immutable|is immutable after creation|may not change once set|[Vv]alue is immutable)[^"]*$|` +
-	`^Forbidden: (updates to statefulset spec for fields other than|pod updates may not change fields other than)`)
+	`^Forbidden: (spec is immutable after creation|updates to statefulset spec for fields other than|pod updates may not change fields other than)`)
 
 // Immutable reports whether the cluster refused an update only because it
 // changes immutable fields. Any other complaint in the same answer makes it
