@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -166,6 +167,12 @@ func (l *Location) checkNamespaces(targets []*Target) (findings []Finding) {
 				list(causes).advise("Mend any failing APIService, and remove what holds its remaining objects.").
 				inspect(l.inCluster(namespace.args("describe")...)))
 		}
+		if ours && namespace.DeletionTimestamp == nil && !lifecycle.LocatorFits(namespace.metadata()) {
+			findings = append(findings, topic{t.check, namespace.Name}.is(Failed,
+				"its annotation %s is not the one that it was made with, so the syncer never deletes it", workload.AnnotationLocator).
+				advise("Restore the annotation or, if nothing in it is needed, delete the namespace.").
+				inspect(l.inCluster(namespace.args("describe")...)))
+		}
 	}
-	return orElse(findings, t.is(OK, "none is stuck terminating"))
+	return orElse(findings, t.is(OK, "none is stuck terminating, or has lost its locator"))
 }

@@ -243,3 +243,17 @@ func TestSettingsAndOutlivedSources(t *testing.T) {
 		t.Error("a namespace that kcp has evicted is taken to be gone")
 	}
 }
+
+func TestClusterNamespaceWithADamagedLocatorIsNamed(t *testing.T) {
+	for _, damaged := range []bool{false, true} {
+		l, namespace := healthyLocation(), object("namespaces", "{metadata: {}}")
+		locator := workload.Locator{SyncTarget: l.first().Identity(), Cluster: "tenant", Namespace: "shop"}
+		namespace.Name, namespace.Labels = locator.DownstreamNamespace(), map[string]string{workload.LabelTarget: locator.SyncTarget.Key()}
+		want := expectation{Failed, "namespace", "never deletes it", 2}
+		if !damaged {
+			namespace.Annotations[workload.AnnotationLocator], want = locator.String(), expectation{OK, "namespace", "", 0}
+		}
+		l.Cluster.Namespaces.Value = []*Object{namespace}
+		want.require(t, l.Check())
+	}
+}

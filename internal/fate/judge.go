@@ -145,16 +145,10 @@ func (j Judge) copyFact(v Verdict) lifecycle.Copy {
 func (j Judge) misplaced(v Verdict) bool {
 	if v.Key.Namespace != "" {
 		namespace := j.Cluster.NamespaceObject(v.Key.Cluster, v.Key.Namespace)
-		return namespace != nil && !LocatorFits(namespace)
+		return namespace != nil && !lifecycle.LocatorFits(namespace)
 	}
 	stamped := translate.StampOf(v.Copy).UID
 	return slices.ContainsFunc(j.Sources.List(v.Key.Resource, "", ""), func(other upstream.Source) bool { return other.UID == stamped })
-}
-
-// LocatorFits reports whether a cluster namespace has the locator that its name was made from.
-func LocatorFits(namespace *kube.Object) bool {
-	locator, err := workload.ParseLocator(namespace.Annotations[workload.AnnotationLocator])
-	return err == nil && locator.DownstreamNamespace() == namespace.Name
 }
 
 // keepFact asks the source. The copy speaks only for a source that is gone.

@@ -15,7 +15,7 @@ func (j Judge) withNamespace(v Verdict) Verdict {
 	switch v.Copy = j.Cluster.NamespaceObject(v.Key.Cluster, v.Key.Name); {
 	case v.Copy == nil:
 		v.Facts.Copy = lifecycle.Unseen
-	case !LocatorFits(v.Copy):
+	case !lifecycle.LocatorFits(v.Copy):
 		v.Facts.Copy = lifecycle.Foreign
 	case v.Copy.DeletionTimestamp != nil:
 		v.Facts.Copy, v.Facts.Keep = lifecycle.Terminating, lifecycle.NotKept

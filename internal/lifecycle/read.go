@@ -50,3 +50,9 @@ func ReadEdit(source *kube.Object) Edit {
 	}
 	return Ordinary
 }
+
+// LocatorFits reports whether a cluster namespace has the locator that its name was made from.
+func LocatorFits(namespace *kube.Object) bool {
+	locator, err := workload.ParseLocator(namespace.Annotations[workload.AnnotationLocator])
+	return err == nil && locator.DownstreamNamespace() == namespace.Name
+}

@@ -3,7 +3,6 @@ package census
 import (
 	"fmt"
 
-	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -20,7 +19,7 @@ func (c *Census) annotationIssues(issues map[string]health.Issue) {
 		}
 	}
 	for _, key := range c.config.Cluster.NamespaceKeys() {
-		if namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name); namespace != nil && !fate.LocatorFits(namespace) {
+		if namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name); namespace != nil && !lifecycle.LocatorFits(namespace) {
 			issues["locator of "+namespace.Name] = health.Issue{
 				Condition: workload.ConditionSyncing, Reason: "BadLocator", Topic: "locators",
 				Message: fmt.Sprintf("the cluster's namespace %s was not made for its annotation %s, so neither it nor a copy without a source in it is deleted. "+
