@@ -19,15 +19,18 @@ func (j Judge) withNamespace(v Verdict) Verdict {
 		v.Facts.Copy = lifecycle.Foreign
 	case v.Copy.DeletionTimestamp != nil:
 		v.Facts.Copy, v.Facts.Keep = lifecycle.Terminating, lifecycle.NotKept
-	case j.SeesEveryCopy():
+	case j.seesEveryCopy():
 		v.Facts.Copy, v.Facts.Keep = j.contents(v.Copy.Name)
 	}
 	return v.decided()
 }
 
-// SeesEveryCopy reports whether a namespace that looks empty is empty. A kind
+// CachesComplete reports whether the caches show every source and every copy.
+func (j Judge) CachesComplete() bool { return j.Sources.Settled() && j.seesEveryCopy() }
+
+// seesEveryCopy reports whether a namespace that looks empty is empty. A kind
 // that nobody has asked the cluster about yet has no cache that could say "not loaded".
-func (j Judge) SeesEveryCopy() bool {
+func (j Judge) seesEveryCopy() bool {
 	if !j.KCP.KindsKnown() {
 		return false
 	}

@@ -45,7 +45,11 @@ func (r request) believe(ours decision) (workload.Placement, bool) {
 
 // isHeldBy reports whether that target has its finalizer on something in the namespace.
 func (r request) isHeldBy(grant *workload.Grant) bool {
-	return grant != nil && r.targets.named(grant.Name) != nil && slices.Contains(r.contents().holders, r.targets.named(grant.Name).key)
+	if grant == nil {
+		return false
+	}
+	on := r.targets.named(grant.Name)
+	return on != nil && slices.Contains(r.contents().holders, on.key)
 }
 
 // overtakesRecord reports whether a placer's first decision on a namespace could take it from a

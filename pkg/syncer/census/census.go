@@ -74,7 +74,7 @@ func (c *Census) Run(ctx context.Context) {
 	defer metrics.Objects.Reset()
 	defer metrics.FinalizersWaiting.Set(0)
 	for started := time.Now(); retry.Sleep(ctx, interval); {
-		settled := c.settled() // Asked first, or a cache that loads meanwhile would vouch for a count that lacks it.
+		settled := c.judge.CachesComplete() // Asked first, or a cache that loads meanwhile would vouch for a count that lacks it.
 		t := c.count()
 		for state, n := range map[string]int{"synced": t.synced, "failed": t.failed, "pending": t.pending, "leaving": t.leaving} {
 			metrics.Objects.WithLabelValues(state).Set(float64(n))
@@ -93,8 +93,6 @@ func (c *Census) Run(ctx context.Context) {
 		c.issues.Replace(issues)
 	}
 }
-
-func (c *Census) settled() bool { return c.config.Sources.Settled() && c.judge.SeesEveryCopy() }
 
 func (c *Census) count() (t tally) {
 	for _, source := range c.config.Sources.All("", "") {

@@ -24,7 +24,7 @@ func sourceless(v fate.Verdict) bool {
 
 // accounted reports whether the caches are complete and leave no copy to suspect.
 func (c *Controller) accounted() bool {
-	return c.config.Sources.Settled() && c.judge.SeesEveryCopy() && c.doubtful() == 0
+	return c.judge.CachesComplete() && c.doubtful() == 0
 }
 
 // doubtful counts the copies without a source, and those whose source is in a cache that has stopped following kcp.
