@@ -95,7 +95,8 @@ func (f *Feed) Run(ctx context.Context) {
 	}
 }
 
-// attempt runs one list and its watches, until they fail or Relist interrupts them.
+// attempt runs one list and its watches, until they fail or Relist interrupts the watches.
+// A list is never cut short: its refusal would go unheard, and with it the server's Retry-After.
 func (f *Feed) attempt(ctx context.Context, retrying bool) (interrupted bool, err error) {
 	select {
 	case <-f.relist: // The list about to start answers it.
@@ -107,8 +108,13 @@ func (f *Feed) attempt(ctx context.Context, retrying bool) (interrupted bool, er
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	done := make(chan error)
-	go func() { done <- f.reflect(ctx, mapping) }()
+	done, watching := make(chan error), make(chan struct{})
+	go func() { done <- f.reflect(ctx, mapping, watching) }()
+	select {
+	case err = <-done:
+		return false, err
+	case <-watching:
+	}
 	select {
 	case err = <-done:
 		return false, err

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/test/fakeapi"
 )
 
@@ -31,7 +33,9 @@ type fixture struct {
 	// refuse, if set, may answer a request with an error.
 	refuse func(*http.Request) *apierrors.StatusError
 	// lies is how many lists are yet to be answered with nothing.
-	lies    int
+	lies int
+	// latency is how long each answer takes.
+	latency atomic.Int64
 	lists   []time.Time
 	events  *io.PipeWriter
 	changes []string
@@ -67,12 +71,15 @@ func item(name string) metav1.PartialObjectMetadata {
 }
 
 func (f *fixture) serve(req *http.Request) (*http.Response, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	query := req.URL.Query()
 	if !query.Has("watch") && !query.Has("continue") {
-		f.lists = append(f.lists, time.Now())
+		f.locked(func() { f.lists = append(f.lists, time.Now()) })
 	}
+	if !retry.Sleep(req.Context(), time.Duration(f.latency.Load())) {
+		return nil, req.Context().Err()
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	if f.refuse != nil && f.refuse(req) != nil {
 		return fakeapi.Refuse(f.refuse(req))
 	}
@@ -206,6 +213,9 @@ func TestFailuresBackOffHoweverOftenAListIsAskedFor(t *testing.T) {
 		f.locked(func() {
 			f.refuse = func(*http.Request) *apierrors.StatusError { return apierrors.NewTooManyRequests("slow down", 7) }
 		})
+		// Each list is still on its way when the next is asked for.
+		const latency = 150 * time.Millisecond
+		f.latency.Store(int64(latency))
 		time.Sleep(time.Second)
 		for range 3000 {
 			f.Relist()
@@ -213,7 +223,7 @@ func TestFailuresBackOffHoweverOftenAListIsAskedFor(t *testing.T) {
 		}
 		lists := f.listTimes()
 		for i := 2; i < len(lists); i++ {
-			if gap := lists[i].Sub(lists[i-1]); gap < 7*time.Second || gap > listBackoff.Max {
+			if gap := lists[i].Sub(lists[i-1]); gap < 7*time.Second || gap > listBackoff.Max+latency {
 				f.t.Fatalf("list %d came %s after the last", i, gap)
 			}
 		}

@@ -30,14 +30,19 @@ type reflection struct {
 	feed    *Feed
 	mapping resourcemapper.Mapping
 	fail    context.CancelCauseFunc
-	opened  sync.Once
+	// opened is called for each watch that opens.
+	opened func()
 }
 
-func (f *Feed) reflect(ctx context.Context, mapping resourcemapper.Mapping) error {
+// reflect closes watching once the list is in the cache and the first watch is open.
+func (f *Feed) reflect(ctx context.Context, mapping resourcemapper.Mapping, watching chan<- struct{}) error {
 	silent := logr.Discard() // The feed reports failures itself, once.
 	ctx, fail := context.WithCancelCause(klog.NewContext(ctx, silent))
 	defer fail(nil)
-	r := &reflection{feed: f, mapping: mapping, fail: fail}
+	r := &reflection{feed: f, mapping: mapping, fail: fail, opened: sync.OnceFunc(func() {
+		f.setErr(nil)
+		close(watching)
+	})}
 	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}, r)
 	reflector := cache.NewReflectorWithOptions(source, nil, r, cache.ReflectorOptions{Name: mapping.Resource.Resource, Logger: &silent})
 	reflector.WatchListPageSize = pageSize
@@ -86,7 +91,7 @@ func (r *reflection) watch(ctx context.Context, options metav1.ListOptions) (wat
 		r.fail(err)
 		return nil, err
 	}
-	r.opened.Do(func() { r.feed.setErr(nil) })
+	r.opened()
 	reporter := apierrors.NewClientErrorReporter(500, "GET", "ClientWatchDecoding")
 	return watch.NewStreamWatcherWithLogger(logr.Discard(), &decoder{Events: events, fail: r.fail}, reporter), nil
 }
