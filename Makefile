@@ -1,6 +1,7 @@
 GO ?= go
 TOOLS := bin/tools
-SERVER_TOOLS := $(addsuffix /.done,$(addprefix $(TOOLS)/,kube kube-old kwok kcp-v0.11.0 kcp-v0.26.0))
+SERVER_TOOLS := $(addsuffix /.done,$(addprefix $(TOOLS)/,kube kube-old kwok kcp-v0.11.0 kcp-v0.27.1))
+OLDEST_KCP := $(TOOLS)/kcp-v0.26.0
 LINTER := $(TOOLS)/golangci-lint
 PROMTOOL := $(TOOLS)/promtool
 GORELEASER := $(TOOLS)/goreleaser
@@ -29,7 +30,7 @@ BENCH_ARGS ?=
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
 .PHONY: help build tools lint test test-all test-unit test-e2e test-race test-compat test-soak test-safeguards bench demo servers
-.PHONY: image released test-release snapshot release
+.PHONY: server-tools test-oldest test-node image released test-release snapshot release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,10 +46,12 @@ image: ## Write the syncer's image to bin/image.tar, or push it (IMAGE=NAME, ARC
 	$(GO) -C hack/image build -o ../../bin/image/pack .
 	@bin/image/pack -version='$(VERSION)' $(COMMIT_FLAGS) -push='$(strip $(IMAGE))' -archive='$(ARCHIVE)' $(ARCHS:%=bin/image/%/syncer)
 
-tools: $(SERVER_TOOLS) ## Get kcp, Kubernetes, kwok and Helm into bin/tools/
+tools: server-tools $(OLDEST_KCP)/.done ## Get kcp, Kubernetes, kwok and Helm into bin/tools/
+
+server-tools: $(SERVER_TOOLS)
 
 lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code, the release configuration and the workflows
-	$(GO) vet -tags e2e,soak,bench,compat ./...
+	$(GO) vet -tags e2e,soak,bench,compat,oldest,node ./...
 	$(LINTER)/golangci-lint run ./...
 	cd hack/image && $(abspath $(LINTER))/golangci-lint run ./...
 	$(GORELEASER)/goreleaser check
@@ -56,46 +59,51 @@ lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code,
 
 test: test-unit test-e2e test-release ## Run the unit, end-to-end and release tests
 
-test-all: ## Run those in their full matrix, then test-compat and test-race (TEST_ALL=1 gives one target its full matrix)
+test-all: ## Run those in their full matrix, then test-compat, test-race, test-oldest and test-node (TEST_ALL=1 gives one target its full matrix)
 	$(MAKE) test test-compat test-race TEST_ALL=1
+	$(MAKE) test-oldest test-node
 
 test-unit: ## Run the unit tests with the race detector
 	$(GO) test -race $(TEST_ARGS) ./...
 
-test-e2e: build tools $(PROMTOOL)/.done ## Run the end-to-end tests on real servers (TEST_ARGS='-run NAME', KCP_BIN=FILE)
+test-e2e: build server-tools $(PROMTOOL)/.done ## Run the end-to-end tests on real servers (TEST_ARGS='-run NAME', KCP_BIN=FILE, KCP_SHARDS=2)
 	$(E2E_TEST) -tags e2e -timeout 90m $(TEST_ARGS) ./test/e2e/...
 	@head -n 35 .test/timings.log
 
-test-race: build tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
+test-oldest: build tools $(PROMTOOL)/.done ## Upgrade kcp from v0.26 under running workloads, then run the end-to-end tests on v0.26
+	$(E2E_TEST) -tags e2e,oldest -timeout 30m -run NewerKCP ./test/e2e/...
+	$(MAKE) test-e2e KCP_BIN=$(OLDEST_KCP)/kcp TEST_ARGS='-skip "/v0.11" $(TEST_ARGS)'
+
+test-race: build server-tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
 	$(GO) build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/syncer
 	SYNCER_BIN=bin/race/syncer $(E2E_TEST) -tags e2e -timeout 90m -run '^TestRandomFaults' $(TEST_ARGS) ./test/e2e/...
 
-test-compat: released build tools $(APIDIFF)/.done ## Check the Go API, flags, metrics, routes and an upgrade against the release
+test-compat: released build server-tools $(APIDIFF)/.done ## Check the Go API, flags, metrics, routes and an upgrade against the release
 	$(GO) test -tags compat -count=1 $(TEST_ARGS) ./test/compat
 	$(E2E_TEST) -tags e2e,compat -timeout 30m -run Upgrade $(TEST_ARGS) ./test/e2e/...
 
 released:
 	hack/build-released.sh
 
-test-release: build tools $(GORELEASER)/.done ## Test the image, go install and the release archives
+test-release: build server-tools $(GORELEASER)/.done ## Test the image, go install and the release archives
 	$(GO) -C hack/image test -tags e2e -count=1 -timeout 40m $(TEST_ARGS) .
 	$(GO) test -tags e2e -count=1 -timeout 40m $(TEST_ARGS) ./test/release
 
-test-soak: build tools ## Run the long fault runs
+test-soak: build server-tools ## Run the long fault runs
 	$(E2E_TEST) -tags e2e,soak -timeout 4h -v -run Soak $(TEST_ARGS) ./test/e2e/...
 
-test-safeguards: build tools ## Break each safeguard in turn, and require a test to catch it
+test-safeguards: build server-tools ## Break each safeguard in turn, and require a test to catch it
 	hack/break-safeguards.sh
 
-bench: build tools ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
+bench: build server-tools ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
 	$(GO) test -tags bench -c -o bin/bench ./test/bench
 	@bin/bench -test.v $(BENCH_ARGS)
 
-demo: build tools ## Run a workload through kcp (DEMO_ARGS: --once, --kubeconfig=FILE, --kcp=v0.11)
+demo: build server-tools ## Run a workload through kcp (DEMO_ARGS: --once, --kubeconfig=FILE, --kcp=v0.11)
 	$(GO) build -o bin/demo ./test/demo
 	@bin/demo $(DEMO_ARGS)
 
-servers: tools ## Keep test servers running; tests use them with TEST_SERVERS=.test/servers.json
+servers: server-tools ## Keep test servers running; tests use them with TEST_SERVERS=.test/servers.json
 	$(GO) build -o bin/test-servers ./test/servers
 	@bin/test-servers
 

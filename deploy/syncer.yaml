@@ -61,6 +61,10 @@ rules:
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [list, watch]
+# Keeping the cluster's tokens from inline volumes.
+- apiGroups: [storage.k8s.io]
+  resources: [csidrivers]
+  verbs: [list, watch]
 # Letting the resolvers reach the API server.
 - apiGroups: [""]
   resources: [endpoints]
@@ -222,3 +226,20 @@ spec:
   selector:
     matchLabels:
       app: kcp-syncer
+---
+# Tenants' pods must not reach the syncer's port. The cluster's own, such as Prometheus, may.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: kcp-syncer
+  namespace: kcp-syncer
+spec:
+  podSelector:
+    matchLabels:
+      app: kcp-syncer
+  policyTypes: [Ingress]
+  ingress:
+  - from:
+    - namespaceSelector:
+        matchExpressions:
+        - {key: kcp.io/tenant-id, operator: DoesNotExist}

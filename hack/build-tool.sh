@@ -14,6 +14,7 @@ version=k8s.io/component-base/version
 case $name in
 kcp-v0.11.0) ldflags+=" -checklinkname=0 -X $version.gitVersion=v1.24.3+kcp-v0.11.0 -X $version.gitMajor=1 -X $version.gitMinor=24" ;;
 kcp-v0.26.0) ldflags+=" -X $version.gitVersion=v1.31.0+kcp-v0.26.0 -X $version.gitMajor=1 -X $version.gitMinor=31" ;;
+kcp-v0.27.1) ldflags+=" -X $version.gitVersion=v1.31.6+kcp-v0.27.1 -X $version.gitMajor=1 -X $version.gitMinor=31" ;;
 esac
 
 key=$({ cat "$module/go.mod" "$module/go.sum"; go version; echo "$ldflags"; } | cksum | cut -d' ' -f1)

@@ -42,6 +42,8 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.DNSImage, "dns-image", "", "Image of the workspaces' DNS resolvers; without it pods use the cluster's DNS.")
 	flags.StringVar(&c.WorkloadServer, "workload-server", "", "URL at which pods reach kcp, instead of the one in --from-kubeconfig.")
 	flags.BoolVar(&c.AllowExternalIPs, "allow-external-ips", false, "Let tenants' Services set spec.externalIPs.")
+	flags.StringArrayVar(&c.AllowedCSIDrivers, "allow-csi-drivers", nil,
+		"CSI drivers that may serve tenants' inline volumes, even if they get a token of the cluster.")
 	flags.StringVar(&c.Isolation.PodSecurity, "pod-security", c.Isolation.PodSecurity,
 		"Pod Security level of tenants' namespaces: baseline, restricted, privileged, or none for the cluster's own.")
 	flags.BoolVar(&c.Isolation.NetworkPolicy, "network-policy", c.Isolation.NetworkPolicy,

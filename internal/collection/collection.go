@@ -38,6 +38,13 @@ func (c Of[T]) Update(ctx context.Context, object metav1.Object) (*T, error) {
 	})
 }
 
+// Merge is Update for those who may only patch. A field that the object lacks stays as it is stored.
+func (c Of[T]) Merge(ctx context.Context, object metav1.Object) (*T, error) {
+	return c.send(ctx, "patch", object.GetName(), func(ref kube.Ref) (*T, error) {
+		return kube.Patch[T](ctx, c.Router.Client, ref, object)
+	})
+}
+
 // Delete removes exactly this object, never a later one of the same name.
 func (c Of[T]) Delete(ctx context.Context, object metav1.Object) error {
 	_, err := c.send(ctx, "delete", object.GetName(), func(ref kube.Ref) (*T, error) {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -20,8 +21,16 @@ type Binding struct {
 	Phase                     string
 	Conditions                []workload.Condition
 	Resources                 []string
-	// Unaccepted names the claims that a syncer needs and the tenant does not accept.
-	Unaccepted []string
+	// Claims is nil on a kcp where syncers need none.
+	Claims *consent.Claims
+}
+
+// claim is whole for a kind that needs none.
+func (b Binding) claim(resource string) consent.Claim {
+	if b.Claims == nil || !slices.Contains(consent.Needed[:], resource) {
+		return consent.Claim{Resource: resource, State: consent.Accepted, All: true}
+	}
+	return b.Claims.On(resource)
 }
 
 // checkBinding takes the flags that lead to the binding's workspace, if that is not the current one.
@@ -34,10 +43,11 @@ func (r Run) checkBinding(t topic, b Binding, there ...string) Finding {
 		return t.is(r.waitingOrStuck(b.DeletionTimestamp.Time), "it has been deleting its objects for %s", r.age(b.DeletionTimestamp.Time)).
 			list(failing).
 			advise("It goes once the syncers have deleted their copies. Bind again after that.").inspect(describe)
-	case len(b.Unaccepted) > 0:
-		return t.is(Failed, "it does not accept the claim on %s, so the syncers leave those copies as they are",
-			strings.Join(b.Unaccepted, ", ")).
+	case b.Claims != nil && b.Claims.Gaps() != "":
+		return t.is(Failed, "it %s, so the syncers leave the copies of what they cannot see as they are", b.Claims.Gaps()).
 			advise("An admin of that workspace can accept the claims again:", shell.plugin("bind", b.Location))
+	case len(failing) > 0 && b.Phase == "Bound" && !slices.ContainsFunc(b.Conditions, isWorseThanAWarning):
+		return t.is(Warning, "it binds %s:%s, but kcp warns of it", b.Location, b.Export).list(failing).inspect(describe)
 	case len(failing) > 0:
 		return t.is(Failed, "kcp cannot bind %s:%s", b.Location, b.Export).list(failing).
 			advise("If the export is missing or wrong, the location's operator can see why with doctor. If names conflict, " +
@@ -52,6 +62,10 @@ func (r Run) checkBinding(t topic, b Binding, there ...string) Finding {
 			advise("A syncer must run there first. " + askOperator)
 	}
 	return t.is(OK, "binds %s:%s, with %s", b.Location, b.Export, strings.Join(b.Resources, ", "))
+}
+
+func isWorseThanAWarning(c workload.Condition) bool {
+	return c.Status == corev1.ConditionFalse && c.Severity != "Warning"
 }
 
 func falseConditions(conditions []workload.Condition) (lines []string) {

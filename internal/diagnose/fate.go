@@ -45,7 +45,7 @@ func (t *Trace) facts(key string) lifecycle.Facts {
 		if b.DeletionTimestamp != nil && (!t.Can.SyncerWorkspaces || slices.Contains(b.Resources, t.Resource.String())) {
 			f.Source = lifecycle.Deleting
 		}
-		if slices.Contains(b.Unaccepted, kube.Namespaces.String()) || slices.Contains(b.Unaccepted, t.Resource.String()) {
+		if !b.claim(kube.Namespaces.String()).Usable() || !b.claim(t.Resource.String()).Usable() {
 			f.Placement = lifecycle.Hidden
 		}
 	}

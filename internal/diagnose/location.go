@@ -43,8 +43,10 @@ type Location struct {
 // Export is the location's APIExport.
 type Export struct {
 	// Unclaimed names the claims that a syncer needs and the export does not make.
-	Unclaimed  []string
-	Conditions []workload.Condition
+	Unclaimed []string
+	// HidesShards is true if the export's endpoint slice would not list a shard that gets its first binding.
+	HidesShards bool
+	Conditions  []workload.Condition
 }
 
 // Endpoint is a virtual workspace, and how it answered.
@@ -107,6 +109,8 @@ func (l *Location) checkExport() Finding {
 		problem = t.is(Failed, "the APIExport does not exist, so nothing syncs and tenants cannot read their objects")
 	case len(export.Unclaimed) > 0:
 		problem = t.is(Failed, "it does not claim %s, so no syncer sees those", strings.Join(export.Unclaimed, ", "))
+	case export.HidesShards:
+		problem = t.is(Failed, "its APIExportEndpointSlice is missing or has no path, so no syncer learns of a shard's first tenant")
 	case len(falseConditions(export.Conditions)) > 0:
 		return t.is(Failed, "kcp does not accept it").list(falseConditions(export.Conditions)).
 			inspect(l.kubectl("describe", "apiexports/"+workload.ExportName))
@@ -190,7 +194,7 @@ func (l *Location) checkPlacement() (findings []Finding) {
 	}
 	acceptsClaim := map[string]bool{}
 	for _, b := range l.Bindings.Value {
-		acceptsClaim[b.Annotations[workload.AnnotationCluster]] = b.DeletionTimestamp == nil && !slices.Contains(b.Unaccepted, "namespaces")
+		acceptsClaim[b.Annotations[workload.AnnotationCluster]] = b.DeletionTimestamp == nil && b.claim("namespaces").Usable()
 	}
 	placed, byMessage := 0, map[string]Finding{}
 	for _, namespace := range l.Namespaces.Value {

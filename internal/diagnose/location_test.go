@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/syncer/syncer/internal/cli/capability"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apischema"
 )
@@ -156,15 +157,16 @@ func TestAPIChecks(t *testing.T) {
 
 func TestLocationChecks(t *testing.T) {
 	locationCases{
-		"no export":        {func(l *Location) { l.Export.Value = nil }, expectation{Failed, "export", "sync west", 2}},
-		"no placer":        {func(l *Location) { l.Lease.Value.Spec.RenewTime.Time = longAgo.Time }, expectation{Failed, "placer", "no syncer holds", 2}},
-		"a dead shard":     {func(l *Location) { l.Endpoints.Value[0].Err = errDenied }, expectation{Failed, "endpoint", "https://shard", 2}},
-		"a closed shard":   {func(l *Location) { l.Endpoints.Value[0].Err = apierrors.NewUnauthorized("no") }, expectation{Unchecked, "endpoint", "", 3}},
-		"a rejected claim": {func(l *Location) { l.Bindings.Value[0].Unaccepted = []string{"secrets"} }, expectation{Failed, "binding", "bind root:loc --server=https://kcp/clusters/tenant", 2}},
-		"unplaced":         {func(l *Location) { place(l.Namespaces.Value[0], workload.Placement{Reason: "no room"}) }, expectation{Failed, "placement", "tenant|shop", 2}},
-		"a young deletion": {func(l *Location) { l.Held.Value[0].DeletionTimestamp = &justNow }, expectation{OK, "finalizers", "", 0}},
-		"a dead holder":    {func(l *Location) { l.silence(); l.Held.Value[0].DeletionTimestamp = &longAgo }, expectation{Failed, "finalizers", "detach west --force", 2}},
-		"a former holder":  {func(l *Location) { l.Targets, l.Imports.Value = nil, nil }, expectation{Failed, "finalizers", "detach west --force", 2}},
+		"no export":              {func(l *Location) { l.Export.Value = nil }, expectation{Failed, "export", "sync west", 2}},
+		"no placer":              {func(l *Location) { l.Lease.Value.Spec.RenewTime.Time = longAgo.Time }, expectation{Failed, "placer", "no syncer holds", 2}},
+		"a dead shard":           {func(l *Location) { l.Endpoints.Value[0].Err = errDenied }, expectation{Failed, "endpoint", "https://shard", 2}},
+		"a closed shard":         {func(l *Location) { l.Endpoints.Value[0].Err = apierrors.NewUnauthorized("no") }, expectation{Unchecked, "endpoint", "", 3}},
+		"a slice without a path": {func(l *Location) { l.Export.Value.HidesShards = true }, expectation{Failed, "export", "sync west", 2}},
+		"a rejected claim":       {func(l *Location) { l.Bindings.Value[0].Claims = acceptingAllBut("secrets") }, expectation{Failed, "binding", "bind root:loc --server=https://kcp/clusters/tenant", 2}},
+		"unplaced":               {func(l *Location) { place(l.Namespaces.Value[0], workload.Placement{Reason: "no room"}) }, expectation{Failed, "placement", "tenant|shop", 2}},
+		"a young deletion":       {func(l *Location) { l.Held.Value[0].DeletionTimestamp = &justNow }, expectation{OK, "finalizers", "", 0}},
+		"a dead holder":          {func(l *Location) { l.silence(); l.Held.Value[0].DeletionTimestamp = &longAgo }, expectation{Failed, "finalizers", "detach west --force", 2}},
+		"a former holder":        {func(l *Location) { l.Targets, l.Imports.Value = nil, nil }, expectation{Failed, "finalizers", "detach west --force", 2}},
 		"a nameless holder": {func(l *Location) { l.Held.Value[0].Finalizers = []string{workload.MirrorFinalizerPrefix + "key"} },
 			expectation{Failed, "finalizers", `detach --force "${NAME:?}"`, 2}},
 		"registering again": {func(l *Location) { l.Targets, l.Only = nil, "west" },
@@ -236,7 +238,7 @@ func TestSettingsAndOutlivedSources(t *testing.T) {
 
 	l := healthyLocation()
 	outlive(l)
-	if l.Bindings.Value[0].Unaccepted = []string{"namespaces"}; len(l.checkOutlived()) > 0 {
+	if l.Bindings.Value[0].Claims = acceptingAllBut("namespaces"); len(l.checkOutlived()) > 0 {
 		t.Error("a namespace that a claim hides is taken to be gone")
 	}
 	if l.Can = capability.V011; len(l.checkOutlived()) > 0 {
@@ -256,4 +258,14 @@ func TestClusterNamespaceWithADamagedLocatorIsNamed(t *testing.T) {
 		l.Cluster.Namespaces.Value = []*Object{namespace}
 		want.require(t, l.Check())
 	}
+}
+
+func acceptingAllBut(refused string) *consent.Claims {
+	var claims consent.Claims
+	for _, resource := range consent.Needed {
+		if resource != refused {
+			claims = append(claims, consent.Claim{Resource: resource, State: consent.Accepted, All: true})
+		}
+	}
+	return &claims
 }

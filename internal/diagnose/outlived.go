@@ -64,9 +64,9 @@ func (l *Location) checkOutlived() (findings []Finding) {
 	return findings
 }
 
-// showsNamespaces is false for a tenant whose namespaces are hidden by a claim that it does not accept.
+// showsNamespaces is false for a tenant whose namespaces are hidden by a claim that it does not accept in full.
 func (l *Location) showsNamespaces(cluster string) bool {
 	return l.Can.SyncerWorkspaces || slices.ContainsFunc(l.Bindings.Value, func(b Binding) bool {
-		return b.Annotations[workload.AnnotationCluster] == cluster && !slices.Contains(b.Unaccepted, kube.Namespaces.String())
+		return b.Annotations[workload.AnnotationCluster] == cluster && b.claim(kube.Namespaces.String()).Whole()
 	})
 }

@@ -44,7 +44,7 @@ func TestTrace(t *testing.T) {
 		"hidden bindings":  {func(t *Trace, _ *Object) { t.Bindings = Fact[[]Binding]{Err: errDenied} }, expectation{OK, "sync", "west", 3}},
 		"hidden object":    {func(t *Trace, _ *Object) { t.Object = Fact[*Object]{Err: errDenied} }, expectation{Unchecked, "object", "denied", 3}},
 		"no namespace":     {func(t *Trace, _ *Object) { t.Object.Value, t.Home.Value = nil, nil }, expectation{Failed, "object", "nor does that namespace", 2}},
-		"a rejected claim": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Unaccepted = []string{"secrets"} }, expectation{Failed, "binding", "bind root:loc", 2}},
+		"a rejected claim": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Claims = acceptingAllBut("secrets") }, expectation{Failed, "binding", "bind root:loc", 2}},
 		"no Placement":     {func(t *Trace, _ *Object) { t.onV011(); t.Placements.Value = nil }, expectation{Failed, "scheduling", "no Placement", 2}},
 		"an empty export":  {func(t *Trace, _ *Object) { t.Bindings.Value = append(t.Bindings.Value, Binding{Phase: "Bound"}) }, expectation{Failed, "binding", "offers no API", 2}},
 		"one on v0.11": {func(t *Trace, _ *Object) {
@@ -88,7 +88,7 @@ func TestTrace(t *testing.T) {
 			place(t.Home.Value, workload.Placement{Target: &workload.Grant{Name: "east"}})
 		},
 			expectation{Warning, "fate", "deletes its copy, because " + string(lifecycle.PlacedElsewhere), 2}},
-		"a hidden namespace": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Unaccepted = []string{"namespaces"} },
+		"a hidden namespace": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Claims = acceptingAllBut("namespaces") },
 			expectation{Warning, "fate", string(lifecycle.ClaimNotAccepted), 2}},
 		"orphaned":        {func(t *Trace, _ *Object) { t.detach("orphan") }, expectation{Warning, "fate", "lets go of it, because " + string(lifecycle.Orphaned), 0}},
 		"detach is false": {func(t *Trace, _ *Object) { t.detach("false") }, expectation{OK, "fate", string(lifecycle.PlacedHere), 0}},

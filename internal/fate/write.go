@@ -52,7 +52,7 @@ func (j Judge) deleteNamespace(ctx context.Context, v Verdict) error {
 
 func cause(reason lifecycle.Reason) string {
 	switch reason {
-	case lifecycle.SourceVanished, lifecycle.SourceReplaced:
+	case lifecycle.SourceVanished, lifecycle.ShardUnlisted, lifecycle.SourceReplaced:
 		return metrics.CauseVanished
 	case lifecycle.Recreated:
 		return metrics.CauseRecreated

@@ -5,6 +5,8 @@ package generation
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -25,6 +27,8 @@ type Generation interface {
 	// KindsKnown is false until kcp has said which kinds may have copies.
 	KindsKnown() bool
 
+	// ClaimGap says what a tenant's APIBinding keeps from us of a kind, as consent.Claim.Gap does.
+	ClaimGap(cluster string, resource schema.GroupResource) string
 	// Hold adds our finalizer, if we can be sure to get it off again.
 	Hold(ctx context.Context, source upstream.Source) (upstream.Source, error)
 	// WriteStatus sends a merge patch of a source's status.

@@ -33,6 +33,8 @@ type Client struct {
 	Transport http.RoundTripper
 	// Limiter, if set, caps the rate of everything but watches.
 	Limiter flowcontrol.RateLimiter
+	// Origin is set for a client that was made from a kubeconfig.
+	Origin Origin
 }
 
 // At returns a client for another server, with the same credentials and cap.

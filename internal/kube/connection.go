@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -17,7 +18,6 @@ import (
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
 )
@@ -43,6 +43,8 @@ type connection struct {
 	origin *url.URL
 	// refused has the files read again at once: a token is often replaced just before the old one ends.
 	refused atomic.Bool
+	// root is the authority that last vouched for the server.
+	root atomic.Pointer[x509.Certificate]
 
 	mu      sync.Mutex
 	current credentials
@@ -51,10 +53,12 @@ type connection struct {
 }
 
 type credentials struct {
-	server    *url.URL
-	transport http.RoundTripper
-	files     []string
-	digest    [sha256.Size]byte
+	server *url.URL
+	trust  Trust
+	// transport reaches the server, and shards any other host.
+	transport, shards http.RoundTripper
+	files             []string
+	digest            [sha256.Size]byte
 }
 
 // Connect returns a client for the kubeconfig's server. It sends nothing.
@@ -64,7 +68,7 @@ func Connect(config ConnectionConfig) (Client, error) {
 		return Client{}, err
 	}
 	transport := &connection{config: config, origin: current.server, current: current, checked: time.Now()}
-	return Client{Transport: transport}.At(current.server.String()), nil
+	return Client{Transport: transport, Origin: transport}.At(current.server.String()), nil
 }
 
 // FromREST returns a client for a client-go configuration, as callers of the exported packages have. Its credentials are not reloaded.
@@ -98,20 +102,38 @@ func (c Client) OrREST(config *rest.Config) (Client, error) {
 // RoundTrip sends a request with the current credentials.
 func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	current := c.credentials()
-	resp, err := current.transport.RoundTrip(moved(req, c.origin, current.server))
+	req = moved(req, c.origin, current.server)
+	transport, toServer := current.shards, req.URL.Host == current.server.Host
+	if toServer {
+		transport = current.transport
+	}
+	resp, err := transport.RoundTrip(req)
 	code := 0
 	if err == nil {
 		code = resp.StatusCode
-		resp.Body = &watchedBody{ReadCloser: resp.Body, transport: current.transport}
+		resp.Body = &watchedBody{ReadCloser: resp.Body, transport: transport}
+		if toServer && resp.TLS != nil && len(resp.TLS.VerifiedChains) > 0 {
+			chain := resp.TLS.VerifiedChains[0]
+			c.root.Store(chain[len(chain)-1])
+		}
 	}
 	if code == http.StatusUnauthorized {
 		c.refused.Store(true)
 	}
-	dropIdleAfterTimeout(current.transport, err)
+	dropIdleAfterTimeout(transport, err)
 	if c.config.Observe != nil {
 		c.config.Observe(req.Method, code)
 	}
 	return resp, err
+}
+
+// Trust follows the kubeconfig as it changes.
+func (c *connection) Trust() Trust {
+	trust := c.credentials().trust
+	if root := c.root.Load(); trust.CA == "" && root != nil {
+		trust.CA = string(EncodeCertificate(root.Raw))
+	}
+	return trust
 }
 
 // moved readdresses a request that is for a server's old address.
@@ -164,6 +186,7 @@ func (c *connection) credentials() credentials {
 	case err == nil:
 		klog.Background().Info("Reloaded credentials", "server", next.server.Redacted())
 		utilnet.CloseIdleConnectionsFor(c.current.transport)
+		utilnet.CloseIdleConnectionsFor(c.current.shards)
 		c.current = next
 	case !c.broken:
 		klog.Background().Error(err, "Keeping the old credentials, because the new ones cannot be loaded")
@@ -175,7 +198,7 @@ func (c *connection) credentials() credentials {
 func load(config ConnectionConfig) (credentials, error) {
 	// Read before loading, so that a change in between is seen as one more change.
 	kubeconfig, _ := os.ReadFile(config.Kubeconfig)
-	restConfig, err := loadRESTConfig(config)
+	restConfig, shardCA, err := loadRESTConfig(config)
 	if err != nil {
 		return credentials{}, err
 	}
@@ -195,27 +218,20 @@ func load(config ConnectionConfig) (credentials, error) {
 	if base, _, found := strings.Cut(server.Path, "/clusters/"); found && !strings.HasSuffix(base, "/k8s") {
 		server.Path = base
 	}
-	transport, err := rest.TransportFor(restConfig)
-	return credentials{server: server, transport: transport, files: files, digest: digest}, err
+	trust := Trust{Server: server.String(), ServerName: restConfig.ServerName, CA: string(JoinCAs(nil, restConfig.CAData))}
+	transport, shards, err := transportsFor(restConfig, shardCA)
+	return credentials{server: server, trust: trust, transport: transport, shards: shards, files: files, digest: digest}, err
 }
 
-func loadRESTConfig(config ConnectionConfig) (*rest.Config, error) {
-	if config.Kubeconfig == "" {
-		return rest.InClusterConfig()
+func transportsFor(config *rest.Config, shardCA []byte) (server, shards http.RoundTripper, err error) {
+	if server, err = rest.TransportFor(config); err != nil || len(shardCA) == 0 {
+		return server, server, err
 	}
-	raw, err := readKubeconfig(config.Kubeconfig)
-	if err != nil {
-		return nil, err
+	if config, err = ForShards(config, shardCA); err != nil {
+		return nil, nil, fmt.Errorf("cluster %s of the kubeconfig: %w", ShardsCluster, err)
 	}
-	restConfig, err := clientcmd.NewNonInteractiveClientConfig(*raw, config.Context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
-	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("%s names no server: set its current-context, or choose a context by flag", config.Kubeconfig)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", config.Kubeconfig, err)
-	}
-	restConfig.BearerToken = strings.TrimSpace(restConfig.BearerToken)
-	return restConfig, nil
+	shards, err = rest.TransportFor(config)
+	return server, shards, err
 }
 
 func digestFiles(files []string) [sha256.Size]byte {

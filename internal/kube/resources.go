@@ -22,5 +22,6 @@ var (
 	CoreEvents      = schema.GroupResource{Resource: "events"}
 	Quotas          = schema.GroupResource{Resource: "resourcequotas"}
 	NetworkPolicies = schema.GroupResource{Group: "networking.k8s.io", Resource: "networkpolicies"}
+	CSIDrivers      = schema.GroupResource{Group: "storage.k8s.io", Resource: "csidrivers"}
 	APIBindings     = schema.GroupResource{Group: "apis.kcp.io", Resource: "apibindings"}
 )

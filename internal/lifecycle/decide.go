@@ -76,10 +76,12 @@ func withoutSource(f Facts) Decision {
 		return wait(f.whyDetachHolds())
 	case f.Placement == Elsewhere:
 		return remove(f, PlacedElsewhere, Confirmed)
-	case f.Source == Vanished && f.Kind == Namespace:
+	case (f.Source == Vanished || f.Source == Unlisted) && f.Kind == Namespace:
 		return remove(f, SourceVanished, Confirmed) // Each copy in it has passed the guard.
 	case f.Source == Vanished:
 		return remove(f, SourceVanished, Admitted)
+	case f.Source == Unlisted:
+		return remove(f, ShardUnlisted, Admitted) // The guard admits these only on the operator's word.
 	case f.Proof < Confirmed:
 		return remove(f, SourceMissing, Confirmed)
 	}

@@ -18,7 +18,7 @@ type facet struct {
 
 var facets = []facet{
 	{"Kind", int(Other) + 1, func(f *Facts, v int) { f.Kind = Kind(v) }},
-	{"Source", int(Vanished) + 1, func(f *Facts, v int) { f.Source = Source(v) }},
+	{"Source", int(Unlisted) + 1, func(f *Facts, v int) { f.Source = Source(v) }},
 	{"Placement", int(Evicted) + 1, func(f *Facts, v int) { f.Placement = Placement(v) }},
 	{"Detach", int(DetachPending) + 1, func(f *Facts, v int) { f.Detach = Detach(v) }},
 	{"Released", 2, func(f *Facts, v int) { f.Released = v == 1 }},
@@ -51,7 +51,7 @@ func evidence(f Facts) bool {
 		f.Detach == DetachRemove && confirmed ||
 		f.Placement == Elsewhere && f.Detach == Attached && confirmed ||
 		f.Placement == NamesakeElsewhere && f.Source == Standing && f.Copy != Earlier && f.Detach == Attached && confirmed ||
-		f.Source == Vanished && (f.Proof == Admitted || f.Kind == Namespace && confirmed) ||
+		f.Source >= Vanished && (f.Proof == Admitted || f.Kind == Namespace && confirmed) ||
 		f.Copy == Earlier && exists(f) && (f.Proof == Admitted || f.Edit >= Immutable && f.Kind == Data && confirmed) ||
 		f.Edit == Recreate && f.Wanted() && confirmed
 }

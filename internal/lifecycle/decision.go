@@ -63,6 +63,7 @@ const (
 	Detached        Reason = "its cluster is being detached"
 	SourceMissing   Reason = "its source is missing"
 	SourceVanished  Reason = "its source has vanished without being deleted"
+	ShardUnlisted   Reason = "kcp no longer lists the shard of its workspace"
 	SourceReplaced  Reason = "its source was replaced by another of the same name"
 	Recreated       Reason = "an immutable field has changed"
 	PodEvicted      Reason = "its pod has run, and is gone from the cluster"

@@ -67,6 +67,8 @@ const (
 	Deleted
 	// Vanished means that kcp says it does not exist, but nobody saw it being deleted.
 	Vanished
+	// Unlisted means that kcp no longer lists its workspace's shard, as when the last tenant there has unbound.
+	Unlisted
 )
 
 // Placement says where the source's namespace should run.

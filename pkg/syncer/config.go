@@ -52,6 +52,8 @@ type Config struct {
 	// WorkloadServer is the URL at which pods reach kcp. It defaults to the syncer's own.
 	WorkloadServer   string
 	AllowExternalIPs bool
+	// AllowedCSIDrivers may serve tenants' inline volumes even if they get a token of the cluster.
+	AllowedCSIDrivers []string
 	// Isolation says how tenants' namespaces are kept apart.
 	Isolation isolation.Options
 	// RelayEvents copies the cluster's Events to the workspaces that accept them.
@@ -81,7 +83,7 @@ func DefaultConfig() Config {
 		ImportPollInterval: time.Minute, Burst: 20, Workers: 16,
 		HeartbeatInterval: 20 * time.Second, RemovalGrace: 2 * time.Minute, SweepGrace: time.Minute, NamespaceCleanDelay: 30 * time.Second,
 		DeletionBudget: 25, DeletionBudgetPercent: 50,
-		LeaderElect: true, LeaseDuration: 15 * time.Second, ListenAddress: ":8080",
+		LeaderElect: true, LeaseDuration: 40 * time.Second, ListenAddress: ":8080",
 		Isolation: isolation.DefaultOptions(),
 	}
 }
@@ -128,9 +130,11 @@ func (c Config) Validate() error {
 	return errors.Join(append(problems, err)...)
 }
 
-// resources splits lists such as "deployments, services".
-func (c Config) resources() []string {
-	return strings.FieldsFunc(strings.Join(c.Resources, ","), func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
+func (c Config) resources() []string { return splitLists(c.Resources) }
+
+// splitLists splits lists such as "deployments, services".
+func splitLists(lists []string) []string {
+	return strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
 }
 
 func (c Config) copiesAccounts() bool {

@@ -15,8 +15,8 @@ import (
 
 // features are the parts that the cluster's RBAC allows.
 type features struct {
-	election, autoscalers, children, restart, events, claims bool
-	isolation                                                isolation.Rights
+	election, autoscalers, children, restart, events, claims, drivers bool
+	isolation                                                         isolation.Rights
 }
 
 // feature is a part, and the rules without which it turns itself off.
@@ -42,12 +42,13 @@ func (p *process) optionalFeatures() []feature {
 		{name: "restarting a pod whose mirror is deleted", on: &f.restart, rules: rules("delete", kube.Pods)},
 		{name: "warnings from Events", on: &f.events, rules: rules("list watch", kube.CoreEvents)},
 		{name: "sparing namespaces for the kept volume claims that are no copies", on: &f.claims, rules: rules("list watch", kube.Claims)},
+		{name: "inline CSI volumes of drivers that --allow-csi-drivers does not name", on: &f.drivers, rules: rules("list watch", kube.CSIDrivers)},
 		{name: "changing the labels of existing namespaces", on: &rights.PatchNamespaces, rules: rules("patch", kube.Namespaces)},
 		{
 			name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies),
 			unwanted: !p.isolation.WantsPolicy(),
 		},
-		{name: "changing existing NetworkPolicies", on: &rights.ChangePolicies, rules: rules("patch delete", kube.NetworkPolicies)},
+		{name: "changing existing NetworkPolicies, and opening exposed Services", on: &rights.ChangePolicies, rules: rules("patch delete", kube.NetworkPolicies)},
 		{
 			name: "--namespace-quota", on: &rights.Quotas, rules: rules("list watch create patch delete", kube.Quotas),
 			unwanted: !p.isolation.WantsQuota(),

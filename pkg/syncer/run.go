@@ -120,7 +120,7 @@ func (p *process) newLease(id string, server kube.Client, cluster, namespace, na
 	}
 	duration := p.config.LeaseDuration
 	if cluster != "" {
-		duration *= 2 // Every syncer of the location keeps asking for it.
+		duration = max(duration, 30*time.Second) // Every syncer of the location keeps asking for it.
 	}
 	return lease.New(lease.Config{
 		Client: server, Cluster: cluster, Namespace: namespace, Name: name, Holder: holder,

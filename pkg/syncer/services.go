@@ -5,19 +5,14 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/health"
-	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/leftovers"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/location/export"
 	"github.com/syncer/syncer/pkg/location/placement"
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
-	"github.com/syncer/syncer/pkg/syncer/dns"
-	"github.com/syncer/syncer/pkg/syncer/downstream"
-	"github.com/syncer/syncer/pkg/syncer/upstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
 )
 
@@ -84,59 +79,6 @@ func (s *session) unlessDetaching(ctx context.Context, part func(context.Context
 		paused()
 		waitUntil(false)
 	}
-}
-
-// addDNS returns the function that gives a workspace's nameserver.
-func (s *session) addDNS() (func(context.Context, string) (string, error), error) {
-	const id = "DNS"
-	resolvers, err := dns.NewProvisioner(dns.Config{
-		Client: s.cappedCluster, Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage,
-		OnAddressChange: func(cluster string) { s.touch(cluster, "") },
-		Report: func(err error) {
-			if err == nil {
-				s.board.Resolve(id)
-			} else {
-				s.board.Set(id, health.Issue{
-					Condition: workload.ConditionSyncing, Reason: "ResolverFailing", Message: "cannot run the workspaces' DNS: " + err.Error(),
-				})
-			}
-		},
-	})
-	if err != nil {
-		return nil, err
-	}
-	var mu sync.Mutex // Keeps an older set of names from overtaking a newer one.
-	s.copies.Subscribe(func(event downstream.Event) {
-		if event.Key.Resource != kube.Namespaces || event.Old != nil && event.New != nil {
-			return
-		}
-		mu.Lock()
-		defer mu.Unlock()
-		// A namespace that somebody deleted in the cluster is about to be made again.
-		source, found := s.sources.Get(event.Key)
-		if names := s.copies.NamespacesOf(event.Key.Cluster); len(names) > 0 || found && s.upstream.State(source) == upstream.Active {
-			resolvers.SetNamespaces(event.Key.Cluster, names)
-		} else {
-			resolvers.Release(event.Key.Cluster)
-		}
-	})
-	// A resolver must not be given a part of its workspace's names.
-	listed := make(chan struct{})
-	markListed := sync.OnceFunc(func() { close(listed) })
-	s.copies.OnAPI(func(resource schema.GroupResource) {
-		if resource == kube.Namespaces {
-			markListed()
-		}
-	})
-	s.add(func(ctx context.Context) {
-		defer s.board.Drop(id)
-		select {
-		case <-ctx.Done():
-		case <-listed:
-			resolvers.Run(ctx)
-		}
-	})
-	return resolvers.Address, nil
 }
 
 // addLocation runs the location's controllers whenever this syncer holds the location's lease.

@@ -16,6 +16,7 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
 	"github.com/syncer/syncer/pkg/syncer/census"
 	"github.com/syncer/syncer/pkg/syncer/coverage"
+	"github.com/syncer/syncer/pkg/syncer/dns"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/spec"
 	"github.com/syncer/syncer/pkg/syncer/status"
@@ -153,16 +154,20 @@ func (s *session) addSpec() error {
 	config := spec.Config{
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems,
 		Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers, Isolated: s.addIsolation().Ready,
+		WatchDrivers: s.features.drivers, AllowedDrivers: splitLists(s.config.AllowedCSIDrivers),
 		Settings: translate.Settings{
 			Target: s.config.Target, TargetKey: s.config.Target.Key(), AllowExternalIPs: s.config.AllowExternalIPs,
 			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"), RecordTemplates: s.upstream.Capabilities().Mirrors,
 		},
 	}
+	var resolvers *dns.Provisioner
 	if s.config.DNSImage != "" {
-		if config.Nameserver, err = s.addDNS(); err != nil {
+		if resolvers, err = s.addDNS(); err != nil {
 			return err
 		}
+		config.Nameserver = resolvers.Address
 	}
+	config.Authorities = s.addAuthorities(resolvers).Authorities
 	s.add(spec.New(config).Run)
 	return nil
 }

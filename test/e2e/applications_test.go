@@ -37,7 +37,7 @@ func TestApplicationsWorkUnchangedAndErrorsReachTheTenant(t *testing.T) {
 			"kinds": checkEveryPodKind, "pull-secrets": checkLatePullSecrets, "missing-account": checkMissingAccount,
 			strings.Repeat("n", 63): checkExtremes,
 			"silent":                checkSilentFailure, "admission": checkAdmissionErrors, "pod-security": checkPodSecurityWarnings,
-			"scheduling": checkSchedulingWarning, "containers": checkContainerWarnings,
+			"scheduling": checkSchedulingWarning, "containers": checkContainerWarnings, "drivers": checkDriversGetNoClusterToken,
 		}.run(s)
 		s.requireQuietRestart()
 	}, framework.EarlyStart)
@@ -77,7 +77,11 @@ func checkEveryPodKind(c check) {
 	_, err := c.target.Cluster.TryKubectl("create", "job", "run", "--from=cronjob/cronjob", "--namespace="+c.down.namespace)
 	framework.Must(c.t, err)
 
-	ca := c.up.awaitText(configMaps, "kube-root-ca.crt", `{.data.ca\.crt}`, "CERTIFICATE")
+	// Pods trust what kcp publishes, the address that they are given, and kubernetes.default.svc.
+	const caField = `{.data.ca\.crt}`
+	ca := c.up.awaitText(configMaps, "kube-root-ca.crt", caField, "CERTIFICATE") + string(c.syncer.Upstream.CA()) +
+		string(asTyped[corev1.Secret](c.t, place{c.t, c.target.Cluster.Client, c.target.Namespace()}.awaitObject(secrets, "kcp-api-proxy").Object).Data["ca.crt"])
+	c.down.await(configMaps, "kcp-root-ca.crt", caField, ca)
 	for kind := range kinds {
 		pod := asTyped[corev1.Pod](c.t, c.down.awaitLabelled(pods, "app="+strings.ToLower(kind), 1)[0].Object)
 		if want := []corev1.LocalObjectReference{{Name: "registry"}}; !slices.Equal(pod.Spec.ImagePullSecrets, want) {
@@ -114,6 +118,18 @@ func requireWorkspaceToken(c check, token, account string) {
 	if user := "system:serviceaccount:" + c.up.namespace + ":" + account; err == nil || !strings.Contains(err.Error(), user) {
 		c.t.Errorf("kcp does not take the pod's token for %s: %v", user, err)
 	}
+}
+
+func checkDriversGetNoClusterToken(c check) {
+	cluster := place{c.t, c.target.Cluster.Client, ""}
+	drivers := schema.GroupVersionResource{Group: "storage.k8s.io", Version: "v1", Resource: "csidrivers"}
+	driver := c.env.UniqueGroup()
+	cluster.create(drivers, `{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: `+driver+`}, spec: {tokenRequests: [{audience: ""}]}}`)
+	c.up.create(deployments, workloadYAML("Deployment", "web", `{containers: [{name: app, image: app}], volumes: [{name: v, csi: {driver: `+driver+`}}]}`))
+	c.awaitError(deployments, "web", "would get a token of the physical cluster")
+	framework.Must(c.t, c.down.lacks(deployments, "web")())
+	cluster.patch(drivers, driver, `{"spec":{"tokenRequests":null}}`)
+	c.down.awaitObject(deployments, "web")
 }
 
 func checkLatePullSecrets(c check) {

@@ -3,16 +3,20 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
@@ -78,6 +82,7 @@ func TestWithdrawnClaimDeletesNothing(t *testing.T) {
 			s.up("").patch(apiBindings, workload.ExportName, `{"spec":{"permissionClaims":`+string(data)+`}}`)
 		}
 
+		s.act("a claim for some objects", func(s *scene) { requirePartialClaimIsTold(s, s.up("shop")) })
 		accept("namespaces", "serviceaccounts")
 		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, "claim on configmaps, secrets")
 		up.awaitText(deployments, "web", syncError, "claim on secrets")
@@ -97,26 +102,75 @@ func TestWithdrawnClaimDeletesNothing(t *testing.T) {
 	})
 }
 
+// requirePartialClaimIsTold narrows the claim on Secrets in each way that this kcp offers, and ends with the claim whole.
+func requirePartialClaimIsTold(s *scene, up place) {
+	bindings, narrowed := apiBindings, map[string]string{"only for some of them": `"resourceSelector":[{"name":"other"}]`}
+	if s.env.KCPIsAtLeast("v0.29.0") {
+		bindings.Version, narrowed = "v1alpha2", map[string]string{
+			`labelled "shared=true"`: `"verbs":["*"],"selector":{"matchLabels":{"shared":"true"}}`,
+			`the verbs "get,list"`:   `"verbs":["get","list"],"selector":{"matchAll":true}`,
+		}
+	}
+	up.create(deployments, workloadYAML("Deployment", "reader", `{containers: [{name: app, image: app, envFrom: [{secretRef: {name: later}}]}]}`))
+	edit := func(patch string) {
+		_, err := s.up("").api(bindings).Patch(s.t.Context(), workload.ExportName, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+		framework.Must(s.t, err)
+	}
+	for gap, fields := range narrowed {
+		names, _ := s.up("").field(bindings, workload.ExportName, "{.spec.permissionClaims[*].resource}")
+		edit(fmt.Sprintf(`[{"op":"remove","path":"/spec/permissionClaims/%d"}]`, slices.Index(strings.Fields(names), "secrets")))
+		edit(`[{"op":"add","path":"/spec/permissionClaims/-","value":{"resource":"secrets","state":"Accepted",` + fields + `}}]`)
+		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, gap)
+		up.awaitText(deployments, "reader", syncError, gap+", so secrets/later is not synced")
+		requireSpared(s)
+	}
+	s.tenant.Bind()
+	up.await(deployments, "reader", syncError, "")
+}
+
+func TestFirstTenantComesAndLastGoes(t *testing.T) {
+	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
+		s := newScene(t, env, sceneOptions{noDeployments: true, syncer: eagerSweep})
+		s.syncedNow("default", secrets, `{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: me}}`)
+		if log := s.syncer.Log(); strings.Contains(strings.ToLower(log), "forbidden") {
+			t.Errorf("the first binding was met with an error:\n%s", log)
+		}
+
+		s.syncer.Stop()
+		s.up("").delete(apiBindings, workload.ExportName)
+		s.up("").awaitGone(apiBindings, workload.ExportName)
+		s.syncer.Start()
+		namespace := s.down("default").namespace
+		framework.Eventually(t, "the copies are removed, by themselves or on approval", func() error {
+			if s.target.Get().Condition(workload.ConditionDeletionsAllowed).Reason == "ShardUnlisted" {
+				env.Location.Plugin("held-deletions", s.target.Name, "--approve")
+			}
+			return s.down("").lacks(namespaces, namespace)()
+		})
+	})
+}
+
 func TestLostEndpointOrExportDeletesNothing(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		options := eagerSweep
 		options.SeparateVirtualProxy = true
 		s := newScene(t, env, sceneOptions{syncer: options})
 		up, down := s.runSample(s.tenant, "shop")
-		before, virtual := down.uids(sampleKinds...), s.syncer.Virtual["root"]
+		before, virtual := down.uids(sampleKinds...), s.syncer.Virtual[s.tenant.Shard.Name]
 
 		// The virtual workspace restarts: first it is away, and then it has no routes yet.
 		virtual.Refuse()
-		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, env.KCP.Shards[0].URL)
+		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, s.tenant.Shard.URL)
 		starting := virtual.Add(proxy.Rule{Action: proxy.PlainNotFound()})
 		framework.Must(t, virtual.Accept())
 		requireSpared(s)
 		starting.Remove()
 		requireFollows(up, down, 2)
 
-		unlisted := s.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Group: apiExports.Group, Verb: "list"}, Action: proxy.Rewrite(withoutEndpoint(virtual.URL(), env.KCP.Shards[0].URL))})
+		reads := proxy.Match{Group: apiExports.Group, Where: func(r proxy.Request) bool { return r.Verb == "list" || r.Verb == "get" }}
+		unlisted := s.syncer.Upstream.Add(proxy.Rule{Match: reads, Action: proxy.Rewrite(withoutEndpoint(virtual.URL(), s.tenant.Shard.URL))})
 		s.syncer.Restart()
-		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, "no longer lists")
+		s.target.AwaitCondition(workload.ConditionDeletionsAllowed, corev1.ConditionFalse, "no longer lists")
 		requireSpared(s)
 		unlisted.Remove()
 		s.syncer.Upstream.CutWatches(proxy.Match{Group: apiExports.Group})
@@ -193,7 +247,17 @@ func testDeletionsFinish(t *testing.T, env *framework.Env, syncerDown bool) {
 
 func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{syncer: eagerSweep})
+		options := eagerSweep
+		options.SeparateVirtualProxy = true
+		s := prepareScene(t, env, sceneOptions{syncer: options})
+		if entry := s.target.Manifest.Kubeconfig.Clusters["kcp-shards"]; entry == nil || !bytes.Equal(entry.CertificateAuthorityData, env.KCP.Shards[0].CA) {
+			t.Error("the syncer's kubeconfig lacks the shards' authority")
+		}
+		s.syncer.Start()
+		s.syncer.AwaitReady()
+		s.tenant = env.NewWorkspaceOn("root")
+		s.tenant.Bind()
+		requireSliceIsGivenAPath(s)
 		far, shard := env.NewWorkspaceOn("shard-1"), env.KCP.Shards[1]
 		far.Bind()
 		nearUp, nearDown := s.runSample(s.tenant, "shop")
@@ -224,6 +288,18 @@ func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 		farUp.delete(deployments, "web")
 		farUp.awaitGone(deployments, "web")
 	}, framework.TwoShards, framework.EarlyStart)
+}
+
+// requireSliceIsGivenAPath starts from the slice that an earlier plugin made, to which kcp adds no shard.
+func requireSliceIsGivenAPath(s *scene) {
+	location := place{s.t, s.env.Location.Client, ""}
+	endpointSlices := apiExports.GroupVersion().WithResource("apiexportendpointslices")
+	const blind = `{"apiVersion":"apis.kcp.io/v1alpha1","kind":"APIExportEndpointSlice","metadata":{"name":"kubernetes"},"spec":{"export":{"name":"kubernetes"}}}`
+	framework.Eventually(s.t, "ours comes before the one that newer kcp makes", func() error {
+		return s.env.Location.Run(framework.Command{Path: servers.KubeTool("kubectl"), Args: []string{"replace", "--force", "-f-"}, Stdin: blind}).Err
+	})
+	s.env.Register(framework.TargetOptions{Lean: true})
+	location.require(endpointSlices, workload.ExportName, "{.spec.export.path}", s.env.Location.Path)
 }
 
 func TestForgedMarkersReachNothing(t *testing.T) {

@@ -44,7 +44,8 @@ func dnsStartResolver(t *testing.T, env *framework.Env, deployment *appsv1.Deplo
 	resolver, err := process.Start(process.Config{
 		Path: framework.SyncerProgram(),
 		Args: append(pod.Containers[0].Args,
-			"--kubeconfig="+client.Kubeconfig, "--listen-address="+address, "--upstream="+dnsStartClusterServer(t, env.Cluster)),
+			"--kubeconfig="+client.Kubeconfig, "--listen-address="+address, "--api-listen-address=127.0.0.1:0",
+			"--upstream="+dnsStartClusterServer(t, env.Cluster)),
 		Env: []string{"NAMESPACE=" + deployment.Namespace},
 		Log: filepath.Join(env.Dir, deployment.Name+".log"),
 	})
@@ -105,12 +106,12 @@ func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
 
 		alice.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
 		resolver := dnsStartResolver(t, env, dnsAwaitDeployment(t, target, alice))
+		nameserver := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), target.DNSID(alice.Cluster))
 		apiAwaitField(t, env.Cluster.Client, target.DownstreamNamespace(alice, "shop"), "deployment/web",
-			"{..dnsConfig.nameservers[0]} {..dnsConfig.searches[0]}",
-			dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), target.DNSID(alice.Cluster))+" shop.svc.cluster.local")
+			"{..dnsConfig.nameservers[0]} {..dnsConfig.searches[0]}", nameserver+" shop.svc.cluster.local")
 		dnsAwaitAnswer(t, resolver, "db.shop", aliceDB)
 		dnsAwaitAnswer(t, resolver, "db."+target.DownstreamNamespace(bob, "shop"), "NXDOMAIN")
-		dnsAwaitAnswer(t, resolver, "kubernetes.default", "NXDOMAIN")
+		dnsAwaitAnswer(t, resolver, "kubernetes.default", nameserver)
 		dnsAwaitAnswer(t, resolver, "db.later", dnsAddService(t, target, alice, "later"))
 
 		if objects := env.Cluster.Kubectl("get", "services,deployments", "-n", target.Namespace()); strings.Contains(objects, target.DNSID(bob.Cluster)) {

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"bytes"
-	"errors"
 	"strings"
 	"testing"
 
@@ -14,14 +13,6 @@ import (
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/proxy"
 )
-
-// claimVersion has the syncer's kcp give that release as its version.
-func claimVersion(s *scene, release string) {
-	s.syncer.Upstream.Add(proxy.Rule{
-		Match:  proxy.Match{Where: func(r proxy.Request) bool { return strings.HasSuffix(r.Path, "/version") }},
-		Action: proxy.Respond(200, `{"gitVersion":"v1.33.0+kcp-`+release+`"}`),
-	})
-}
 
 func TestEventsAreRefusedOnOldKCP(t *testing.T) {
 	framework.OnV011(t, func(t *testing.T, env *framework.Env) {
@@ -33,18 +24,10 @@ func TestEventsAreRefusedOnOldKCP(t *testing.T) {
 	})
 }
 
-// The pinned kcp overloads itself once a tenant accepts the claim on Events. So no tenant does here:
-// the proxy shows the syncer a later release and a binding that accepts it, and the writes are real.
 func TestEventsAreRelayedToThoseWhoAccept(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := prepareScene(t, env, sceneOptions{resources: []string{"pods"}, syncer: framework.SyncerOptions{Flags: []string{"--relay-events"}}})
-		env.Location.Kubectl("patch", "apiexports.v1alpha1.apis.kcp.io", workload.ExportName, "--type=json",
-			`--patch=[{"op":"add","path":"/spec/permissionClaims/-","value":{"resource":"events","all":true}}]`)
-		s.syncer.Start()
-		s.tenant = s.newTenant()
+		s, accept := newEventsScene(t, env)
 		c := newCheck(s, "shop")
-		claimVersion(s, "v0.29.0")
-		s.syncer.Restart()
 		c.up.create(deployments, deploymentYAML("unheard", 1))
 		c.up.await(deployments, "unheard", "{.status.readyReplicas}", "1")
 		s.awaitQuiet()
@@ -52,32 +35,40 @@ func TestEventsAreRelayedToThoseWhoAccept(t *testing.T) {
 			t.Errorf("without the tenant's consent the syncer sent %v", writes)
 		}
 
+		accept()
+		pod, _ := runMirroredPod(c, "web")
+		c.awaitOutput("describe deployment web", "ScalingReplicaSet", "SuccessfulCreate")
+		c.awaitOutput("describe pod "+pod.GetName(), "Successfully assigned shop/"+pod.GetName())
+		if env.KCPIsAtLeast("v0.29.0") { // An older one hides the Event from us, for want of the claim.
+			event := c.up.list(eventsAPI)[0].GetName()
+			c.down.patch(eventsAPI, event, `{"count":7}`)
+			c.up.await(eventsAPI, event, "{.count}", "7")
+		}
+		c.up.awaitCount(eventsAPI, "unheard", 0)
+	})
+}
+
+// newEventsScene also returns the tenant's way to accept the claim on Events. Before v0.29 that overloads kcp,
+// so there the proxy shows the syncer a later release and a binding that accepts it. The writes are real.
+func newEventsScene(t *testing.T, env *framework.Env) (s *scene, accept func()) {
+	if env.KCPIsAtLeast("v0.29.0") {
+		s = newScene(t, env, sceneOptions{resources: []string{"pods"}, target: framework.TargetOptions{Flags: []string{"--relay-events"}}})
+		return s, func() { s.tenant.Bind("--events") }
+	}
+	s = prepareScene(t, env, sceneOptions{resources: []string{"pods"}, syncer: framework.SyncerOptions{Flags: []string{"--relay-events"}}})
+	env.Location.Kubectl("patch", "apiexports.v1alpha1.apis.kcp.io", workload.ExportName, "--type=json",
+		`--patch=[{"op":"add","path":"/spec/permissionClaims/-","value":{"resource":"events","all":true}}]`)
+	s.syncer.Upstream.Add(proxy.Rule{
+		Match:  proxy.Match{Where: func(r proxy.Request) bool { return strings.HasSuffix(r.Path, "/version") }},
+		Action: proxy.Respond(200, `{"gitVersion":"v1.33.0+kcp-v0.29.0"}`),
+	})
+	s.syncer.Start()
+	s.tenant = s.newTenant()
+	return s, func() {
 		s.syncer.Upstream.Add(proxy.Rule{Match: proxy.Match{Resource: "apibindings", Verb: "list"}, Action: proxy.Rewrite(func(_ proxy.Request, body []byte) []byte {
 			return bytes.ReplaceAll(body, []byte(`"permissionClaims":[`), []byte(`"permissionClaims":[{"resource":"events","all":true,"state":"Accepted"},`))
 		})})
 		s.syncer.Restart()
 		s.syncer.AwaitReady()
-		pod, _ := runMirroredPod(c, "web")
-		c.awaitOutput("describe deployment web", "ScalingReplicaSet", "SuccessfulCreate")
-		c.awaitOutput("describe pod "+pod.GetName(), "Successfully assigned shop/"+pod.GetName())
-		checkRepeatUpdatesItsEvent(c)
-		c.up.awaitCount(eventsAPI, "unheard", 0)
-	})
-}
-
-// checkRepeatUpdatesItsEvent has the proxy show the Event too, which kcp hides from us without the claim.
-func checkRepeatUpdatesItsEvent(c check) {
-	event := c.up.list(eventsAPI)[0]
-	body, err := event.MarshalJSON()
-	framework.Must(c.t, err)
-	match := proxy.Match{Resource: "events", Name: event.GetName()}
-	c.syncer.Upstream.Add(proxy.Rule{Match: match, Action: proxy.Respond(200, string(body))})
-	c.down.patch(eventsAPI, event.GetName(), `{"count":7}`)
-	match.Verb, match.Where = "patch", func(r proxy.Request) bool { return bytes.Contains(r.Body, []byte(`"count":7`)) }
-	framework.Eventually(c.t, "the Event's count is raised", func() error {
-		if len(c.syncer.Upstream.Requests(match)) == 0 {
-			return errors.New("no such patch was sent")
-		}
-		return nil
-	})
+	}
 }

@@ -63,7 +63,9 @@ func (f *fleet) prepare(name string, cluster *framework.Cluster, resources ...st
 	s := prepareScene(f.t, f.env, sceneOptions{
 		resources: resources,
 		target:    framework.TargetOptions{Name: name, Cluster: cluster, Labels: []string{"name=" + name}},
-		syncer:    framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s", "--heartbeat-interval=5s", "--removal-grace=5s", "--sweep-grace=2s"}},
+		syncer: framework.SyncerOptions{Flags: []string{
+			"--downstream-namespace-clean-delay=1s", "--heartbeat-interval=5s", "--removal-grace=5s", "--sweep-grace=2s", shortLease,
+		}},
 	})
 	s.tenant, f.members[name] = f.tenant, s
 	return s

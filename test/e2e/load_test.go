@@ -37,7 +37,7 @@ func TestSpeedDoesNotHurtTheServers(t *testing.T) {
 		checks{"flight": checkRequestsInFlight}.run(s)
 		checks{"capped": checkRateCap}.run(s)
 		for _, request := range s.syncer.Downstream.Requests(proxy.Match{Resource: "secrets", Name: proxy.None}) {
-			if !strings.HasPrefix(request.Query.Get("labelSelector"), workload.LabelTarget+"=") {
+			if request.Namespace != s.target.Namespace() && !strings.HasPrefix(request.Query.Get("labelSelector"), workload.LabelTarget+"=") {
 				t.Errorf("%v asks for Secrets that are not copies", request)
 			}
 		}

@@ -46,7 +46,7 @@ func requireAliveAndUnready(s *scene, period time.Duration) {
 }
 
 func advertisedURLRefuses(s *scene) {
-	virtual := s.syncer.Virtual["root"]
+	virtual := s.syncer.Virtual[s.tenant.Shard.Name]
 	s.syncer.Stop()
 	virtual.Refuse()
 	s.syncer.Start()
@@ -93,7 +93,7 @@ func kcpIsCutOff(s *scene) {
 	const phase = 19 * time.Second
 	up, down := s.up("default"), s.down("default")
 	before := down.uids(deployments, configMaps)
-	proxies := []*proxy.Proxy{s.syncer.Upstream, s.syncer.Virtual["root"]}
+	proxies := []*proxy.Proxy{s.syncer.Upstream, s.syncer.Virtual[s.tenant.Shard.Name]}
 	for _, p := range proxies {
 		p.Refuse()
 	}

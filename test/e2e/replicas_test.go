@@ -15,13 +15,18 @@ import (
 	"github.com/syncer/syncer/test/framework/proxy"
 )
 
-const leaderSeries = "kcp_syncer_leader"
+const (
+	leaderSeries = "kcp_syncer_leader"
+	// shortLease is for a test that waits for a lease to run out.
+	shortLease = "--lease-duration=15s"
+)
 
 func TestTwoReplicasTakeTurns(t *testing.T) {
 	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{noDeployments: true})
+		options := framework.SyncerOptions{Flags: []string{shortLease}}
+		s := newScene(t, env, sceneOptions{noDeployments: true, syncer: options})
 		copied := s.syncedNow("default", configMaps, configMapYAML("settings", "blue"))
-		first, second := s.syncer, s.target.StartSyncer(framework.SyncerOptions{})
+		first, second := s.syncer, s.target.StartSyncer(options)
 		s.act("one stands by", func(s *scene) {
 			second.AwaitReady()
 			requireLeader(s, first)

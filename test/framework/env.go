@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/syncer/syncer/test/framework/servers"
 )
@@ -45,7 +46,7 @@ func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 	}
 	// Registered before any syncer's cleanup, so it runs after they have stopped.
 	t.Cleanup(e.cleanUp)
-	e.Location = e.NewWorkspace()
+	e.Location = e.NewWorkspaceOn("root")
 	return e
 }
 
@@ -53,9 +54,9 @@ func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 func NewPrivateEnv(t *testing.T, generation servers.Generation, kcpFlags ...string) *Env {
 	t.Helper()
 	e := emptyEnv(t)
-	e.startKCP(generation, []Need{PrivateKCP}, kcpFlags...)
+	e.ownKCP(servers.StartKCP(t.Context(), servers.KCPConfig{Generation: generation, Dir: filepath.Join(e.Dir, "kcp"), Flags: kcpFlags}))
 	e.Cluster = e.NewPrivateCluster()
-	e.Location = e.NewWorkspace()
+	e.Location = e.NewWorkspaceOn("root")
 	return e
 }
 
@@ -71,26 +72,31 @@ func emptyEnv(t *testing.T) *Env {
 	return e
 }
 
-func (e *Env) startKCP(generation servers.Generation, needs []Need, privateFlags ...string) {
+func (e *Env) startKCP(generation servers.Generation, needs []Need) {
 	e.t.Helper()
-	var err error
 	dir := filepath.Join(e.Dir, "kcp")
 	switch {
 	case slices.Contains(needs, TwoShards):
 		if generation != servers.Current {
 			e.t.Fatal("TwoShards needs OnCurrentKCP")
 		}
-		e.KCP, err = servers.StartShardedKCP(e.t.Context(), dir)
+		e.ownKCP(servers.StartShardedKCP(e.t.Context(), dir))
+	case slices.Contains(needs, OldestKCP):
+		e.ownKCP(servers.StartKCP(e.t.Context(), servers.KCPConfig{Generation: generation, Dir: dir, Program: servers.OldestKCP()}))
 	case slices.Contains(needs, PrivateKCP):
-		e.KCP, err = servers.StartKCP(e.t.Context(), generation, dir, privateFlags...)
+		e.ownKCP(servers.StartDefaultKCP(e.t.Context(), generation, dir))
 	default:
-		var giveBack func()
-		e.KCP, giveBack, err = run.servers.BorrowKCP(generation)
+		k, giveBack, err := run.servers.BorrowKCP(generation)
 		Must(e.t, err)
+		e.KCP = k
 		e.t.Cleanup(giveBack)
-		return
 	}
+}
+
+func (e *Env) ownKCP(k *servers.KCP, err error) {
+	e.t.Helper()
 	Must(e.t, err)
+	e.KCP = k
 	e.privateKCP = true
 	e.t.Cleanup(e.KCP.Close)
 }
@@ -100,12 +106,21 @@ func (e *Env) WithNewLocation() *Env {
 	e.t.Helper()
 	other := &Env{KCP: e.KCP, Cluster: e.Cluster, Dir: e.Dir, t: e.t, privateKCP: e.privateKCP, noHelpTexts: e.noHelpTexts}
 	e.t.Cleanup(other.cleanUp)
-	other.Location = other.NewWorkspace()
+	other.Location = other.NewWorkspaceOn("root")
 	return other
 }
 
 // IsV011 reports whether kcp is of the generation that places workloads itself.
 func (e *Env) IsV011() bool { return e.KCP.Generation == servers.V011 }
+
+// KCPIsAtLeast reports whether kcp is that release, such as v0.29.0, or a later one.
+func (e *Env) KCPIsAtLeast(release string) bool {
+	e.t.Helper()
+	info, err := e.Location.Kube.Discovery().ServerVersion()
+	Must(e.t, err)
+	_, running, _ := strings.Cut(info.GitVersion, "+kcp-")
+	return version.MustParseGeneric(running).AtLeast(version.MustParseGeneric(release))
+}
 
 // Unique returns a name that no other test uses.
 func (e *Env) Unique(prefix string) string { return prefix + "-" + rand.String(8) }

@@ -86,6 +86,8 @@ const (
 	PrivateCluster
 	// TwoShards gives the test a private current kcp with the shards "root" and "shard-1".
 	TwoShards
+	// OldestKCP gives the test a private kcp v0.26, which it may upgrade.
+	OldestKCP
 	// FullSchemas keeps the help texts in the schemas that syncers import. So does the full matrix, for every test.
 	FullSchemas
 	// EarlyStart is for a test that takes minutes, and would otherwise be left to run alone at the end. The other needs imply it.
@@ -116,7 +118,7 @@ func OnAnyKCP(t *testing.T, test func(*testing.T, *Env), needs ...Need) {
 
 // OnV011 runs a test on kcp v0.11 alone, in parallel with other tests.
 func OnV011(t *testing.T, test func(*testing.T, *Env), needs ...Need) {
-	runOn(t, servers.V011, test, needs)
+	runOnEach(t, []servers.Generation{servers.V011}, test, needs)
 }
 
 // OnCurrentKCP runs a test on current kcp alone, in parallel with other tests.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/test/framework/launch"
 	"github.com/syncer/syncer/test/framework/pki"
 	"github.com/syncer/syncer/test/framework/process"
@@ -35,7 +36,7 @@ type SyncerOptions struct {
 	Flags []string
 	// HTTP1 turns HTTP/2 off in the proxies.
 	HTTP1 bool
-	// SeparateVirtualProxy gives virtual workspace traffic a proxy of its own.
+	// SeparateVirtualProxy gives each shard's virtual workspace traffic a proxy of its own.
 	SeparateVirtualProxy bool
 }
 
@@ -46,17 +47,18 @@ type Syncer struct {
 	// Upstream carries all traffic to kcp, and Downstream all to the cluster.
 	Upstream, Downstream *proxy.Proxy
 	// Virtual carries the traffic to each shard's virtual workspaces, by shard
-	// name. On a kcp of one shard that is Upstream, unless asked otherwise.
+	// name. That is Upstream, unless asked otherwise.
 	Virtual map[string]*proxy.Proxy
 	// Pod names the replica and its two kubeconfig files.
 	Pod launch.Pod
 
-	t         *testing.T
-	target    *Target
-	dir       string
-	address   string
-	authority *pki.Authority
-	process   atomic.Pointer[process.Process]
+	t       *testing.T
+	target  *Target
+	dir     string
+	address string
+	// shardAuthority signs the proxies in Virtual. It is not Upstream's where the real shards' is not the front proxy's.
+	shardAuthority *pki.Authority
+	process        atomic.Pointer[process.Process]
 }
 
 // StartSyncer starts a syncer. Call it again for a second replica.
@@ -101,27 +103,33 @@ func (s *Syncer) failOnDataRace() {
 func (s *Syncer) file(name string) string { return filepath.Join(s.dir, name) }
 
 func (s *Syncer) startProxies() {
-	var err error
-	s.authority, err = pki.NewAuthority()
+	authority, err := pki.NewAuthority()
 	Must(s.t, err)
 	kcp, cluster := s.target.env.KCP, s.target.Cluster.Access
-	s.Upstream = s.startProxy("upstream", kcp.Admin.URL, kcp.Admin.CA)
-	s.Downstream = s.startProxy("downstream", cluster.URL, cluster.CA)
+	s.Upstream = s.startProxy("upstream", proxy.Config{Backend: kcp.Admin.URL, BackendCA: kcp.Admin.CA, Authority: authority})
+	s.Downstream = s.startProxy("downstream", proxy.Config{Backend: cluster.URL, BackendCA: cluster.CA, Authority: authority})
 	if s.target.env.noHelpTexts {
 		s.Downstream.Add(blankDescriptions)
+	}
+	if s.shardAuthority = authority; len(kcp.Shards) > 1 {
+		s.shardAuthority, err = pki.NewAuthority()
+		Must(s.t, err)
 	}
 	s.Virtual = map[string]*proxy.Proxy{}
 	for _, shard := range kcp.Shards {
 		s.Virtual[shard.Name] = s.Upstream
-		if s.Options.SeparateVirtualProxy || shard.URL != kcp.Admin.URL {
-			s.Virtual[shard.Name] = s.startProxy("virtual-"+shard.Name, shard.URL, kcp.Admin.CA)
+		if s.Options.SeparateVirtualProxy {
+			s.Virtual[shard.Name] = s.startProxy("virtual-"+shard.Name, proxy.Config{Backend: shard.URL, BackendCA: shard.CA, Authority: s.shardAuthority})
 			s.Upstream.Advertise(s.Virtual[shard.Name])
+		} else if shard.URL != kcp.Admin.URL {
+			Must(s.t, s.Upstream.Mount(shard.Name, shard.URL, shard.CA))
 		}
 	}
 }
 
-func (s *Syncer) startProxy(name, backend string, ca []byte) *proxy.Proxy {
-	p, err := proxy.Start(proxy.Config{Backend: backend, BackendCA: ca, Authority: s.authority, HTTP1: s.Options.HTTP1})
+func (s *Syncer) startProxy(name string, config proxy.Config) *proxy.Proxy {
+	config.HTTP1 = s.Options.HTTP1
+	p, err := proxy.Start(config)
 	Must(s.t, err)
 	s.t.Cleanup(func() {
 		p.Close()
@@ -136,7 +144,11 @@ func (s *Syncer) startProxy(name, backend string, ca []byte) *proxy.Proxy {
 
 func (s *Syncer) writeKubeconfigs() {
 	upstream := s.target.Manifest.Kubeconfig.DeepCopy()
-	for _, cluster := range upstream.Clusters {
+	for name, cluster := range upstream.Clusters {
+		if name == kube.ShardsCluster {
+			cluster.CertificateAuthorityData = s.shardAuthority.PEM
+			continue
+		}
 		cluster.Server = strings.Replace(cluster.Server, s.target.env.KCP.Admin.URL, s.Upstream.URL(), 1)
 		cluster.CertificateAuthorityData = s.Upstream.CA()
 	}

@@ -1,6 +1,8 @@
 package framework
 
 import (
+	"slices"
+
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
@@ -8,14 +10,15 @@ import (
 type Workspace struct {
 	*Client
 	servers.Workspace
+	Shard *servers.Shard
 
 	env *Env
 }
 
-// NewWorkspace makes an empty workspace that is bound to nothing.
+// NewWorkspace makes an empty workspace that is bound to nothing. Shards take turns, and the location has had the root's.
 func (e *Env) NewWorkspace() *Workspace {
 	e.t.Helper()
-	return e.NewWorkspaceOn("root")
+	return e.NewWorkspaceOn(e.KCP.Shards[len(e.workspaces)%len(e.KCP.Shards)].Name)
 }
 
 // NewWorkspaceOn is NewWorkspace on the named shard.
@@ -24,6 +27,7 @@ func (e *Env) NewWorkspaceOn(shard string) *Workspace {
 	created, err := e.KCP.CreateWorkspace(e.t.Context(), e.Unique("ws"), shard)
 	Must(e.t, err)
 	w := &Workspace{Client: e.NewClient(e.KCP.Workspace(created.Path)), Workspace: created, env: e}
+	w.Shard = e.KCP.Shards[slices.IndexFunc(e.KCP.Shards, func(s *servers.Shard) bool { return s.Name == shard })]
 	e.workspaces = append(e.workspaces, w)
 	return w
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -74,6 +75,19 @@ func kubeconfigWith(w *kcp.Workspace, token, namespace string) ([]byte, error) {
 		},
 		CurrentContext: "default-context",
 	})
+}
+
+// WithShardCA adds the authority of kcp's shards to a syncer's kubeconfig, where that is not the front proxy's.
+func WithShardCA(kubeconfig []byte, w *kcp.Workspace) ([]byte, error) {
+	if w.ShardCA() == nil {
+		return kubeconfig, nil
+	}
+	config, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.Clusters[kube.ShardsCluster] = &clientcmdapi.Cluster{Server: w.Server, CertificateAuthorityData: w.ShardCA()}
+	return clientcmd.Write(*config)
 }
 
 // LoadOwnKubeconfig makes an operator's kubeconfig fit for the pod: its current

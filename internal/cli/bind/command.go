@@ -22,6 +22,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/terminal"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -147,11 +148,15 @@ func (o *bindOptions) bindExport(ctx context.Context, w *kcp.Workspace) (*bound,
 	return &bound{location: o.location, bindings: []string{binding.Name}, wholeOffer: true, growing: true}, nil
 }
 
-// updateBinding accepts any withdrawn claim again, and applies a new selector.
+// updateBinding accepts in full any claim that was withdrawn or narrowed, and applies a new selector.
 func (o *bindOptions) updateBinding(ctx context.Context, w *kcp.Workspace, binding *kcp.APIBinding) error {
-	claims := kcp.WithClaims(binding.Spec.PermissionClaims, w.AcceptedClaims(o.events))
-	sameClaims := slices.EqualFunc(claims, binding.Spec.PermissionClaims,
-		func(a, b kcp.Claim) bool { return a.State == b.State && a.All == b.All })
+	wanted := w.AcceptedClaims(o.events)
+	binding, err := dropNarrowedClaims(ctx, w, binding, wanted)
+	if err != nil {
+		return err
+	}
+	claims := kcp.WithClaims(binding.Spec.PermissionClaims, wanted)
+	sameClaims := !slices.ContainsFunc(wanted, func(c consent.Claim) bool { return !binding.Spec.PermissionClaims.On(c.Resource).Whole() })
 	sameSelector := !o.changed("selector") || binding.Annotations[workload.AnnotationSelector] == o.selector
 	if sameClaims && sameSelector {
 		return nil
@@ -164,8 +169,23 @@ func (o *bindOptions) updateBinding(ctx context.Context, w *kcp.Workspace, bindi
 		}
 		metadata["annotations"] = annotations
 	}
-	_, err := w.Bindings().Patch(ctx, binding.Name, remote.Fields{"metadata": metadata, "spec": remote.Fields{"permissionClaims": claims}})
+	_, err = w.Bindings().Patch(ctx, binding.Name, remote.Fields{"metadata": metadata, "spec": remote.Fields{"permissionClaims": claims}})
 	return explainBindError(w, err, binding.Spec.Reference.Export)
+}
+
+// dropNarrowedClaims makes way for the wanted claims, since kcp lets no claim's selector change.
+func dropNarrowedClaims(ctx context.Context, w *kcp.Workspace, binding *kcp.APIBinding, wanted consent.Claims) (*kcp.APIBinding, error) {
+	left := slices.DeleteFunc(slices.Clone(binding.Spec.PermissionClaims), func(c consent.Claim) bool {
+		return c.Group == "" && wanted.Index(c.Resource) >= 0 && c.Selector != nil && !c.Selector.MatchAll
+	})
+	if len(left) == len(binding.Spec.PermissionClaims) {
+		return binding, nil
+	}
+	w.Notef("APIBinding %s %s. Accepting every claim in full.", binding.Name, binding.Spec.PermissionClaims.Gaps())
+	patched, err := w.Bindings().Patch(ctx, binding.Name, remote.Fields{
+		"metadata": remote.Fields{"resourceVersion": binding.ResourceVersion}, "spec": remote.Fields{"permissionClaims": left},
+	})
+	return patched, explainBindError(w, err, binding.Spec.Reference.Export)
 }
 
 func newBinding(w *kcp.Workspace, name string, export kcp.ExportReference) *kcp.APIBinding {

@@ -82,7 +82,8 @@ func (b *bound) usable(ctx context.Context, w *kcp.Workspace) (resources []strin
 
 func bindingProblem(binding *kcp.APIBinding) string {
 	for _, c := range binding.Status.Conditions {
-		if c.Status == corev1.ConditionFalse {
+		// Since kcp v0.31 a binding that works can have a condition that only warns.
+		if c.Status == corev1.ConditionFalse && (c.Severity != "Warning" || binding.Status.Phase != "Bound") {
 			return fmt.Sprintf("APIBinding %s: %s", binding.Name, terminal.Describe(c))
 		}
 	}

@@ -31,7 +31,7 @@ type Set struct {
 	ReleasesFinalizers bool
 	// WithholdsPods means that tenants can create Pods, but that kcp hands none to a syncer.
 	WithholdsPods bool
-	// APIsVersion is the version of APIsGroup for exports and bindings.
+	// APIsVersion is the version of APIsGroup for exports and bindings: the newest, since a write at an older one loses fields.
 	APIsVersion string
 }
 
@@ -43,7 +43,7 @@ var V011 = Set{
 
 // Of goes by what a workspace serves, since version numbers depend on how a server was built.
 func Of(groupVersions []string) (Set, error) {
-	for _, version := range []string{V1alpha1, V1alpha2} {
+	for _, version := range []string{V1alpha2, V1alpha1} {
 		switch {
 		case !slices.Contains(groupVersions, APIsGroup+"/"+version):
 		case slices.Contains(groupVersions, "scheduling.kcp.io/v1alpha1"):

@@ -9,7 +9,7 @@ func TestGenerationIsToldByDiscovery(t *testing.T) {
 	for served, want := range map[string]Set{
 		"apis.kcp.io/v1alpha1 scheduling.kcp.io/v1alpha1": V011,
 		"apis.kcp.io/v1alpha1 workload.kcp.io/v1alpha1":   {APIsVersion: V1alpha1},
-		"apis.kcp.io/v1alpha2 apis.kcp.io/v1alpha1":       {APIsVersion: V1alpha1},
+		"apis.kcp.io/v1alpha2 apis.kcp.io/v1alpha1":       {APIsVersion: V1alpha2},
 		"apis.kcp.io/v1alpha2":                            {APIsVersion: V1alpha2},
 	} {
 		if got, err := Of(strings.Fields(served)); got != want || err != nil {

@@ -60,7 +60,7 @@ func (d *detachment) report() {
 		} else {
 			// A namespace that the operator chose may hold other things.
 			d.w.Printf("  kubectl delete -n %[1]s --ignore-not-found deployment/%[2]s poddisruptionbudget/%[2]s secret/%[2]s "+
-				"serviceaccount/%[2]s role/%[3]s rolebinding/%[3]s clusterrolebinding/%[2]s clusterrole/%[2]s",
+				"networkpolicy/%[2]s serviceaccount/%[2]s role/%[3]s rolebinding/%[3]s clusterrolebinding/%[2]s clusterrole/%[2]s",
 				namespace, id, d.id.DNSRoleID())
 		}
 		if d.orphan {

@@ -21,6 +21,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/internal/cli/tenants"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/diagnose"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -86,19 +87,16 @@ func readExport(ctx context.Context, w *kcp.Workspace) (*diagnose.Export, error)
 	if export == nil {
 		return nil, err
 	}
-	return &diagnose.Export{Unclaimed: lackedClaims(w, export.Spec.PermissionClaims, ""), Conditions: export.Status.Conditions}, nil
-}
-
-// lackedClaims names the claims that a syncer needs and that are not among these, in that state.
-func lackedClaims(w *kcp.Workspace, claims []kcp.Claim, state string) (lacked []string) {
-	for _, needed := range w.ExportClaims(false) {
-		if !slices.ContainsFunc(claims, func(c kcp.Claim) bool {
-			return c.Group == needed.Group && c.Resource == needed.Resource && c.State == state
-		}) {
-			lacked = append(lacked, needed.Resource)
+	found := &diagnose.Export{Conditions: export.Status.Conditions}
+	for _, resource := range consent.Needed {
+		if export.Spec.PermissionClaims.Index(resource) < 0 {
+			found.Unclaimed = append(found.Unclaimed, resource)
 		}
 	}
-	return lacked
+	slice, err := remote.ClientFor[kcp.EndpointSlice](w.API, kcp.EndpointSliceResource, "").Find(ctx, workload.ExportName)
+	// Until v0.27 the export lists every shard too.
+	found.HidesShards = (slice == nil || slice.Blind()) && len(export.Status.VirtualWorkspaces) == 0
+	return found, err
 }
 
 // readAccess asks kcp what the syncer may do, so that rights granted in any way count.

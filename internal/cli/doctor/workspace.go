@@ -69,7 +69,7 @@ func describeBinding(w *kcp.Workspace, binding *kcp.APIBinding) diagnose.Binding
 	}
 	slices.Sort(b.Resources)
 	if !w.Can.SyncerWorkspaces {
-		b.Unaccepted = lackedClaims(w, binding.Spec.PermissionClaims, "Accepted")
+		b.Claims = &binding.Spec.PermissionClaims
 	}
 	return b
 }

@@ -5,50 +5,26 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/internal/cli/remote"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// Claim is a permission claim of an export or a binding, in either version.
-type Claim struct {
-	Group        string `json:"group,omitempty"`
-	Resource     string `json:"resource"`
-	IdentityHash string `json:"identityHash,omitempty"`
-	// State is set in bindings only.
-	State string `json:"state,omitempty"`
-
-	// In v1alpha1 only.
-	All              bool                   `json:"all,omitempty"`
-	ResourceSelector []runtime.RawExtension `json:"resourceSelector,omitempty"`
-
-	// In v1alpha2 only.
-	Verbs           []string       `json:"verbs,omitempty"`
-	Selector        *claimSelector `json:"selector,omitempty"`
-	DefaultSelector *claimSelector `json:"defaultSelector,omitempty"`
-}
-
-type claimSelector struct {
-	metav1.LabelSelector `json:",inline"`
-	MatchAll             bool `json:"matchAll,omitempty"`
-}
-
 // ExportClaims returns what the syncer must see of a tenant's workspace besides the exported kinds.
-func (w *Workspace) ExportClaims(events bool) []Claim {
-	resources := []string{"namespaces", "configmaps", "secrets", "serviceaccounts"}
+func (w *Workspace) ExportClaims(events bool) consent.Claims {
+	resources := consent.Needed[:]
 	if events {
 		resources = append(resources, "events")
 	}
-	var claims []Claim
+	var claims consent.Claims
 	for _, resource := range resources {
-		c := Claim{Resource: resource, All: true}
+		c := consent.Claim{Resource: resource, All: true}
 		if w.Can.APIsVersion == capability.V1alpha2 {
 			// What `all: true` converts to, so that exports and bindings match across versions.
-			c = Claim{Resource: resource, Verbs: []string{"*"}}
+			c = consent.Claim{Resource: resource, Verbs: []string{consent.AllVerbs}}
 		}
 		claims = append(claims, c)
 	}
@@ -56,22 +32,23 @@ func (w *Workspace) ExportClaims(events bool) []Claim {
 }
 
 // AcceptedClaims returns a tenant's consent to ExportClaims.
-func (w *Workspace) AcceptedClaims(events bool) []Claim {
+func (w *Workspace) AcceptedClaims(events bool) consent.Claims {
 	claims := w.ExportClaims(events)
 	for i := range claims {
-		claims[i].State = "Accepted"
+		claims[i].State = consent.Accepted
 		if w.Can.APIsVersion == capability.V1alpha2 {
-			claims[i].Selector = &claimSelector{MatchAll: true}
+			claims[i].Selector = &consent.Selector{MatchAll: true}
 		}
 	}
 	return claims
 }
 
-// WithClaims puts the wanted claims among the existing ones, and keeps any others.
-func WithClaims(existing, wanted []Claim) []Claim {
+// WithClaims puts the wanted claims among the existing ones. It keeps any others, and an export's default selectors.
+func WithClaims(existing, wanted consent.Claims) consent.Claims {
 	merged := slices.Clone(existing)
 	for _, c := range wanted {
-		if i := slices.IndexFunc(merged, func(o Claim) bool { return o.Group == c.Group && o.Resource == c.Resource }); i >= 0 {
+		if i := merged.Index(c.Resource); i >= 0 {
+			c.DefaultSelector = merged[i].DefaultSelector
 			merged[i] = c
 		} else {
 			merged = append(merged, c)

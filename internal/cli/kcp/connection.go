@@ -69,6 +69,7 @@ func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 		return nil, err
 	}
 	w := &Workspace{Console: terminal.Of(cmd), API: api, Server: server, Path: path}
+	w.shardCA = w.lookUpShardCA(cmd.Context())
 	return w, w.discover(cmd.Context())
 }
 

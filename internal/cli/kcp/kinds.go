@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/cli/capability"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -54,7 +55,7 @@ type APIExport struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		PermissionClaims []Claim `json:"permissionClaims,omitempty"`
+		PermissionClaims consent.Claims `json:"permissionClaims,omitempty"`
 		// Schemas is v1alpha1's, and Resources v1alpha2's.
 		Schemas   []string `json:"latestResourceSchemas,omitempty"`
 		Resources []struct {
@@ -79,6 +80,9 @@ type EndpointSlice struct {
 	} `json:"status"`
 }
 
+// Blind reports whether kcp v0.27 and later would miss the bindings that name the export by its path, as tenants' do.
+func (s *EndpointSlice) Blind() bool { return s.Spec.Export.Path == "" }
+
 // APIBinding is an APIBinding of either version.
 type APIBinding struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -87,7 +91,7 @@ type APIBinding struct {
 		Reference struct {
 			Export ExportReference `json:"export"`
 		} `json:"reference"`
-		PermissionClaims []Claim `json:"permissionClaims,omitempty"`
+		PermissionClaims consent.Claims `json:"permissionClaims,omitempty"`
 	} `json:"spec"`
 	Status struct {
 		Phase          string                 `json:"phase"`

@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/rest"
 
 	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/internal/cli/remote"
@@ -24,12 +23,16 @@ type Workspace struct {
 	// Server is kcp's address without a workspace.
 	Server string
 	Path   string
+
+	shardCA func() []byte
 }
 
 // At returns a client for another address of the same kcp, with the same credentials.
 func (w *Workspace) At(url string) (*Workspace, error) {
-	config := rest.CopyConfig(w.Config)
-	config.Host = url
+	config, err := w.configFor(url)
+	if err != nil {
+		return nil, err
+	}
 	api, err := remote.New(config)
 	if err != nil {
 		return nil, err

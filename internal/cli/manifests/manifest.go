@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,13 +51,14 @@ type manifest struct {
 	kubeconfig         corev1.Secret
 	deployment         appsv1.Deployment
 	budget             policyv1.PodDisruptionBudget
+	policy             networkingv1.NetworkPolicy
 }
 
 // objects lists the objects in the file's order.
 func (m *manifest) objects() []metav1.Object {
 	return []metav1.Object{
 		&m.namespace, &m.account, &m.token, &m.clusterRole, &m.clusterRoleBinding, &m.role,
-		&m.roleBinding, &m.kubeconfig, &m.deployment, &m.budget,
+		&m.roleBinding, &m.kubeconfig, &m.deployment, &m.budget, &m.policy,
 	}
 }
 
@@ -154,6 +156,7 @@ func (m *manifest) configurePod(config Config) {
 	spec.Selector.MatchLabels["app"], spec.Template.Labels["app"] = id, id
 	pod := &spec.Template.Spec
 	m.budget.Spec.Selector, pod.TopologySpreadConstraints[0].LabelSelector = spec.Selector, spec.Selector
+	m.policy.Spec.PodSelector = *spec.Selector
 	pod.ServiceAccountName, pod.Volumes[0].Secret.SecretName = id, id
 	container := &pod.Containers[0]
 	container.Image = config.Image

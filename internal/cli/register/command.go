@@ -86,6 +86,9 @@ func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) er
 			return err
 		}
 	}
+	if kubeconfig, err = access.WithShardCA(kubeconfig, w); err != nil {
+		return err
+	}
 	return o.output(w, manifests.Config{
 		Target: target.Identity(), Namespace: s.Namespace, Image: o.image, Replicas: s.Replicas,
 		Args: o.syncerArgs(s), Resources: resources, Kubeconfig: kubeconfig,

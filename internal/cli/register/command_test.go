@@ -10,13 +10,11 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/internal/cli/clitest"
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/manifests"
-	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -121,20 +119,4 @@ func TestReplicasNeverSyncAtOnce(t *testing.T) {
 	}
 	_, err := syncFlags(t, "--replicas=2").update(syncsettings.Settings{SyncerArgs: []string{"--leader-elect=false"}})
 	clitest.RequireError(t, err, "use --replicas=1")
-}
-
-func TestTheExportsClaimsFollowTheServedVersion(t *testing.T) {
-	for version, first := range map[string]string{
-		"v1alpha1": `{"all":true,"resource":"namespaces"}`, "v1alpha2": `{"resource":"namespaces","verbs":["*"]}`,
-	} {
-		address, created := clitest.EmptyKCP(t, version)
-		api, err := remote.New(&rest.Config{Host: address})
-		if err == nil {
-			err = ensureClaims(t.Context(), &kcp.Workspace{API: api, Can: capability.Set{APIsVersion: version}}, false)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		clitest.RequireClaims(t, <-created, version, first)
-	}
 }

@@ -1,6 +1,7 @@
 package register
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apis/workload/crds"
 )
@@ -34,7 +36,10 @@ func prepareLocation(ctx context.Context, w *kcp.Workspace, timeout time.Duratio
 			return err
 		}
 	}
-	return ensureEndpointSlice(ctx, w)
+	if err := ensureEndpointSlice(ctx, w); err != nil {
+		return fmt.Errorf("writing APIExportEndpointSlice %s: %w", workload.ExportName, err)
+	}
+	return nil
 }
 
 func missingAPI(ctx context.Context, w *kcp.Workspace, resource schema.GroupVersionResource) (string, error) {
@@ -56,7 +61,7 @@ func ensureClaims(ctx context.Context, w *kcp.Workspace, events bool) error {
 }
 
 // ensureExport sets the export's claims. Its schemas are the syncer's to write.
-func ensureExport(ctx context.Context, w *kcp.Workspace, wanted []kcp.Claim) error {
+func ensureExport(ctx context.Context, w *kcp.Workspace, wanted consent.Claims) error {
 	export, err := w.Exports().Get(ctx, workload.ExportName)
 	if apierrors.IsNotFound(err) {
 		export = &kcp.APIExport{
@@ -77,15 +82,30 @@ func ensureExport(ctx context.Context, w *kcp.Workspace, wanted []kcp.Claim) err
 	return err
 }
 
-// ensureEndpointSlice makes the slice that newer releases of kcp make themselves.
+// annotationPath is where kcp writes the path of an export's workspace.
+const annotationPath = "kcp.io/path"
+
+// ensureEndpointSlice makes the slice that newer releases of kcp make themselves. One without
+// a path is replaced, since that field cannot change. Running syncers keep their shards meanwhile.
 func ensureEndpointSlice(ctx context.Context, w *kcp.Workspace) error {
+	all := remote.ClientFor[kcp.EndpointSlice](w.API, kcp.EndpointSliceResource, "")
+	existing, err := all.Find(ctx, workload.ExportName)
+	if err != nil || existing != nil && !existing.Blind() {
+		return err
+	}
+	export, err := w.Exports().Get(ctx, workload.ExportName)
+	if err != nil {
+		return err
+	}
+	if existing != nil {
+		if err := all.Remove(ctx, existing.Name, existing.UID); err != nil {
+			return err
+		}
+	}
 	slice := &kcp.EndpointSlice{
 		TypeMeta: remote.TypeMeta(kcp.EndpointSliceResource, "APIExportEndpointSlice"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName},
 	}
-	slice.Spec.Export.Name = workload.ExportName
-	_, err := remote.ClientFor[kcp.EndpointSlice](w.API, kcp.EndpointSliceResource, "").Create(ctx, slice)
-	if remote.IgnoreAlreadyExists(err) != nil {
-		return fmt.Errorf("creating APIExportEndpointSlice %s: %w", workload.ExportName, err)
-	}
-	return nil
+	slice.Spec.Export = kcp.ExportReference{Path: cmp.Or(export.Annotations[annotationPath], w.Path), Name: workload.ExportName}
+	_, err = all.Create(ctx, slice)
+	return remote.IgnoreAlreadyExists(err)
 }

@@ -123,8 +123,7 @@ func EachFinalizable(
 		return remote.IgnoreNotFound(err)
 	}
 	for _, resource := range served {
-		claimed := !w.Can.SyncerWorkspaces &&
-			slices.ContainsFunc(w.ExportClaims(true), func(c kcp.Claim) bool { return c.Group == resource.Group && c.Resource == resource.Name })
+		claimed := !w.Can.SyncerWorkspaces && resource.Group == "" && w.ExportClaims(true).Index(resource.Name) >= 0
 		if claimed || strings.Contains(resource.Name, "/") || resource.Group == capability.APIsGroup {
 			continue
 		}

@@ -16,8 +16,8 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 )
 
-// exportVersions are the versions of APIExport that are understood, in order of preference.
-var exportVersions = []string{"v1alpha1", "v1alpha2"}
+// exportVersions are the versions of APIExport that are understood, newest first: a write at an older one loses fields.
+var exportVersions = []string{"v1alpha2", "v1alpha1"}
 
 // discoverExports returns the resource under which the workspace serves APIExports.
 func discoverExports(ctx context.Context, client kube.Client, location string) (schema.GroupVersionResource, error) {

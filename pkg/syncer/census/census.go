@@ -88,7 +88,6 @@ func (c *Census) Run(ctx context.Context) {
 		if issue, ok := c.detachIssue(t, settled); ok {
 			issues["detach"] = issue
 		}
-		c.endpointIssues(issues)
 		c.annotationIssues(issues)
 		c.issues.Replace(issues)
 	}

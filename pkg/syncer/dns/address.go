@@ -2,6 +2,7 @@ package dns
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/syncer/syncer/internal/apiproxy"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
@@ -146,10 +148,14 @@ func (p *Provisioner) createService(ctx context.Context, b blueprint) (*corev1.S
 }
 
 func (p *Provisioner) blueprint(name string, w *workspace) blueprint {
+	var api []byte
+	if p.config.KCP != nil {
+		api, _ = json.Marshal(apiproxy.Destination{Trust: p.config.KCP.Trust(), Workspace: w.cluster}) // Strings always encode.
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return blueprint{
-		name: name, namespace: p.config.Namespace, image: p.config.Image,
+		name: name, namespace: p.config.Namespace, image: p.config.Image, api: string(api), admitted: p.config.AdmitCIDRs,
 		tenantID: p.config.Target.TenantID(w.cluster), namespaces: w.namespaces, address: p.knownAddress(name, w),
 	}
 }

@@ -1,12 +1,14 @@
 package dns
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,13 +18,13 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/apiproxy"
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
-	"github.com/syncer/syncer/pkg/syncer/watch"
 )
 
 const (
 	resolverPort = 5353
+	apiPort      = 8443
 	// loadTimeout is how long a new resolver waits for its namespaces. After
 	// that it serves without them, so that at least external names resolve.
 	loadTimeout = 10 * time.Second
@@ -30,12 +32,13 @@ const (
 
 // options are the settings of `dns start`.
 type options struct {
-	configMap, namespace string
-	listenAddress        string
-	kubeconfig           string
-	resolvConf           string
-	upstreams            []string
-	clusterDomain        string
+	configMap, namespace      string
+	listenAddress, apiAddress string
+	kubeconfig                string
+	resolvConf                string
+	upstreams                 []string
+	clusterDomain             string
+	nodeDomains               []string
 }
 
 // NewCommand returns `dns`, whose subcommand `start` runs a workspace's
@@ -60,6 +63,7 @@ func NewCommand() *cobra.Command {
 	flags := start.Flags()
 	flags.StringVar(&o.configMap, "configmap-name", "", "The ConfigMap that maps upstream to downstream namespaces")
 	flags.StringVar(&o.listenAddress, "listen-address", ":"+strconv.Itoa(resolverPort), "Where to listen, for UDP and TCP")
+	flags.StringVar(&o.apiAddress, "api-listen-address", ":"+strconv.Itoa(apiPort), "Where to serve kubernetes.default.svc; empty for nowhere")
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "The cluster's kubeconfig (default: the pod's service account)")
 	flags.StringSliceVar(&o.upstreams, "upstream", nil, "The cluster's DNS servers, as IP or IP:PORT (default: those in --resolv-conf)")
 	flags.StringVar(&o.clusterDomain, "cluster-domain", "",
@@ -111,10 +115,10 @@ func (o *options) readResolvConf() error {
 		return fmt.Errorf("%s names no DNS server: give --upstream", o.resolvConf)
 	}
 	o.upstreams = config.Servers
-	for _, search := range config.Search {
-		if domain, found := strings.CutPrefix(search, "svc."); found && o.clusterDomain == "" {
-			o.clusterDomain = domain
-		}
+	// The kubelet writes NAMESPACE.svc.DOMAIN, svc.DOMAIN and DOMAIN, and then the node's own.
+	if i := slices.IndexFunc(config.Search, func(search string) bool { return strings.HasPrefix(search, "svc.") }); i >= 0 {
+		o.clusterDomain = cmp.Or(o.clusterDomain, strings.TrimPrefix(config.Search[i], "svc."))
+		o.nodeDomains = config.Search[min(i+2, len(config.Search)):]
 	}
 	return nil
 }
@@ -124,7 +128,7 @@ func (o *options) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("connect to the cluster (outside a pod, give --kubeconfig): %w", err)
 	}
-	r := &resolver{exchange: (&forwarder{servers: o.upstreams}).exchange}
+	r := &resolver{exchange: (&forwarder{servers: o.upstreams}).exchange, nodeDomains: o.nodeDomains}
 	r.names.Store(newNames(o.clusterDomain, nil))
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -133,7 +137,13 @@ func (o *options) run(ctx context.Context) error {
 	defer cancel()
 	loading, loaded := context.WithTimeout(ctx, loadTimeout)
 	defer loaded()
-	following.Go(func() { o.followNamespaces(ctx, client, r, loaded) })
+	proxy := o.startAPIProxy(ctx, client, &following)
+	following.Go(func() {
+		o.follow(ctx, client, kube.ConfigMaps, o.configMap, func(configMap *kube.Object) error {
+			defer loaded()
+			return o.configure(configMap, r, proxy)
+		})
+	})
 	if <-loading.Done(); ctx.Err() != nil {
 		return nil //nolint:nilerr // Being stopped is no failure.
 	}
@@ -145,25 +155,26 @@ func (o *options) run(ctx context.Context) error {
 	return open.serve(ctx, (&handler{resolver: r}).bind(ctx))
 }
 
-// followNamespaces keeps the last mapping while the ConfigMap is missing or out of reach.
-func (o *options) followNamespaces(ctx context.Context, client kube.Client, r *resolver, loaded func()) {
-	failing := false
-	watch.NewFeed(watch.Config{
-		Client: client, Namespace: o.namespace, Selector: kube.Selector{Fields: "metadata.name=" + o.configMap},
-		Resolve: watch.Fixed(resourcemapper.Mapping{Resource: configMapsResource, Kind: "ConfigMap"}),
-		Changed: func(change watch.Change) {
-			if change.New != nil {
-				current := newNames(o.clusterDomain, kube.Field[map[string]string](change.New, "data"))
-				current.loaded = true
-				r.names.Store(current)
-				loaded()
-			}
-		},
-		Health: func(err error) {
-			if err != nil && !failing {
-				klog.FromContext(ctx).Error(err, "Cannot watch the workspace's namespaces", "configMap", klog.KRef(o.namespace, o.configMap))
-			}
-			failing = err != nil
-		},
-	}).Run(ctx)
+// startAPIProxy returns nil if there is none. Names must resolve even so.
+func (o *options) startAPIProxy(ctx context.Context, client kube.Client, running *sync.WaitGroup) *apiproxy.Server {
+	if o.apiAddress == "" {
+		return nil
+	}
+	report := func(err error) {
+		if err != nil {
+			klog.FromContext(ctx).Error(err, "Cannot serve kubernetes.default.svc; check --api-listen-address")
+		}
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.apiAddress)
+	if report(err); err != nil {
+		return nil
+	}
+	proxy := &apiproxy.Server{}
+	running.Go(func() { report(proxy.Serve(ctx, listener)) })
+	running.Go(func() {
+		o.follow(ctx, client, kube.Secrets, apiproxy.SecretName, func(secret *kube.Object) error {
+			return proxy.SetCertificate(kube.Field[map[string][]byte](secret, "data"))
+		})
+	})
+	return proxy
 }

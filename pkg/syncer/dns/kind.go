@@ -58,11 +58,14 @@ type kind[T any, P object[T]] struct {
 	kindConfig[T]
 	client collection.Of[T]
 	cache  *collection.Cache
+	// update writes what repair has returned.
+	update func(context.Context, metav1.Object) (*T, error)
 }
 
 func newKind[T any, P object[T]](p *Provisioner, config kindConfig[T]) *kind[T, P] {
 	k := &kind[T, P]{kindConfig: config}
 	k.client = collection.Of[T]{Router: p.router, Ref: kube.Ref{Resource: k.resource, Namespace: p.config.Namespace}}
+	k.update = k.client.Update
 	k.cache = k.client.NewCache(collection.CacheConfig{
 		Kind:          reflect.TypeFor[T]().Name(),
 		Changed:       func(change watch.Change) { p.enqueue(change.Latest().Name) },
@@ -95,7 +98,7 @@ func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
 		return k.wrap("read", err)
 	}
 	if next := k.repair(stored, k.build(b)); next != nil {
-		if _, err := k.client.Update(ctx, P(next)); !overtaken(err) {
+		if _, err := k.update(ctx, P(next)); !overtaken(err) {
 			return k.wrap("update", err)
 		}
 	}

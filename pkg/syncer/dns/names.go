@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -33,6 +34,8 @@ type names struct {
 	down, up map[string]string
 	// loaded is false until the workspace's namespaces are known.
 	loaded bool
+	// api is the address at which we answer for kubernetes.default.svc, if we do.
+	api netip.Addr
 }
 
 func newNames(clusterDomain string, upstreamToDownstream map[string]string) *names {

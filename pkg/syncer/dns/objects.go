@@ -4,24 +4,25 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apiequality "k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/syncer/syncer/internal/apiproxy"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 const (
 	// annotationAddress, on the ConfigMap, outlives a Service that is deleted while the syncer is down.
 	annotationAddress = "workload.kcp.io/dns-address"
+	// annotationAPI, on the ConfigMap, is an apiproxy.Destination. As a flag it would stop a resolver of an older image.
+	annotationAPI = "workload.kcp.io/api-proxy"
 	// annotationTemplate, on the Deployment, is a hash of the pod template that was last written.
 	annotationTemplate = "workload.kcp.io/dns-template"
 	nonRootUser        = 65532
@@ -45,6 +46,10 @@ type blueprint struct {
 	namespaces      map[string]string
 	// address is the Service's last known ClusterIP, if any.
 	address string
+	// api is the value of annotationAPI, if any.
+	api string
+	// admitted are address ranges.
+	admitted []string
 }
 
 func (b blueprint) labels() map[string]string { return map[string]string{"app": b.name} }
@@ -63,6 +68,7 @@ func (b blueprint) service() *corev1.Service {
 			Ports: []corev1.ServicePort{
 				{Name: "dns", Protocol: corev1.ProtocolUDP, Port: 53, TargetPort: intstr.FromInt32(resolverPort)},
 				{Name: "dns-tcp", Protocol: corev1.ProtocolTCP, Port: 53, TargetPort: intstr.FromInt32(resolverPort)},
+				{Name: "https", Protocol: corev1.ProtocolTCP, Port: 443, TargetPort: intstr.FromInt32(apiPort)},
 			},
 		},
 	}
@@ -70,8 +76,10 @@ func (b blueprint) service() *corev1.Service {
 
 func (b blueprint) configMap() *corev1.ConfigMap {
 	configMap := &corev1.ConfigMap{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"}, ObjectMeta: b.meta(), Data: b.namespaces}
-	if b.address != "" {
-		configMap.Annotations = map[string]string{annotationAddress: b.address}
+	for key, value := range map[string]string{annotationAddress: b.address, annotationAPI: b.api} {
+		if value != "" {
+			metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, key, value)
+		}
 	}
 	return configMap
 }
@@ -81,13 +89,15 @@ func (b blueprint) serviceAccount() *corev1.ServiceAccount {
 }
 
 func (b blueprint) role() *rbacv1.Role {
+	read := func(resource, name string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{
+			APIGroups: []string{""}, Resources: []string{resource}, ResourceNames: []string{name}, Verbs: []string{"get", "list", "watch"},
+		}
+	}
 	return &rbacv1.Role{
 		TypeMeta:   metav1.TypeMeta{APIVersion: rbacv1.SchemeGroupVersion.String(), Kind: "Role"},
 		ObjectMeta: b.meta(),
-		Rules: []rbacv1.PolicyRule{{
-			APIGroups: []string{""}, Resources: []string{"configmaps"}, ResourceNames: []string{b.name},
-			Verbs: []string{"get", "list", "watch"},
-		}},
+		Rules:      []rbacv1.PolicyRule{read("configmaps", b.name), read("secrets", apiproxy.SecretName)},
 	}
 }
 
@@ -100,10 +110,16 @@ func (b blueprint) roleBinding() *rbacv1.RoleBinding {
 	}
 }
 
-// networkPolicy admits only the workspace's own pods. It leaves egress open:
+// networkPolicy admits no other workspace's pods. It leaves egress open:
 // the stock RBAC cannot update a policy when the API server's addresses change.
 func (b blueprint) networkPolicy() *networkingv1.NetworkPolicy {
 	port := new(intstr.FromInt32(resolverPort))
+	peers := []networkingv1.NetworkPolicyPeer{{
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workload.LabelTenant: b.tenantID}},
+	}}
+	for _, cidr := range b.admitted {
+		peers = append(peers, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: cidr}})
+	}
 	return &networkingv1.NetworkPolicy{
 		TypeMeta:   metav1.TypeMeta{APIVersion: networkingv1.SchemeGroupVersion.String(), Kind: "NetworkPolicy"},
 		ObjectMeta: b.meta(),
@@ -111,11 +127,10 @@ func (b blueprint) networkPolicy() *networkingv1.NetworkPolicy {
 			PodSelector: metav1.LabelSelector{MatchLabels: b.labels()},
 			PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 			Ingress: []networkingv1.NetworkPolicyIngressRule{{
-				From: []networkingv1.NetworkPolicyPeer{{
-					NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workload.LabelTenant: b.tenantID}},
-				}},
+				From: peers,
 				Ports: []networkingv1.NetworkPolicyPort{
 					{Protocol: new(corev1.ProtocolUDP), Port: port}, {Protocol: new(corev1.ProtocolTCP), Port: port},
+					{Protocol: new(corev1.ProtocolTCP), Port: new(intstr.FromInt32(apiPort))},
 				},
 			}},
 		},
@@ -175,64 +190,4 @@ func (b blueprint) container() corev1.Container {
 			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
 	}
-}
-
-// Each repair function returns a corrected copy of the stored object, or nil if it is in order.
-
-func repairService(stored, wanted *corev1.Service) *corev1.Service {
-	if maps.Equal(stored.Spec.Selector, wanted.Spec.Selector) && apiequality.Semantic.DeepEqual(stored.Spec.Ports, wanted.Spec.Ports) {
-		return nil
-	}
-	next := stored.DeepCopy()
-	next.Spec.Type, next.Spec.Selector, next.Spec.Ports = corev1.ServiceTypeClusterIP, wanted.Spec.Selector, wanted.Spec.Ports
-	return next
-}
-
-func repairConfigMap(stored, wanted *corev1.ConfigMap) *corev1.ConfigMap {
-	next := stored.DeepCopy()
-	// Nil data means that the namespaces have not been set yet, not that there are none.
-	if wanted.Data != nil {
-		next.Data = wanted.Data
-	}
-	if address := wanted.Annotations[annotationAddress]; address != "" {
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, annotationAddress, address)
-	}
-	if apiequality.Semantic.DeepEqual(stored, next) {
-		return nil
-	}
-	return next
-}
-
-func repairRole(stored, wanted *rbacv1.Role) *rbacv1.Role {
-	if apiequality.Semantic.DeepEqual(stored.Rules, wanted.Rules) {
-		return nil
-	}
-	next := stored.DeepCopy()
-	next.Rules = wanted.Rules
-	return next
-}
-
-func repairRoleBinding(stored, wanted *rbacv1.RoleBinding) *rbacv1.RoleBinding {
-	if apiequality.Semantic.DeepEqual(stored.Subjects, wanted.Subjects) {
-		return nil
-	}
-	next := stored.DeepCopy()
-	next.Subjects = wanted.Subjects
-	return next
-}
-
-// repairDeployment goes by the hash, not by the fields, so that it never fights
-// a webhook that rewrites images. What an operator added for the cluster stays.
-func repairDeployment(stored, wanted *appsv1.Deployment) *appsv1.Deployment {
-	hash := wanted.Annotations[annotationTemplate]
-	if stored.Annotations[annotationTemplate] == hash {
-		return nil
-	}
-	next := stored.DeepCopy()
-	metav1.SetMetaDataAnnotation(&next.ObjectMeta, annotationTemplate, hash)
-	next.Spec.Strategy = wanted.Spec.Strategy
-	pod, wantedPod := &next.Spec.Template.Spec, wanted.Spec.Template.Spec
-	pod.Containers, pod.SecurityContext = wantedPod.Containers, wantedPod.SecurityContext
-	pod.ServiceAccountName, pod.EnableServiceLinks = wantedPod.ServiceAccountName, wantedPod.EnableServiceLinks
-	return next
 }

@@ -35,6 +35,12 @@ type Config struct {
 	Namespace string
 	// Image holds the syncer's binary at /ko-app/syncer.
 	Image string
+	// KCP, if set, is where the resolvers pass the requests for kubernetes.default.svc. Call Refresh when its answer changes.
+	KCP kube.Origin
+	// AdmitCIDRs may ask the resolvers too. A pod on the host's network has its node's address.
+	AdmitCIDRs []string
+	// MayPatchPolicies is false under the stock RBAC.
+	MayPatchPolicies bool
 	// Report, if set, is told when the health changes. The error is nil when all is well.
 	// Failures are not logged here.
 	Report func(error)
@@ -105,7 +111,10 @@ func NewProvisioner(config Config) (*Provisioner, error) {
 func (p *Provisioner) addParts() {
 	p.services = newKind(p, kindConfig[corev1.Service]{servicesResource, blueprint.service, repairService})
 	p.configMaps = newKind(p, kindConfig[corev1.ConfigMap]{configMapsResource, blueprint.configMap, repairConfigMap})
-	p.policies = newKind(p, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.networkPolicy, nil})
+	policies := newKind(p, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.networkPolicy, nil})
+	if p.policies = policies; p.config.MayPatchPolicies {
+		policies.repair, policies.update = repairPolicy, policies.client.Merge
+	}
 	p.parts = []part{
 		p.services, p.configMaps, p.policies,
 		newKind(p, kindConfig[corev1.ServiceAccount]{serviceAccountsResource, blueprint.serviceAccount, nil}),
@@ -127,6 +136,9 @@ func (p *Provisioner) Run(ctx context.Context) {
 }
 
 func (p *Provisioner) enqueue(name string) { p.queue.Add(kube.Key{Name: name}, retry.Backlog) }
+
+// Refresh looks at every resolver again. It does not block.
+func (p *Provisioner) Refresh() { p.enqueue(everyResolver) }
 
 // SetNamespaces replaces what a workspace's resolver knows. It does not block,
 // and creates no resolver.

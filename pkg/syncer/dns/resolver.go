@@ -3,10 +3,14 @@ package dns
 import (
 	"context"
 	"errors"
+	"net/netip"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	miekg "github.com/miekg/dns"
+
+	"github.com/syncer/syncer/internal/apiproxy"
 )
 
 // maxAliases ends a loop of ExternalName Services.
@@ -24,19 +28,68 @@ type exchanger func(context.Context, miekg.Question) (*miekg.Msg, error)
 type resolver struct {
 	names    atomic.Pointer[names]
 	exchange exchanger
+	// nodeDomains are the search domains that the kubelet adds from its node.
+	nodeDomains []string
 }
 
 // resolve returns a message that holds only the response code and the records.
 //
+// A pod's search list ends with the cluster's domain, where the kubelet would go on with the node's.
+// They are tried here: in a pod's spec they would be those of one node, and a change would restart it.
+func (r *resolver) resolve(ctx context.Context, question miekg.Question) (*miekg.Msg, error) {
+	result, err := r.follow(ctx, question)
+	short, searched := strings.CutSuffix(strings.ToLower(question.Name), "."+workspaceDomain)
+	if err != nil || result.Rcode != miekg.RcodeNameError || !searched || strings.HasSuffix(short, ".svc") {
+		return result, err
+	}
+	for _, domain := range r.nodeDomains {
+		onNode := question
+		onNode.Name = short + "." + miekg.Fqdn(domain)
+		found, err := r.follow(ctx, onNode)
+		if err != nil {
+			return nil, err
+		}
+		if found.Rcode == miekg.RcodeSuccess {
+			alias := &miekg.CNAME{Hdr: ownHeader(question.Name, miekg.TypeCNAME), Target: onNode.Name}
+			found.Answer = slices.Insert(found.Answer, 0, miekg.RR(alias))
+			return found, nil
+		}
+	}
+	return result, nil
+}
+
+// ownHeader is for a record that does not come from the cluster's DNS. It lives as long as one of CoreDNS's.
+func ownHeader(name string, kind uint16) miekg.RR_Header {
+	return miekg.RR_Header{Name: name, Rrtype: kind, Class: miekg.ClassINET, Ttl: 5}
+}
+
+// answerForAPI gives the resolver's own address for kubernetes.default.svc.
+func answerForAPI(address netip.Addr, question miekg.Question) *miekg.Msg {
+	header := ownHeader(question.Name, question.Qtype)
+	switch {
+	case question.Qtype == miekg.TypeA && address.Is4():
+		return &miekg.Msg{Answer: []miekg.RR{&miekg.A{Hdr: header, A: address.AsSlice()}}}
+	case question.Qtype == miekg.TypeAAAA && address.Is6():
+		return &miekg.Msg{Answer: []miekg.RR{&miekg.AAAA{Hdr: header, AAAA: address.AsSlice()}}}
+	}
+	return &miekg.Msg{}
+}
+
+// follow answers for one name, and those that it is an alias of.
+//
 // An alias into the cluster is followed here, not by the cluster's DNS: its
 // target is an upstream name, and may be one that this workspace must not resolve.
-func (r *resolver) resolve(ctx context.Context, question miekg.Question) (*miekg.Msg, error) {
+func (r *resolver) follow(ctx context.Context, question miekg.Question) (*miekg.Msg, error) {
 	current := r.names.Load()
 	var aliases []miekg.RR
 	for range maxAliases {
 		result, next, err := r.resolveStep(ctx, current, question)
 		if err != nil {
 			return nil, err
+		}
+		// A Service of the workspace's own with that name comes first.
+		if result.Rcode == miekg.RcodeNameError && current.api.IsValid() && strings.EqualFold(question.Name, apiproxy.Host+".") {
+			result = answerForAPI(current.api, question)
 		}
 		aliases = append(aliases, result.Answer...)
 		if next == "" {

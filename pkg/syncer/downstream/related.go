@@ -114,6 +114,19 @@ func (c *Cluster) NewRelated(config RelatedConfig) *Related {
 	return related
 }
 
+// NewClusterScoped is NewRelated for a kind that has no namespace.
+func (c *Cluster) NewClusterScoped(resource schema.GroupResource, changed func()) *Related {
+	related := &Related{reporter: c.reporter(resource)}
+	related.reporter.What += " (all)"
+	related.Feed = watch.NewFeed(watch.Config{
+		Client: c.config.Client, Changed: func(watch.Change) { changed() }, Health: related.reporter.Report,
+		Resolve: func(ctx context.Context, retrying bool) (resourcemapper.Mapping, error) {
+			return c.resolve(ctx, resource, "", retrying)
+		},
+	})
+	return related
+}
+
 // mayBeOurs goes by the name too, since an object can be seen before its namespace.
 func (c *Cluster) mayBeOurs(namespace string) bool {
 	_, known := c.namespaces.locate(namespace)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/lru"
 
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
@@ -127,22 +128,7 @@ func (r *Relay) limiter(cluster string) *rate.Limiter {
 
 // accepts reports whether a tenant lets us write Events. kcp does not always enforce that itself.
 func accepts(binding *kube.Object) bool {
-	if binding == nil {
-		return false
-	}
-	spec := kube.Field[struct {
-		Claims []struct {
-			Group    string `json:"group"`
-			Resource string `json:"resource"`
-			State    string `json:"state"`
-		} `json:"permissionClaims"`
-	}](binding, "spec")
-	for _, claim := range spec.Claims {
-		if claim.Group == kube.CoreEvents.Group && claim.Resource == kube.CoreEvents.Resource && claim.State == "Accepted" {
-			return true
-		}
-	}
-	return false
+	return binding != nil && consent.Of(binding).On(kube.CoreEvents.Resource).Usable()
 }
 
 func upstreamEvent(notice downstream.Notice, subject *kube.Object) kube.Map {

@@ -63,7 +63,9 @@ type isolating struct {
 type Controller struct {
 	config Config
 	kinds  []*isolating
-	queue  *retry.Queue
+	// exposures is nil if we could not take a Service's policy away again.
+	exposures *isolating
+	queue     *retry.Queue
 	// repairs slows a fight with a controller that keeps undoing our settings.
 	repairs retry.Pacer
 
@@ -96,14 +98,19 @@ func New(config Config) *Controller {
 			c.queue.Add(event.Key, event.Priority())
 		}
 	})
+	if config.Rights.CreatePolicies && config.Rights.ChangePolicies {
+		c.watchExposures()
+	}
 	return c
 }
 
 // Run isolates until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	for _, k := range c.kinds {
-		wg.Go(func() { k.cache.Run(ctx) })
+	for _, k := range append([]*isolating{c.exposures}, c.kinds...) {
+		if k != nil {
+			wg.Go(func() { k.cache.Run(ctx) })
+		}
 	}
 	c.queue.Run(ctx, workers, c.reconcile)
 	wg.Wait()
@@ -150,6 +157,9 @@ func (c *Controller) wanted(k *isolating, key kube.Key, namespace *kube.Object) 
 }
 
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
+	if key.Resource == kube.Services {
+		return c.expose(ctx, key)
+	}
 	namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name)
 	if namespace == nil || namespace.DeletionTimestamp != nil {
 		c.report(key, nil)
@@ -166,7 +176,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		if !k.cache.Synced() {
 			return retry.Later(time.Second / 2)
 		}
-		if write := c.plan(k, key, namespace); write != nil {
+		if write := c.plan(k, namespace, key, metav1.ObjectMeta{Name: objectName}, c.wanted(k, key, namespace)); write != nil {
 			writes = append(writes, write)
 		}
 	}
@@ -183,23 +193,24 @@ func (c *Controller) write(ctx context.Context, key kube.Key, writes []func(cont
 		err = cmp.Or(err, write(ctx))
 	}
 	c.report(key, err)
-	if len(writes) > 0 && err == nil && c.config.Written != nil {
+	if len(writes) > 0 && err == nil && c.config.Written != nil && key.Resource == kube.Namespaces {
 		c.config.Written(key)
 	}
 	return err
 }
 
-// plan returns the write that one kind needs, or nil.
-func (c *Controller) plan(k *isolating, key kube.Key, namespace *kube.Object) func(context.Context) error {
-	object := kube.Key{Resource: k.resource, Cluster: key.Cluster, Namespace: key.Name, Name: objectName}
-	wanted, existing := c.wanted(k, key, namespace), k.cache.Get("", namespace.Name, objectName)
+// plan returns the write that gives an object the wanted spec, or removes it if that is nil. It is nil if there is nothing to do.
+func (c *Controller) plan(
+	k *isolating, namespace *kube.Object, key kube.Key, meta metav1.ObjectMeta, wanted kube.Map,
+) func(context.Context) error {
+	object := kube.Key{Resource: k.resource, Cluster: key.Cluster, Namespace: key.Name, Name: meta.Name}
+	existing := k.cache.Get("", namespace.Name, meta.Name)
 	switch {
 	case existing == nil && wanted != nil:
 		mapping, _ := k.cache.Mapping()
 		return c.send(k, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
 			return kube.Create[kube.Object](ctx, client, ref, kube.Map{
-				"apiVersion": ref.Resource.GroupVersion().String(), "kind": mapping.Kind, "metadata": metav1.ObjectMeta{Name: objectName},
-				"spec": wanted,
+				"apiVersion": ref.Resource.GroupVersion().String(), "kind": mapping.Kind, "metadata": meta, "spec": wanted,
 			})
 		})
 	case existing == nil || !k.changeable || translate.StampOf(existing).UID != "":

@@ -168,3 +168,11 @@ func (s Settings) WantsPolicy() bool { return s.policy }
 
 // WantsQuota reports whether namespaces get a ResourceQuota.
 func (s Settings) WantsQuota() bool { return len(s.quota) > 0 }
+
+// exposes reports whether Services may be opened to the world outside, which an operator refuses by leaving out "public".
+func (s Settings) exposes() bool { return s.policy && slices.Contains(s.cidrs, public) }
+
+// NamedCIDRs returns the ranges that the operator has admitted by number, such as those of the nodes.
+func (s Settings) NamedCIDRs() []string {
+	return slices.DeleteFunc(slices.Clone(s.cidrs), func(cidr string) bool { return cidr == public })
+}

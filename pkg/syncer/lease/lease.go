@@ -52,7 +52,8 @@ func New(config Config) (*Lease, error) {
 	return &Lease{config: config}, nil
 }
 
-func (l *Lease) retryPeriod() time.Duration { return l.config.Duration / 15 }
+// retryPeriod stays short in a long lease, whose time then goes to a leader that is slow to renew.
+func (l *Lease) retryPeriod() time.Duration { return min(l.config.Duration/15, 2*time.Second) }
 
 // expiry is what the Lease says. It leaves a standby the time for two looks:
 // one to see the last renewal, and one to find that it has run out.

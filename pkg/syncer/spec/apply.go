@@ -150,7 +150,13 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 	mapping, _ := source.Shard.Mapping(key.Resource)
 	in := translate.Input{
 		Settings: c.config.Settings, Key: key, Source: source.Object, APIVersion: cluster.APIVersion(key), StatusInSpec: !mapping.HasStatus,
-		Namespace: func(name string) string { return cluster.Namespace(key.Cluster, name) },
+		Namespace: func(name string) string { return cluster.Namespace(key.Cluster, name) }, CheckDriver: c.checkDriver,
+	}
+	if key.Resource == kube.ConfigMaps && key.Name == kube.RootCA && c.config.Authorities != nil {
+		var known bool
+		if in.Authorities, known = c.config.Authorities(); !known {
+			return nil, retry.Later(cacheWait)
+		}
 	}
 	var err error
 	if copied != nil {

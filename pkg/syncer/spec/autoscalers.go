@@ -53,7 +53,7 @@ func (c *Controller) autoscaled(key kube.Key, copied *kube.Object) (bool, error)
 		return false, nil
 	}
 	if !c.autoscalers.Synced() && c.autoscalers.Err() == nil {
-		return false, retry.Later(autoscalerWait)
+		return false, retry.Later(cacheWait)
 	}
 	return slices.ContainsFunc(c.autoscalers.List("", copied.Namespace), func(autoscaler *kube.Object) bool {
 		target := scaleTarget(autoscaler)

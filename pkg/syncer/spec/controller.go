@@ -23,7 +23,7 @@ import (
 // These waits are polled, which costs no request.
 const (
 	evictionRecheck = 2 * time.Second
-	autoscalerWait  = 500 * time.Millisecond
+	cacheWait       = 500 * time.Millisecond
 )
 
 // Config describes the controller.
@@ -38,17 +38,22 @@ type Config struct {
 	Nameserver func(ctx context.Context, cluster string) (string, error)
 	// Isolated returns nil once a source's namespace may have copies.
 	Isolated func(source kube.Key) error
-	// WatchAutoscalers is false when RBAC does not allow it.
-	WatchAutoscalers bool
+	// Authorities, if set, returns what pods must trust besides their workspace's own, once that is known.
+	Authorities func() (bundle []byte, known bool)
+	// AllowedDrivers may serve inline CSI volumes even if they get a token of the cluster.
+	AllowedDrivers []string
+	// WatchAutoscalers and WatchDrivers are false when RBAC does not allow it.
+	WatchAutoscalers, WatchDrivers bool
 }
 
 // Controller syncs sources down.
 type Controller struct {
-	config      Config
-	judge       fate.Judge
-	finalizer   string
-	queue       *retry.Queue
-	autoscalers *downstream.Related
+	config    Config
+	judge     fate.Judge
+	finalizer string
+	queue     *retry.Queue
+	// autoscalers and drivers are nil if they are not watched.
+	autoscalers, drivers *downstream.Related
 	// repairs slows a fight with a controller that keeps undoing one of our fields.
 	repairs retry.Pacer
 	tokens  singleflight.Group
@@ -84,14 +89,19 @@ func New(config Config) *Controller {
 	if config.WatchAutoscalers {
 		c.autoscalers = c.newAutoscalers()
 	}
+	if config.WatchDrivers {
+		c.drivers = config.Cluster.NewClusterScoped(kube.CSIDrivers, func() { c.enqueuePods("", "", retry.Backlog) })
+	}
 	return c
 }
 
 // Run syncs until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	if c.autoscalers != nil {
-		wg.Go(func() { c.autoscalers.Run(ctx) })
+	for _, cache := range []*downstream.Related{c.autoscalers, c.drivers} {
+		if cache != nil {
+			wg.Go(func() { cache.Run(ctx) })
+		}
 	}
 	c.queue.Run(ctx, c.config.Workers, c.reconcile)
 	wg.Wait()

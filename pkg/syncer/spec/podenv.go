@@ -69,9 +69,12 @@ func (c *Controller) account(source upstream.Source, name string) (upstream.Sour
 		}
 	}
 	account, found := source.Shard.Get(source.Key.Sibling(kube.ServiceAccounts, name))
-	if !found || c.config.Upstream.State(account) == upstream.Blind {
-		return account, waitingFor{reason: "ServiceAccountMissing", message: fmt.Sprintf(
-			"ServiceAccount %q does not exist, or the workspace's APIBinding does not accept the claim on serviceaccounts", name)}
+	switch {
+	case found && c.config.Upstream.State(account) != upstream.Blind:
+	case c.judge.KCP.ClaimGap(source.Key.Cluster, kube.ServiceAccounts) != "":
+		return account, c.claimNotAccepted(source.Key, kube.ServiceAccounts, fmt.Sprintf("ServiceAccount %q cannot be found", name))
+	default:
+		return account, waitingFor{reason: "ServiceAccountMissing", message: fmt.Sprintf("ServiceAccount %q does not exist", name)}
 	}
 	return account, nil
 }
@@ -108,8 +111,7 @@ func (c *Controller) token(ctx context.Context, account upstream.Source) (string
 func (c *Controller) ownToken(ctx context.Context, account upstream.Source) (string, error) {
 	key := account.Key.Sibling(kube.Secrets, tokenName(account.Name))
 	if c.config.Upstream.State(upstream.Source{Object: &kube.Object{}, Key: key, Shard: account.Shard}) == upstream.Blind {
-		return "", waitingFor{reason: "ClaimNotAccepted", message: "pods need a token, and the workspace's APIBinding " +
-			"does not accept the claim on secrets: run `kubectl kcp workload bind` again"}
+		return "", c.claimNotAccepted(key, kube.Secrets, "pods can get no token")
 	}
 	if secret, found := account.Shard.Get(key); found {
 		if tokenOwner(secret.Object) != account.Name {

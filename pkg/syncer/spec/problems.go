@@ -37,9 +37,6 @@ var (
 	errDeleting    = waitingFor{reason: "Terminating", message: "the cluster is still deleting the copy", poll: patience}
 	errPredecessor = waitingFor{reason: "NameInUse", message: "the copy of an earlier object of this name has yet to be deleted; " +
 		"if this lasts, the cluster's operator must approve that with `kubectl kcp workload held-deletions`"}
-	errClaimNotAccepted = waitingFor{reason: "ClaimNotAccepted",
-		message: "the workspace's APIBinding does not accept the claim on namespaces, " +
-			"so the copy is left as it is: run `kubectl kcp workload bind` again"}
 	errRemovalUnconfirmed = waitingFor{reason: "PlacementUnknown", poll: retry.MaxDelay, message: "it is marked for removal from this cluster, " +
 		"but its namespace is not, so the copy is left as it is. Remove any annotation deletion.internal.workload.kcp.io/* that was copied onto it"}
 	errNamespaceGone = waitingFor{reason: "NamespaceGone", poll: retry.MaxDelay, message: "it has outlived its namespace, " +

@@ -31,6 +31,9 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 	if (v.Reason == lifecycle.EditsPaused || err != nil) && v.Facts.Wanted() && v.Facts.Copy == lifecycle.Own && v.Facts.Keep == lifecycle.Kept {
 		return cmp.Or(c.judge.MarkKept(ctx, v), err)
 	}
+	if err == nil && v.Facts.Wanted() && v.Facts.Progress != lifecycle.Finished {
+		return c.hiddenReference(source)
+	}
 	return err
 }
 
@@ -90,7 +93,7 @@ func (c *Controller) act(ctx context.Context, v fate.Verdict) error {
 		klog.FromContext(ctx).V(2).Info("Deleting a source", "object", v.Key.String(), "cause", v.Reason)
 		return fromKCP(v.Source.Delete(ctx))
 	default:
-		return explain(v)
+		return c.explain(v)
 	}
 }
 
@@ -127,7 +130,7 @@ func (c *Controller) release(ctx context.Context, source upstream.Source) error 
 }
 
 // explain says what a lifecycle.Wait means for the tenant and the queue.
-func explain(v fate.Verdict) error {
+func (c *Controller) explain(v fate.Verdict) error {
 	switch v.Reason {
 	case lifecycle.EditsPaused, lifecycle.AlreadyFinished:
 		return nil
@@ -146,7 +149,7 @@ func explain(v fate.Verdict) error {
 		}
 	case lifecycle.ClaimNotAccepted:
 		if !v.Facts.Released {
-			return errClaimNotAccepted
+			return c.claimNotAccepted(v.Key, kube.Namespaces, "the copy is left as it is")
 		}
 	default:
 	}

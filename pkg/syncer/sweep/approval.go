@@ -30,10 +30,20 @@ func digest(copies map[kube.Key]types.UID) string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
+func (g *guard) anyUnlisted() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.ContainsFunc(slices.Collect(maps.Values(g.suspects)), func(s *suspect) bool { return s.unlisted })
+}
+
 func (g *guard) issue(held map[kube.Key]types.UID) health.Issue {
-	summary := fmt.Sprintf("the sources of %d copies have vanished without being deleted. The budget of %d or %d%% an hour was exceeded, so none is removed. "+
+	reason, cause := "BudgetExceeded", fmt.Sprintf("The budget of %d or %d%% an hour was exceeded", g.budget.Count, g.budget.Percent)
+	if g.anyUnlisted() {
+		reason, cause = "ShardUnlisted", "kcp no longer lists the shard of some, because its last tenant has unbound or because it is lost"
+	}
+	summary := fmt.Sprintf("the sources of %d copies have vanished without being deleted. %s, so none is removed. "+
 		"If kcp has lost them, restore them. If they should go, run `kubectl kcp workload held-deletions %s --approve`",
-		len(held), g.budget.Count, g.budget.Percent, g.target().Name)
+		len(held), cause, g.target().Name)
 	var lines []string
 	for key := range held {
 		lines = append(lines, key.String())
@@ -43,7 +53,7 @@ func (g *guard) issue(held map[kube.Key]types.UID) health.Issue {
 		lines = append(lines[:maxListed], fmt.Sprintf("and %d more", extra))
 	}
 	return health.Issue{
-		Condition: workload.ConditionDeletionsAllowed, Reason: "BudgetExceeded", Message: summary,
+		Condition: workload.ConditionDeletionsAllowed, Reason: reason, Message: summary,
 		Full: workload.HeldMessage(digest(held), summary, lines),
 	}
 }

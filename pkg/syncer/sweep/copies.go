@@ -96,6 +96,7 @@ func (c *Controller) pursue(ctx context.Context, v fate.Verdict, id suspectID, g
 		c.guard.suspect(v.Key, id)
 		return retry.Later(min(grace, recheck))
 	}
+	c.guard.setUnlisted(v.Key, v.Reason == lifecycle.ShardUnlisted)
 	if err := c.guard.admit(ctx, v.Key); errors.Is(err, errHeld) {
 		return retry.Later(recheck)
 	} else if err != nil {

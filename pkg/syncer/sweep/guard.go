@@ -56,6 +56,8 @@ type suspect struct {
 	since time.Time
 	// approved is the operator's word.
 	approved bool
+	// unlisted is true when only kcp's list of shards speaks against it. No budget covers that.
+	unlisted bool
 	held     bool
 	// dueAt is when it first asked to be admitted.
 	dueAt time.Time
@@ -103,6 +105,13 @@ func (g *guard) suspect(key kube.Key, id suspectID) {
 	g.suspects[key] = &suspect{suspectID: id, since: time.Now()}
 }
 
+// setUnlisted records what the latest live reads have found about a suspect.
+func (g *guard) setUnlisted(key kube.Key, unlisted bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.suspects[key].unlisted = unlisted
+}
+
 func (g *guard) suspectedSince(key kube.Key, id suspectID) (time.Time, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -131,9 +140,12 @@ func (g *guard) allowed(s *suspect) bool { return s.approved || g.ledger.has(s.u
 func (g *guard) overBudget() bool {
 	waiting, charged := 0, 0
 	for _, s := range g.suspects {
-		if g.allowed(s) {
+		switch {
+		case g.allowed(s):
 			charged++
-		} else {
+		case s.unlisted:
+			return true
+		default:
 			waiting++
 		}
 	}

@@ -36,6 +36,10 @@ type Input struct {
 	Namespace func(upstream string) string
 	// Env is needed when PodNeeds reports that the source carries a pod spec.
 	Env PodEnv
+	// CheckDriver, if set, may refuse the driver of an inline CSI volume.
+	CheckDriver func(name string) error
+	// Authorities are added to the workspace's own, in the ConfigMap that pods trust.
+	Authorities []byte
 	// Autoscaled is true while an autoscaler targets the copy.
 	Autoscaled bool
 	// StatusInSpec is true for a kind with no status subresource, whose

@@ -16,6 +16,10 @@ func adaptKind(in Input, object kube.Map) error {
 	switch in.Key.Resource {
 	case kube.Secrets:
 		disarmToken(object)
+	case kube.ConfigMaps:
+		if in.Key.Name == rootCA {
+			addAuthorities(object, in.Authorities)
+		}
 	case kube.ServiceAccounts:
 		// These lists are shared with the cluster's controllers. Pull Secrets reach pods through their specs.
 		delete(object, "secrets")

@@ -15,7 +15,7 @@ import (
 // workspace's own get a prefix. So does a name that already looks prefixed,
 // which keeps the renaming one-to-one.
 const (
-	rootCA       = "kube-root-ca.crt"
+	rootCA       = kube.RootCA
 	rootCACopy   = "kcp-root-ca.crt"
 	renamePrefix = "kcp-"
 )

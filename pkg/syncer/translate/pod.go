@@ -103,10 +103,15 @@ func adaptPods(in Input, object kube.Map) error {
 	}
 	needs := needsOf(spec)
 	addPullSecrets(spec, in.Env.PullSecrets)
-	renameReferences(spec)
+	eachReference(spec, rename)
 	pinNamespace(pod, in.Key.Namespace)
 	for _, volume := range items(spec, "volumes") {
 		mapNamespace(in, child(volume, "ephemeral", "volumeClaimTemplate", "spec", "dataSourceRef"), "namespace")
+		if csi := child(volume, "csi"); csi != nil && in.CheckDriver != nil {
+			if err := in.CheckDriver(text(csi, "driver")); err != nil {
+				return err
+			}
+		}
 	}
 	mapAffinityNamespaces(in, spec)
 	if needs.DNS && in.Env.Nameserver != "" {
@@ -136,34 +141,6 @@ func addPullSecrets(spec kube.Map, names []string) {
 	for _, name := range names {
 		if findItem(spec, "imagePullSecrets", "name", name) == nil {
 			appendItem(spec, "imagePullSecrets", kube.Map{"name": name})
-		}
-	}
-}
-
-func renameReferences(spec kube.Map) {
-	for _, secret := range items(spec, "imagePullSecrets") {
-		rename(secret, "name", kube.Secrets)
-	}
-	for _, volume := range items(spec, "volumes") {
-		rename(child(volume, "configMap"), "name", kube.ConfigMaps)
-		for kind := range volume {
-			rename(child(volume, kind), "secretName", kube.Secrets)
-			rename(child(volume, kind, "secretRef"), "name", kube.Secrets)
-			rename(child(volume, kind, "nodePublishSecretRef"), "name", kube.Secrets)
-		}
-	}
-	for _, source := range projections(spec) {
-		rename(child(source, "configMap"), "name", kube.ConfigMaps)
-		rename(child(source, "secret"), "name", kube.Secrets)
-	}
-	for _, container := range containers(spec) {
-		for _, env := range items(container, "env") {
-			rename(child(env, "valueFrom", "configMapKeyRef"), "name", kube.ConfigMaps)
-			rename(child(env, "valueFrom", "secretKeyRef"), "name", kube.Secrets)
-		}
-		for _, from := range items(container, "envFrom") {
-			rename(child(from, "configMapRef"), "name", kube.ConfigMaps)
-			rename(child(from, "secretRef"), "name", kube.Secrets)
 		}
 	}
 }

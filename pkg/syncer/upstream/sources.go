@@ -247,6 +247,9 @@ func (s *Sources) ShardOf(missing Missing) *Shard {
 	return nil
 }
 
+// URL is the address of the shard's virtual workspace.
+func (sh *Shard) URL() string { return sh.router.Client.URL }
+
 // Name identifies the shard by its URL, without what is particular to one target.
 func (sh *Shard) Name() string {
 	name, _, _ := strings.Cut(sh.router.Client.URL, "/services/")

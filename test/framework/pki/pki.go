@@ -45,11 +45,14 @@ func NewAuthority() (*Authority, error) {
 	return &Authority{PEM: encode("CERTIFICATE", der), certificate: certificate, key: key}, nil
 }
 
-// Server issues a certificate for the loopback interface.
-func (a *Authority) Server() (Pair, error) {
+// Server issues a certificate for the loopback interface and any further IP addresses.
+func (a *Authority) Server(addresses ...string) (Pair, error) {
 	template := newTemplate(pkix.Name{CommonName: "localhost"})
 	template.DNSNames = []string{"localhost"}
 	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
+	for _, address := range addresses {
+		template.IPAddresses = append(template.IPAddresses, net.ParseIP(address))
+	}
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	return a.issue(template)
 }

@@ -44,6 +44,8 @@ type Proxy struct {
 	watches     map[*stream]bool
 	holds       []*Hold
 	advertised  map[string]string
+	// mounted are the further backends, by name.
+	mounted map[string]*url.URL
 }
 
 // Start starts a proxy on a free loopback port.
@@ -61,7 +63,7 @@ func Start(config Config) (*Proxy, error) {
 		return nil, err
 	}
 	p := &Proxy{
-		address: "127.0.0.1:" + ports[0], backend: backend, watches: map[*stream]bool{},
+		address: "127.0.0.1:" + ports[0], backend: backend, watches: map[*stream]bool{}, mounted: map[string]*url.URL{},
 		transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true, DisableCompression: true},
 	}
 	p.advertised = map[string]string{config.Backend: p.URL()}
@@ -151,12 +153,13 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		abort()
 	}
+	backend := p.route(r.URL)
 	request := parseRequest(r, body)
 	record := request
 	p.locked(func() { p.requests = append(p.requests, &record) })
 	defer p.locked(func() { record.Open = false })
 
-	next := func() *http.Response { return p.forward(r, request) }
+	next := func() *http.Response { return p.forward(r, request, backend) }
 	for _, action := range p.actionsFor(request) {
 		inner := next
 		next = func() *http.Response { return action(r.Context(), request, inner) }
@@ -171,10 +174,10 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 }
 
 // forward returns the backend's answer, or nil if there is none.
-func (p *Proxy) forward(r *http.Request, request Request) *http.Response {
+func (p *Proxy) forward(r *http.Request, request Request, backend *url.URL) *http.Response {
 	out := r.Clone(r.Context())
 	out.RequestURI, out.Host = "", ""
-	out.URL.Scheme, out.URL.Host = p.backend.Scheme, p.backend.Host
+	out.URL.Scheme, out.URL.Host = backend.Scheme, backend.Host
 	out.Header.Del("Accept-Encoding") // Rules read the bodies.
 	body := p.restoreURLs(request, request.Body)
 	out.Body, out.ContentLength = http.NoBody, int64(len(body))

@@ -19,6 +19,12 @@ import (
 // startTimeout is generous because servers start side by side on small machines.
 const startTimeout = 5 * time.Minute
 
+const (
+	loopback = "127.0.0.1"
+	// apiServiceIP is where pods reach a cluster's API server.
+	apiServiceIP = "10.96.0.1"
+)
+
 // UserName is a user whom every server knows, and who has no rights until given some.
 const UserName = "alice"
 
@@ -79,17 +85,17 @@ func (a Access) answers(path string) func(context.Context) error {
 
 // credentials are the files that an API server needs to serve and authenticate.
 type credentials struct {
-	dir                   string
+	dir, host             string
 	authority             *pki.Authority
 	adminToken, userToken string
 }
 
-func newCredentials(dir, adminGroup string) (*credentials, error) {
+func newCredentials(dir, adminGroup, host string) (*credentials, error) {
 	authority, err := pki.NewAuthority()
 	if err != nil {
 		return nil, err
 	}
-	serving, err := authority.Server()
+	serving, err := authority.Server(host, apiServiceIP)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +103,7 @@ func newCredentials(dir, adminGroup string) (*credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &credentials{dir: dir, authority: authority, adminToken: rand.Text(), userToken: rand.Text()}
+	c := &credentials{dir: dir, host: host, authority: authority, adminToken: rand.Text(), userToken: rand.Text()}
 	return c, writeFiles(dir, map[string][]byte{
 		"ca.crt":      authority.PEM,
 		"serving.crt": serving.Certificate,
@@ -110,12 +116,12 @@ func newCredentials(dir, adminGroup string) (*credentials, error) {
 func (c *credentials) file(name string) string { return filepath.Join(c.dir, name) }
 
 func (c *credentials) admin(port string) Access {
-	return Access{URL: loopbackURL(port), CA: c.authority.PEM, Token: c.adminToken}
+	return Access{URL: c.url(port), CA: c.authority.PEM, Token: c.adminToken}
 }
 
 func (c *credentials) servingFlags(port string) []string {
 	return []string{
-		"--bind-address=127.0.0.1", "--secure-port=" + port,
+		"--bind-address=" + c.host, "--secure-port=" + port,
 		"--tls-cert-file=" + c.file("serving.crt"), "--tls-private-key-file=" + c.file("serving.key"),
 	}
 }
@@ -132,4 +138,4 @@ func (c *credentials) tokenControllerFlags() []string {
 	return []string{"--service-account-private-key-file=" + c.file("signing.key"), "--root-ca-file=" + c.file("ca.crt")}
 }
 
-func loopbackURL(port string) string { return "https://127.0.0.1:" + port }
+func (c *credentials) url(port string) string { return "https://" + c.host + ":" + port }

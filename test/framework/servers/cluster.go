@@ -29,7 +29,7 @@ func StartOldCluster(ctx context.Context, dir string) (*Cluster, error) {
 }
 
 func startCluster(ctx context.Context, dir, tools string) (*Cluster, error) {
-	creds, err := newCredentials(dir, "system:masters")
+	creds, err := newCredentials(dir, "system:masters", loopback)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package servers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -23,9 +24,6 @@ const (
 func (g Generation) program() string {
 	if g == V011 {
 		return StockTool("kcp")
-	}
-	if file := os.Getenv("KCP_BIN"); file != "" {
-		return FromRoot(file)
 	}
 	return currentTool("kcp")
 }
@@ -58,13 +56,25 @@ type Shard struct {
 	*Server `json:"-"`
 	Name    string `json:"name"`
 	URL     string `json:"url"`
+	// CA is not the front proxy's.
+	CA []byte `json:"ca"`
 
 	data string
 }
 
-// StartKCP starts a kcp of one shard, with its data and log in dir and any further flags.
-func StartKCP(ctx context.Context, generation Generation, dir string, flags ...string) (*KCP, error) {
-	creds, err := newCredentials(dir, "system:kcp:admin")
+// KCPConfig describes a kcp of one shard.
+type KCPConfig struct {
+	Generation Generation
+	// Dir gets the data and the log.
+	Dir string
+	// Program replaces the generation's own, and Host the loopback address.
+	Program, Host string
+	Flags         []string
+}
+
+// StartKCP starts a kcp of one shard.
+func StartKCP(ctx context.Context, config KCPConfig) (*KCP, error) {
+	creds, err := newCredentials(config.Dir, "system:kcp:admin", cmp.Or(config.Host, loopback))
 	if err != nil {
 		return nil, err
 	}
@@ -72,13 +82,13 @@ func StartKCP(ctx context.Context, generation Generation, dir string, flags ...s
 	if err != nil {
 		return nil, err
 	}
-	shard := newShard("root", generation.program(), creds, ports)
-	shard.config.Args = slices.Concat(shard.config.Args, []string{"--shard-external-url=" + shard.URL}, flags)
-	if generation == V011 {
+	shard := newShard("root", cmp.Or(config.Program, config.Generation.program()), creds, ports)
+	shard.config.Args = slices.Concat(shard.config.Args, []string{"--shard-external-url=" + shard.URL}, config.Flags)
+	if config.Generation == V011 {
 		// The external hostname ends up in URLs, so it needs the port too.
-		shard.config.Args = append(shard.config.Args, "--external-hostname=127.0.0.1:"+ports[0])
+		shard.config.Args = append(shard.config.Args, "--external-hostname="+creds.host+":"+ports[0])
 	}
-	k := &KCP{Generation: generation, Admin: creds.admin(ports[0]), UserToken: creds.userToken, Shards: []*Shard{shard}, dir: dir}
+	k := &KCP{Generation: config.Generation, Admin: creds.admin(ports[0]), UserToken: creds.userToken, Shards: []*Shard{shard}, dir: config.Dir}
 	if err := k.Start(ctx); err != nil {
 		k.Close()
 		return nil, err
@@ -88,7 +98,7 @@ func StartKCP(ctx context.Context, generation Generation, dir string, flags ...s
 
 // newShard takes three ports: the shard's own, and two for its etcd.
 func newShard(name, program string, creds *credentials, ports []string) *Shard {
-	s := &Shard{Name: name, URL: loopbackURL(ports[0]), data: creds.file(name + "-data")}
+	s := &Shard{Name: name, URL: creds.url(ports[0]), CA: creds.authority.PEM, data: creds.file(name + "-data")}
 	args := []string{
 		"start", "--root-directory=" + s.data, "--shard-name=" + name, "--shard-base-url=" + s.URL,
 		"--shard-virtual-workspace-url=" + s.URL,
@@ -131,6 +141,15 @@ func (k *KCP) Close() {
 		s.Stop()
 	}
 	removeData(k.dir)
+}
+
+// Upgrade restarts kcp on the same data, as the program of its generation.
+func (k *KCP) Upgrade(ctx context.Context) error {
+	k.Stop()
+	for _, shard := range k.Shards {
+		shard.config.Path = k.Generation.program()
+	}
+	return k.Start(ctx)
 }
 
 // Snapshot copies kcp's data to a backup of that name. kcp is down meanwhile.

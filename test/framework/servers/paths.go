@@ -19,7 +19,23 @@ func KubeTool(name string) string { return Path("bin", "tools", "kube", name) }
 // StockTool returns the path of kcp v0.11's own syncer or kubectl-kcp.
 func StockTool(name string) string { return Path("bin", "tools", "kcp-v0.11.0", name) }
 
-func currentTool(name string) string { return Path("bin", "tools", "kcp-v0.26.0", name) }
+// OldestKCP returns the path of the oldest current kcp that the syncer supports.
+func OldestKCP() string { return Path("bin", "tools", "kcp-v0.26.0", "kcp") }
+
+// NodeTool returns the path of a part of the real node.
+func NodeTool(name string) string { return Path("bin", "tools", "node", name) }
+
+// currentTool returns the path of current kcp, or of a program that comes with it. Those of KCP_BIN stand beside it.
+func currentTool(name string) string {
+	switch file := os.Getenv("KCP_BIN"); {
+	case file == "":
+		return Path("bin", "tools", "kcp-v0.27.1", name)
+	case name == "kcp":
+		return FromRoot(file)
+	default:
+		return filepath.Join(filepath.Dir(FromRoot(file)), name)
+	}
+}
 
 // NewRunDir makes a directory under .test for the logs and data of one run.
 func NewRunDir(purpose string) (string, error) {

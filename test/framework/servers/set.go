@@ -34,7 +34,7 @@ func NewSet(ctx context.Context, dir string) *Set {
 	s := &Set{kcp: map[Generation]func() (*KCP, error){}}
 	for _, generation := range []Generation{V011, Current} {
 		s.kcp[generation] = lazily(s, func() (*KCP, error) {
-			return StartKCP(ctx, generation, filepath.Join(dir, "kcp-"+string(generation)))
+			return StartDefaultKCP(ctx, generation, filepath.Join(dir, "kcp-"+string(generation)))
 		})
 	}
 	s.lending = map[Generation]*sharedKCP{}
@@ -42,7 +42,7 @@ func NewSet(ctx context.Context, dir string) *Set {
 	s.renew = func(generation Generation) *sharedKCP {
 		started++
 		dir := filepath.Join(dir, fmt.Sprintf("kcp-%s-%d", generation, started))
-		return &sharedKCP{kcp: lazily(s, func() (*KCP, error) { return StartKCP(ctx, generation, dir) })}
+		return &sharedKCP{kcp: lazily(s, func() (*KCP, error) { return StartDefaultKCP(ctx, generation, dir) })}
 	}
 	s.cluster = lazily(s, func() (*Cluster, error) { return StartCluster(ctx, filepath.Join(dir, "cluster")) })
 	return s

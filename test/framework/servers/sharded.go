@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -12,11 +13,14 @@ import (
 	"github.com/syncer/syncer/test/framework/process"
 )
 
-// StartShardedKCP starts a current kcp of two shards, "root" and "shard-1",
-// behind a front proxy. Each shard can be stopped by itself. It always runs the
-// pinned version, since it needs more programs than KCP_BIN names.
+// StartShardedKCP starts a current kcp of two shards, "root" and "shard-1", behind a
+// front proxy whose certificate is from another authority. Each shard can be stopped by itself.
 func StartShardedKCP(ctx context.Context, dir string) (*KCP, error) {
-	creds, err := newCredentials(dir, "system:kcp:admin")
+	creds, err := newCredentials(dir, "system:kcp:admin", loopback)
+	if err != nil {
+		return nil, err
+	}
+	public, err := newCredentials(dir+"-front", "", loopback)
 	if err != nil {
 		return nil, err
 	}
@@ -25,15 +29,16 @@ func StartShardedKCP(ctx context.Context, dir string) (*KCP, error) {
 		return nil, err
 	}
 	frontPort, cachePorts := ports[0], ports[1:4]
-	k := &KCP{Generation: Current, Admin: creds.admin(frontPort), UserToken: creds.userToken, dir: dir}
+	public.adminToken = creds.adminToken
+	k := &KCP{Generation: Current, Admin: public.admin(frontPort), UserToken: creds.userToken, dir: dir}
 	k.Shards = []*Shard{
 		newPeerShard("root", creds, ports[4:7], k.Admin.URL),
 		newPeerShard("shard-1", creds, ports[7:10], k.Admin.URL),
 	}
-	cache, front := newCacheServer(creds, cachePorts), newFrontProxy(creds, frontPort)
+	cache, front := newCacheServer(creds, cachePorts), newFrontProxy(creds, public, frontPort)
 	k.support = []*Server{cache, front}
 
-	err = writePeerFiles(creds, peerURLs{front: k.Admin.URL, root: k.Shards[0].URL, cache: loopbackURL(cachePorts[0])})
+	err = writePeerFiles(creds, peers{front: k.Admin, root: creds.admin(ports[4]), cache: creds.admin(cachePorts[0])})
 	if err == nil {
 		err = startAll(ctx, cache)
 	}
@@ -84,25 +89,25 @@ func newCacheServer(creds *credentials, ports []string) *Server {
 	}
 }
 
-func newFrontProxy(creds *credentials, port string) *Server {
+func newFrontProxy(creds, public *credentials, port string) *Server {
 	return &Server{
 		config: process.Config{
 			Path: currentTool("kcp-front-proxy"),
-			Args: slices.Concat(creds.servingFlags(port), creds.authenticationFlags(), []string{
+			Args: slices.Concat(public.servingFlags(port), creds.authenticationFlags(), []string{
 				"--root-directory=" + creds.file("front-proxy-data"), "--mapping-file=" + creds.file("mapping.yaml"),
 				"--root-kubeconfig=" + creds.file("shard.kubeconfig"), "--shards-kubeconfig=" + creds.file("shard.kubeconfig"),
 				"--service-account-lookup=false",
 			}),
 			Log: creds.file("front-proxy.log"),
 		},
-		ready: creds.admin(port).answers("/clusters/root/apis/core.kcp.io/v1alpha1/shards/shard-1"),
+		ready: public.admin(port).answers("/clusters/root/apis/core.kcp.io/v1alpha1/shards/shard-1"),
 	}
 }
 
-type peerURLs struct{ front, root, cache string }
+type peers struct{ front, root, cache Access }
 
 // writePeerFiles writes the credentials with which the programs reach each other.
-func writePeerFiles(creds *credentials, urls peerURLs) error {
+func writePeerFiles(creds *credentials, to peers) error {
 	frontCA, err := pki.NewAuthority()
 	if err != nil {
 		return err
@@ -110,26 +115,38 @@ func writePeerFiles(creds *credentials, urls peerURLs) error {
 	front, frontErr := frontCA.Client("front-proxy")
 	shard, shardErr := creds.authority.Client("shard", "system:masters")
 	mapping := fmt.Appendf(nil, "- {path: /clusters/, backend: %q, backend_server_ca: %q, proxy_client_cert: %q, proxy_client_key: %q}\n",
-		urls.root, creds.file("ca.crt"), creds.file("front.crt"), creds.file("front.key"))
+		to.root.URL, creds.file("ca.crt"), creds.file("front.crt"), creds.file("front.key"))
 	return errors.Join(frontErr, shardErr,
 		writeFiles(creds.dir, map[string][]byte{
 			"front-ca.crt": frontCA.PEM, "front.crt": front.Certificate, "front.key": front.Key,
 			"shard.crt": shard.Certificate, "shard.key": shard.Key, "mapping.yaml": mapping,
 		}),
-		writePeerKubeconfig(creds, "shard", urls.root, "system:masters"),
-		writePeerKubeconfig(creds, "cache", urls.cache, "system:masters"),
-		writePeerKubeconfig(creds, "logical-cluster-admin", urls.root, "system:kcp:logical-cluster-admin"),
-		writePeerKubeconfig(creds, "external-logical-cluster-admin", urls.front, "system:kcp:external-logical-cluster-admin"),
+		writePeerKubeconfig(creds, "shard", to.root, "system:masters"),
+		writePeerKubeconfig(creds, "cache", to.cache, "system:masters"),
+		writePeerKubeconfig(creds, "logical-cluster-admin", to.root, "system:kcp:logical-cluster-admin"),
+		writePeerKubeconfig(creds, "external-logical-cluster-admin", to.front, "system:kcp:external-logical-cluster-admin"),
 	)
 }
 
-func writePeerKubeconfig(creds *credentials, user, url, group string) error {
+func writePeerKubeconfig(creds *credentials, user string, to Access, group string) error {
 	pair, err := creds.authority.Client(user, group)
 	if err != nil {
 		return err
 	}
-	config := kubeconfig(url, creds.authority.PEM, &clientcmdapi.AuthInfo{ClientCertificateData: pair.Certificate, ClientKeyData: pair.Key})
+	config := kubeconfig(to.URL, to.CA, &clientcmdapi.AuthInfo{ClientCertificateData: pair.Certificate, ClientKeyData: pair.Key})
 	// A shard looks for this context in the root shard's kubeconfig.
 	config.Contexts["shard-base"] = config.Contexts["default"]
 	return WriteKubeconfig(config, creds.file(user+".kubeconfig"))
+}
+
+// StartDefaultKCP starts the kcp that a test gets unless it asks for more. With KCP_SHARDS=2 a current one has two shards.
+func StartDefaultKCP(ctx context.Context, generation Generation, dir string) (*KCP, error) {
+	switch shards := os.Getenv("KCP_SHARDS"); {
+	case shards == "" || shards == "1" || generation == V011:
+		return StartKCP(ctx, KCPConfig{Generation: generation, Dir: dir})
+	case shards == "2":
+		return StartShardedKCP(ctx, dir)
+	default:
+		return nil, fmt.Errorf("KCP_SHARDS is %q, and must be 1 or 2", shards)
+	}
 }

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
-
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -20,9 +18,6 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/target"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
-
-// claimed are the kinds that belong to the tenant, who only lets us see them.
-var claimed = []schema.GroupResource{kube.Namespaces, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}
 
 // Config describes the upstream.
 type Config struct {

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -23,61 +23,62 @@ const (
 	releaseMemory = 24 * time.Hour
 )
 
-// consent is what a binding lets us see. Each array follows the order of claimed.
-type consent struct {
+// access is what a binding lets us see. Each array follows the order of consent.Needed.
+type access struct {
 	uid        types.UID
 	generation int64
-	accepted   [4]bool
+	usable     [len(consent.Needed)]bool
 	// whole marks a claim that is applied, and to all objects of its kind. Only
 	// then does "not found" mean that there is no such object.
-	whole [4]bool
+	whole [len(consent.Needed)]bool
 }
 
 type binding struct {
-	consent
-	name string
-	// since is when we first saw this consent.
+	access
+	name   string
+	claims consent.Claims
+	// since is when we first saw this access.
 	since time.Time
 }
 
-// claim has the fields of both v1alpha1 and v1alpha2.
-type claim struct {
-	Group    string `json:"group"`
-	Resource string `json:"resource"`
-	State    string `json:"state"`
-	All      bool   `json:"all"`
-	Selector struct {
-		MatchAll bool `json:"matchAll"`
-	} `json:"selector"`
+func accessOf(object *kube.Object) access {
+	a := access{uid: object.UID, generation: object.Generation}
+	claims, applied := consent.Of(object), kube.Field[struct {
+		Claims consent.Claims `json:"appliedPermissionClaims"`
+	}](object, "status").Claims
+	for i, resource := range consent.Needed {
+		claim, inForce := claims.On(resource), applied.On(resource)
+		inForce.State = consent.Accepted
+		a.usable[i], a.whole[i] = claim.Usable(), claim.Whole() && inForce.Whole()
+	}
+	return a
 }
 
-func consentOf(object *kube.Object) consent {
-	c := consent{uid: object.UID, generation: object.Generation}
-	spec := kube.Field[struct {
-		Claims []claim `json:"permissionClaims"`
-	}](object, "spec")
-	status := kube.Field[struct {
-		Applied []claim `json:"appliedPermissionClaims"`
-	}](object, "status")
-	for i, resource := range claimed {
-		names := func(c claim) bool { return c.Group == resource.Group && c.Resource == resource.Resource }
-		if at := slices.IndexFunc(spec.Claims, names); at >= 0 && spec.Claims[at].State == "Accepted" {
-			c.accepted[i] = true
-			c.whole[i] = (spec.Claims[at].All || spec.Claims[at].Selector.MatchAll) && slices.ContainsFunc(status.Applied, names)
-		}
+// claimIndex returns a resource's place in consent.Needed, or -1 for an exported kind.
+func claimIndex(resource schema.GroupResource) int {
+	if resource.Group != "" {
+		return -1
 	}
-	return c
+	return slices.Index(consent.Needed[:], resource.Resource)
 }
 
 // shows reports whether the tenant lets us use a kind. kcp v0.26 does not always enforce that itself.
-func (c consent) shows(resource schema.GroupResource) bool {
-	i := slices.Index(claimed, resource)
-	return i < 0 || c.accepted[i]
+func (a access) shows(resource schema.GroupResource) bool {
+	i := claimIndex(resource)
+	return i < 0 || a.usable[i]
 }
 
-func (c consent) showsAll(resource schema.GroupResource) bool {
-	i := slices.Index(claimed, resource)
-	return i < 0 || c.whole[i]
+func (a access) showsAll(resource schema.GroupResource) bool {
+	i := claimIndex(resource)
+	return i < 0 || a.whole[i]
+}
+
+// ClaimGap says what a workspace's binding keeps from us of a kind.
+func (u *Upstream) ClaimGap(cluster string, resource schema.GroupResource) string {
+	if b, bound, _ := u.binding(cluster); bound && claimIndex(resource) >= 0 {
+		return b.claims.On(resource.Resource).Gap()
+	}
+	return ""
 }
 
 // Binding returns a workspace's APIBinding if it stands and accepts the claim on namespaces, or else nil.
@@ -120,29 +121,23 @@ func (u *Upstream) bindingChanged(event upstream.Event) bool {
 		return true
 	}
 	delete(u.released, cluster)
-	if next := consentOf(standing); !wasBound || next != old.consent {
-		u.bindings[cluster] = binding{consent: next, name: standing.Name, since: time.Now()}
+	if next := accessOf(standing); !wasBound || next != old.access {
+		u.bindings[cluster] = binding{access: next, name: standing.Name, claims: consent.Of(standing), since: time.Now()}
 		return true
 	}
 	return false
 }
 
-// claimIssues names the workspaces that do not accept every claim.
+// claimIssues names the workspaces that do not accept every claim in full.
 func (u *Upstream) claimIssues(issues map[string]health.Issue) {
 	u.mu.RLock()
 	defer u.mu.RUnlock()
 	for cluster, b := range u.bindings {
-		var missing []string
-		for i, resource := range claimed {
-			if !b.accepted[i] {
-				missing = append(missing, resource.String())
-			}
-		}
-		if len(missing) > 0 {
+		if gaps := b.claims.Gaps(); gaps != "" {
 			issues["claims of "+cluster] = health.Issue{
 				Condition: workload.ConditionSyncing, Reason: "ClaimNotAccepted",
-				Message: fmt.Sprintf("APIBinding %s in workspace %s does not accept the claim on %s, so those copies are left as they are. "+
-					"Its tenant can run `kubectl kcp workload bind` again", b.name, cluster, strings.Join(missing, ", ")),
+				Message: fmt.Sprintf("APIBinding %s in workspace %s %s, so the copies of what it hides are left as they are. "+
+					"Its tenant can run `kubectl kcp workload bind` again", b.name, cluster, gaps),
 			}
 		}
 	}

@@ -77,7 +77,7 @@ func (u *Upstream) follow(ctx context.Context, export, slice *kube.Object) map[s
 		return issues
 	}
 	// Newer kcp lists no endpoint until somebody binds, so having none is no fault.
-	u.config.Sources.Follow(ctx, endpoints(export, slice), u.apis(export))
+	u.config.Sources.Follow(ctx, u.withLingering(endpoints(slice, export)), u.apis(export))
 	u.claimIssues(issues)
 	return issues
 }
@@ -112,33 +112,9 @@ func (u *Upstream) watchLocation(
 	}
 }
 
-type endpoint struct {
-	URL string `json:"url"`
-}
-
-// endpoints prefers the slice. Only older kcp also lists them on the export.
-func endpoints(export, slice *kube.Object) []string {
-	type status struct {
-		Endpoints         []endpoint `json:"endpoints"`
-		VirtualWorkspaces []endpoint `json:"virtualWorkspaces"`
-	}
-	var listed []endpoint
-	if slice != nil {
-		listed = kube.Field[status](slice, "status").Endpoints
-	}
-	if len(listed) == 0 {
-		listed = kube.Field[status](export, "status").VirtualWorkspaces
-	}
-	var urls []string
-	for _, e := range listed {
-		urls = append(urls, e.URL)
-	}
-	return urls
-}
-
 func (u *Upstream) apis(export *kube.Object) []upstream.API {
 	apis := []upstream.API{
-		{Resource: kube.APIBindings},
+		{Resource: kube.APIBindings, Version: "v1alpha2"}, // The older version does not show a claim's selector or verbs.
 		{Resource: kube.Namespaces},
 		{Resource: kube.ServiceAccounts, Copied: u.config.CopyAccounts},
 		{Resource: kube.ConfigMaps, Copied: true},

@@ -27,7 +27,8 @@ func (u *Upstream) facts(source upstream.Source, namespace *kube.Object) lifecyc
 	case source.DeletionTimestamp != nil || released:
 		f.Source = lifecycle.Deleting
 	case !bound:
-	case !binding.shows(source.Key.Resource) || !binding.shows(kube.Namespaces):
+	case !binding.shows(source.Key.Resource) || !binding.shows(kube.Namespaces),
+		namespace == nil && u.ClaimGap(source.Key.Cluster, kube.Namespaces) != "":
 		f.Placement = lifecycle.Hidden
 	default:
 		f.Placement = u.placement(namespace)

@@ -22,6 +22,8 @@ func (u *Upstream) Search(ctx context.Context, missing upstream.Missing) (f life
 		f.Source = lifecycle.Deleted
 	case u.Detach() == lifecycle.DetachRemove:
 		err = u.reader.Refresh(ctx, u.config.Target)
+	case shard == nil && !bound:
+		f.Source, err = u.searchUnlisted(ctx, key.Cluster)
 	case shard == nil || !shard.Current(kube.APIBindings):
 	case !bound && slices.ContainsFunc(u.config.Sources.Shards(), func(other *upstream.Shard) bool { return other.Loading(kube.APIBindings) }):
 		// The annotation that names its shard may be wrong.
@@ -71,7 +73,7 @@ func (u *Upstream) readMissing(
 	switch {
 	case err != nil:
 		return lifecycle.Missing, err
-	case !found || consentOf(after.Object) != before.consent:
+	case !found || accessOf(after.Object) != before.access:
 		return lifecycle.Missing, upstream.ErrStale
 	case u.Finalizes(key.Resource):
 		// Our finalizer would have held it for an ordinary deletion.

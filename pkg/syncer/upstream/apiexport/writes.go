@@ -2,7 +2,6 @@ package apiexport
 
 import (
 	"context"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -23,7 +22,7 @@ func (u *Upstream) Writable() bool { return u.Capabilities().WriteBack }
 
 // Finalizes is false for claimed kinds: a withdrawn claim would put the finalizer out of our reach.
 func (u *Upstream) Finalizes(resource schema.GroupResource) bool {
-	return !slices.Contains(claimed, resource)
+	return claimIndex(resource) < 0
 }
 
 // Hold adds our finalizer. A write costs kcp far more than the cluster, so it takes along what would need another.

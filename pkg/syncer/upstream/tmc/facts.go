@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
@@ -96,6 +98,9 @@ func (u *Upstream) Detach() lifecycle.Detach {
 
 // KindsKnown is false until kcp has listed the target's APIs, and they are followed.
 func (u *Upstream) KindsKnown() bool { return u.kindsKnown.Load() }
+
+// ClaimGap is empty, since kcp v0.11 asks tenants for no claims.
+func (u *Upstream) ClaimGap(string, schema.GroupResource) string { return "" }
 
 // State sums up Facts.
 func (u *Upstream) State(source upstream.Source) upstream.State {

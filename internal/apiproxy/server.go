@@ -1,0 +1,97 @@
+package apiproxy
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/syncer/syncer/internal/kube"
+)
+
+// Destination is the workspace to which a Server passes requests.
+type Destination struct {
+	kube.Trust
+	Workspace string `json:"workspace"`
+}
+
+// Server is the proxy of one workspace. It has no credentials: kcp judges each request by the pod's own.
+type Server struct {
+	certificate atomic.Pointer[tls.Certificate]
+	proxy       atomic.Pointer[httputil.ReverseProxy]
+	destination Destination
+}
+
+// SetCertificate takes the data of the Secret that a Keeper has made.
+func (s *Server) SetCertificate(data map[string][]byte) error {
+	certificate, err := certificateOf(data)
+	if err == nil {
+		s.certificate.Store(&certificate)
+	}
+	return err
+}
+
+// SetDestination must not be called concurrently.
+func (s *Server) SetDestination(to Destination) error {
+	if to == s.destination {
+		return nil
+	}
+	server, err := url.Parse(strings.TrimSuffix(to.Server, "/") + "/")
+	if err != nil {
+		return err
+	}
+	// Only HTTP/1.1 can carry a connection that is upgraded.
+	transport, err := rest.TransportFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{
+		ServerName: to.ServerName, CAData: []byte(to.CA), NextProtos: []string{"http/1.1"},
+	}})
+	if err != nil {
+		return err
+	}
+	s.destination = to
+	s.proxy.Store(&httputil.ReverseProxy{
+		Transport: transport, FlushInterval: -1, ErrorLog: silent,
+		Rewrite: func(r *httputil.ProxyRequest) {
+			if path := r.In.URL.Path; strings.HasPrefix(path, "/clusters/") || strings.HasPrefix(path, "/services/") {
+				r.SetURL(server)
+			} else {
+				r.SetURL(server.JoinPath("clusters", to.Workspace))
+			}
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			http.Error(w, "cannot reach kcp: "+err.Error(), http.StatusBadGateway)
+		},
+	})
+	return nil
+}
+
+// silent keeps a tenant's broken connections out of the log.
+var silent = log.New(io.Discard, "", 0)
+
+// Serve answers until ctx ends, and closes the listener.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: silent,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.proxy.Load().ServeHTTP(w, r) }),
+		TLSConfig: &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if certificate := s.certificate.Load(); certificate != nil && s.proxy.Load() != nil {
+				return certificate, nil
+			}
+			return nil, errors.New("the syncer has yet to set this proxy up")
+		}},
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
