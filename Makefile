@@ -74,6 +74,14 @@ test-oldest: build tools $(PROMTOOL)/.done ## Upgrade kcp from v0.26 under runni
 	$(E2E_TEST) -tags e2e,oldest -timeout 30m -run NewerKCP ./test/e2e/...
 	$(MAKE) test-e2e KCP_BIN=$(OLDEST_KCP)/kcp TEST_ARGS='-skip "/v0.11" $(TEST_ARGS)'
 
+# The namespace takes the network with it, and the test its servers, also after an interrupt.
+test-node: build server-tools $(TOOLS)/node/.done $(TOOLS)/network-policies/.done ## Run real containers on a node in a virtual machine (TEST_ARGS='-run /manifest/smoke', KCP_BIN=FILE)
+	mkdir -p bin/node/amd64
+	for version in first second; do $(MAKE) image ARCHS=amd64 VERSION=$$version ARCHIVE=bin/node/$$version.tar || exit; done
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w' -o bin/node/amd64/probe ./test/node/probe
+	bin/image/pack -version=probe -archive=bin/node/probe.tar bin/node/amd64/probe
+	PATH=$$PATH:/usr/sbin:/sbin $(GO) test -tags node -count=1 -timeout 60m -v -exec 'unshare --map-root-user --net' $(TEST_ARGS) ./test/node
+
 test-race: build server-tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
 	$(GO) build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/syncer
 	SYNCER_BIN=bin/race/syncer $(E2E_TEST) -tags e2e -timeout 90m -run '^TestRandomFaults' $(TEST_ARGS) ./test/e2e/...
@@ -115,6 +123,9 @@ release: $(GORELEASER)/.done ## Publish them for the current tag, with GITHUB_TO
 
 $(PROMTOOL)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done: hack/fetch-tool.sh
 	hack/fetch-tool.sh $(notdir $(@D))
+
+$(TOOLS)/node/.done: hack/node-tools.sh test/framework/servers/machine/boot.sh
+	hack/node-tools.sh
 
 $(TOOLS)/kube/.done: hack/kube-tools.sh
 	hack/kube-tools.sh

@@ -136,7 +136,7 @@ func (r *Rig) ClusterClient() kube.Client {
 // Accept has the tenant accept exactly these claims.
 func (r *Rig) Accept(resources ...string) {
 	claims := "[{state: Accepted, all: true, resource: " + strings.Join(resources, "}, {state: Accepted, all: true, resource: ") + "}]"
-	r.KCP.Put(Binding, fmt.Sprintf("{spec: {permissionClaims: %s}, status: {appliedPermissionClaims: %[1]s}}", claims))
+	r.KCP.Put(Binding, fmt.Sprintf("{spec: {permissionClaims: %s}, status: {appliedPermissionClaims: %[1]s, apiExportClusterName: location}}", claims))
 }
 
 // Placement returns what the placer would write to give a namespace to a target.

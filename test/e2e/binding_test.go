@@ -111,7 +111,7 @@ func requirePartialClaimIsTold(s *scene, up place) {
 			`the verbs "get,list"`:   `"verbs":["get","list"],"selector":{"matchAll":true}`,
 		}
 	}
-	up.create(deployments, workloadYAML("Deployment", "reader", `{containers: [{name: app, image: app, envFrom: [{secretRef: {name: later}}]}]}`))
+	up.create(deployments, workloadYAML("Deployment", "reader", `{automountServiceAccountToken: false, containers: [{name: app, image: app, envFrom: [{secretRef: {name: later}}]}]}`))
 	edit := func(patch string) {
 		_, err := s.up("").api(bindings).Patch(s.t.Context(), workload.ExportName, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 		framework.Must(s.t, err)
@@ -136,6 +136,10 @@ func TestFirstTenantComesAndLastGoes(t *testing.T) {
 			t.Errorf("the first binding was met with an error:\n%s", log)
 		}
 
+		if env.KCPIsAtLeast("v0.29.0") {
+			requireNewestVersionIsWritten(s)
+		}
+
 		s.syncer.Stop()
 		s.up("").delete(apiBindings, workload.ExportName)
 		s.up("").awaitGone(apiBindings, workload.ExportName)
@@ -148,6 +152,20 @@ func TestFirstTenantComesAndLastGoes(t *testing.T) {
 			return s.down("").lacks(namespaces, namespace)()
 		})
 	})
+}
+
+// requireNewestVersionIsWritten adds a claim and an API to an export, which must keep what only v1alpha2 can say.
+func requireNewestVersionIsWritten(s *scene) {
+	const exports = "apiexports.v1alpha2.apis.kcp.io"
+	location := s.env.Location
+	location.Kubectl("patch", exports, workload.ExportName, "--type=json",
+		`--patch=[{"op":"add","path":"/spec/permissionClaims/0/defaultSelector","value":{"matchAll":true}}]`)
+	s.env.Register(framework.TargetOptions{Resources: []string{"poddisruptionbudgets"}, Flags: []string{"--relay-events"}})
+	s.syncer.Options.Flags = append(slices.Clone(s.syncer.Options.Flags), "--resources=poddisruptionbudgets.policy")
+	s.syncer.Restart()
+	apiAwaitField(s.t, location.Client, "default", exports+"/"+workload.ExportName,
+		`{.spec.resources[?(@.group=="policy")].name} {..defaultSelector} {..permissionClaims[4].resource}`, `poddisruptionbudgets {"matchAll":true} events`)
+	location.Kubectl("patch", "apiexports.v1alpha1.apis.kcp.io", workload.ExportName, "--dry-run=server", "--type=merge", `--patch={"metadata":{"labels":{"by":"older"}}}`)
 }
 
 func TestLostEndpointOrExportDeletesNothing(t *testing.T) {
@@ -210,6 +228,9 @@ func TestDeletionsFinishAndTakeTheirCopies(t *testing.T) {
 func testDeletionsFinish(t *testing.T, env *framework.Env, syncerDown bool) {
 	// Ordinary deletions need no budget. A ConfigMap that goes unseen is the one suspicion.
 	budget := map[bool]string{false: "0", true: "1"}[syncerDown]
+	if syncerDown && env.KCPIsAtLeast("v0.32.0") {
+		budget = "2" // A deleted workspace's binding goes last, so nothing shows why its idle namespace's authority went.
+	}
 	s := newScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: []string{"--sweep-grace=1s", "--downstream-namespace-clean-delay=0s", "--deletion-budget=" + budget}}})
 	unbound, deleted, root := s.newTenant(), s.newTenant(), place{t, env.Root(), ""}
 	kept, keptCopies := s.runSample(s.tenant, "kept")
@@ -337,7 +358,7 @@ func TestForgedMarkersReachNothing(t *testing.T) {
 		up.patch(deployments, "web", `{"metadata":{"finalizers":["`+west.target.Finalizer()+`","`+reserved.target.Finalizer()+`"]}}`)
 		up.patch(configMaps, "settings", `{"metadata":`+string(forged)+`,"data":{"key":"forged"}}`)
 		f.up("").patch(namespaces, "shop", `{"metadata":`+string(forged)+`}`)
-		f.up("").create(namespaces, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"kube-system",`+string(forged[1:])+`}`)
+		f.tenant.Apply(`{"apiVersion":"v1","kind":"Namespace","metadata":{"name":"kube-system",`+string(forged[1:])+`}`, "--server-side")
 		f.up("kube-system").create(configMaps, configMapYAML("settings", "forged"))
 
 		f.await("shop", "west", "")

@@ -40,7 +40,7 @@ func TestTenantsAreIsolatedAsTheOperatorSays(t *testing.T) {
 		stranger := s.downOf(s.newTenant(), "default")
 		checks{
 			"labels": checkNamespaceLabelsAreTheOperators, "addresses": checkExternalIPsAreRefused, "tokens": checkSecretGetsNoClusterToken,
-			"first": checkNothingRunsBeforeItsPolicy,
+			"first": checkNothingRunsBeforeItsPolicy, "exposed": checkExposedServiceHasAPolicy,
 		}.run(s)
 		up, down, cluster := s.up("default"), s.down("default"), s.down("")
 		for from, want := range map[string]bool{down.namespace: true, s.down("labels").namespace: true, "kube-system": true, stranger.namespace: false} {
@@ -91,6 +91,13 @@ func checkExternalIPsAreRefused(c check) {
 	c.up.create(services, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {externalIPs: [192.0.2.1], ports: [{port: 80}]}}`)
 	c.awaitError(services, "web", "spec.externalIPs is not allowed")
 	framework.Must(c.t, c.down.lacks(services, "web")())
+}
+
+func checkExposedServiceHasAPolicy(c check) {
+	c.up.create(services, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: NodePort, selector: {app: web}, ports: [{port: 80}]}}`)
+	c.down.await(policiesAPI, "kcp-exposed-web", "{.spec.ingress}", `[{"ports":[{"port":80,"protocol":"TCP"}]}]`)
+	c.up.delete(services, "web")
+	c.down.awaitGone(policiesAPI, "kcp-exposed-web")
 }
 
 func checkSecretGetsNoClusterToken(c check) {

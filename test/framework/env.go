@@ -1,6 +1,7 @@
 package framework
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,6 +58,19 @@ func NewPrivateEnv(t *testing.T, generation servers.Generation, kcpFlags ...stri
 	e.ownKCP(servers.StartKCP(t.Context(), servers.KCPConfig{Generation: generation, Dir: filepath.Join(e.Dir, "kcp"), Flags: kcpFlags}))
 	e.Cluster = e.NewPrivateCluster()
 	e.Location = e.NewWorkspaceOn("root")
+	return e
+}
+
+// NewNodeEnv starts a kcp, and a cluster whose node is real and has these image archives. It needs a network namespace of its own.
+func NewNodeEnv(t *testing.T, images ...string) *Env {
+	t.Helper()
+	Must(t, servers.SetUpNodeNetwork(t.Context()))
+	e := emptyEnv(t)
+	e.Cluster = e.startCluster(func(ctx context.Context, dir string) (*servers.Cluster, error) {
+		return servers.StartRealCluster(ctx, dir, images...)
+	})
+	e.ownKCP(servers.StartKCP(t.Context(), servers.KCPConfig{Generation: servers.Current, Dir: filepath.Join(e.Dir, "kcp"), Host: servers.NodeGateway}))
+	e.Location = e.NewWorkspace()
 	return e
 }
 

@@ -2,6 +2,7 @@ package kcp
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -23,12 +24,29 @@ func (w *Workspace) ExportClaims(events bool) consent.Claims {
 	for _, resource := range resources {
 		c := consent.Claim{Resource: resource, All: true}
 		if w.Can.APIsVersion == capability.V1alpha2 {
-			// What `all: true` converts to, so that exports and bindings match across versions.
 			c = consent.Claim{Resource: resource, Verbs: []string{consent.AllVerbs}}
 		}
 		claims = append(claims, c)
 	}
 	return claims
+}
+
+// olderClaims is where kcp keeps what only v1alpha1 says of an export's claims.
+const olderClaims = "apis.v1alpha2.kcp.io/v1alpha1-permission-claims"
+
+// KeepWritableAsV1alpha1 returns the annotations without which kcp refuses that version's writes
+// to an export that has these claims. An older syncer of the location makes such writes.
+func (w *Workspace) KeepWritableAsV1alpha1(export *APIExport, wanted consent.Claims) map[string]string {
+	if w.Can.APIsVersion != capability.V1alpha2 {
+		return nil
+	}
+	var older consent.Claims
+	_ = json.Unmarshal([]byte(export.Annotations[olderClaims]), &older) // One that is absent or unreadable is replaced.
+	for _, c := range wanted {
+		older = WithClaims(older, consent.Claims{{Resource: c.Resource, All: true}})
+	}
+	data, _ := json.Marshal(older) // It was JSON before.
+	return map[string]string{olderClaims: string(data)}
 }
 
 // AcceptedClaims returns a tenant's consent to ExportClaims.

@@ -67,7 +67,7 @@ func ensureExport(ctx context.Context, w *kcp.Workspace, wanted consent.Claims) 
 		export = &kcp.APIExport{
 			TypeMeta: remote.TypeMeta(w.APIs("apiexports"), "APIExport"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName},
 		}
-		export.Spec.PermissionClaims = wanted
+		export.Spec.PermissionClaims, export.Annotations = wanted, w.KeepWritableAsV1alpha1(export, wanted)
 		_, err = w.Exports().Create(ctx, export)
 		return remote.IgnoreAlreadyExists(err)
 	}
@@ -75,9 +75,11 @@ func ensureExport(ctx context.Context, w *kcp.Workspace, wanted consent.Claims) 
 		return err
 	}
 	if claims := kcp.WithClaims(export.Spec.PermissionClaims, wanted); !reflect.DeepEqual(claims, export.Spec.PermissionClaims) {
-		_, err = w.Exports().Patch(ctx, workload.ExportName, remote.Fields{
-			"metadata": remote.Fields{"resourceVersion": export.ResourceVersion}, "spec": remote.Fields{"permissionClaims": claims},
-		})
+		metadata := remote.Fields{"resourceVersion": export.ResourceVersion}
+		if annotations := w.KeepWritableAsV1alpha1(export, wanted); annotations != nil {
+			metadata["annotations"] = annotations
+		}
+		_, err = w.Exports().Patch(ctx, workload.ExportName, remote.Fields{"metadata": metadata, "spec": remote.Fields{"permissionClaims": claims}})
 	}
 	return err
 }

@@ -28,10 +28,10 @@ func TestEveryBadSettingIsReported(t *testing.T) {
 
 func TestServersAndDomainComeFromResolvConf(t *testing.T) {
 	o := options{configMap: "map", namespace: "ns", listenAddress: "127.0.0.1:0", resolvConf: filepath.Join(t.TempDir(), "resolv.conf")}
-	must(t, os.WriteFile(o.resolvConf, []byte("search ns.svc.corp.test svc.corp.test corp.test\nnameserver 127.0.0.1\nnameserver ::1\n"), 0o600))
+	must(t, os.WriteFile(o.resolvConf, []byte("search ns.svc.corp.test svc.corp.test corp.test node.example\nnameserver 127.0.0.1\nnameserver ::1\n"), 0o600))
 	must(t, o.complete())
-	if o.clusterDomain != "corp.test" || !slices.Equal(o.upstreams, []string{"127.0.0.1:53", "[::1]:53"}) {
-		t.Errorf("domain %q, servers %q", o.clusterDomain, o.upstreams)
+	if o.clusterDomain != "corp.test" || !slices.Equal(o.upstreams, []string{"127.0.0.1:53", "[::1]:53"}) || !slices.Equal(o.nodeDomains, []string{"node.example"}) {
+		t.Errorf("domain %q, servers %q, the node's domains %q", o.clusterDomain, o.upstreams, o.nodeDomains)
 	}
 }
 

@@ -3,6 +3,7 @@ package dns
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"testing"
@@ -204,5 +205,28 @@ func TestSecondUpstreamStandsInForABrokenOne(t *testing.T) {
 	server := startResolver(t, shopNames(workspaceDomain), broken, startClusterDNS(t, "cluster.local"))
 	if reply := query(t, "udp", server, "A db.shop.svc.cluster.local."); len(reply.Answer) != 1 {
 		t.Errorf("got %s", summarize(reply))
+	}
+}
+
+func TestNamesThatTheClusterDNSDoesNotGive(t *testing.T) {
+	current := shopNames("cluster.local")
+	current.api = netip.MustParseAddr("10.96.0.53")
+	r := &resolver{
+		exchange:    (&forwarder{servers: []string{startClusterDNS(t, "cluster.local")}}).exchange,
+		nodeDomains: []string{"empty.example", "example.com", "svc.cluster.local"},
+	}
+	r.names.Store(current)
+	server := serveOnLoopback(t, (&handler{resolver: r}).bind(t.Context()))
+	for question, want := range map[string]string{
+		"A kubernetes.default.svc.cluster.local.":    "NOERROR; kubernetes.default.svc.cluster.local. A 10.96.0.53",
+		"AAAA kubernetes.default.svc.cluster.local.": "NOERROR",
+		// The last of a pod's search domains stands for the node's too.
+		"A www.cluster.local.":          "NOERROR; www.cluster.local. CNAME www.example.com.; www.example.com. A 192.0.2.1",
+		"A www.shop.svc.cluster.local.": "NXDOMAIN",
+		"A db.kcp-other.cluster.local.": "NXDOMAIN",
+	} {
+		if got := summarize(query(t, "udp", server, question)); got != want {
+			t.Errorf("%s: got %q, want %q", question, got, want)
+		}
 	}
 }

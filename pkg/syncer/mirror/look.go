@@ -8,6 +8,7 @@ import (
 )
 
 // look reads the caches. mirror has no Object when there is none.
+// A cache can finish loading at any moment, so an absence counts only if it was current before it was read.
 func (c *Controller) look(key kube.Key, mirror upstream.Source) (view, error) {
 	v := view{mirror: mirror}
 	if mirror.Object != nil {
@@ -25,9 +26,10 @@ func (c *Controller) look(key kube.Key, mirror upstream.Source) (view, error) {
 		return v, err
 	}
 	root := lineage[len(lineage)-1]
+	unlisted := mirror.Object != nil && c.config.Sources.Copied(root.Key.Resource) && !mirror.Shard.Current(root.Key.Resource)
 	source, found := c.config.Sources.Get(root.Key)
 	if !found {
-		if mirror.Object != nil && c.config.Sources.Copied(root.Key.Resource) && !mirror.Shard.Current(root.Key.Resource) {
+		if unlisted {
 			return v, errUnlisted
 		}
 		return v, nil
@@ -42,6 +44,9 @@ func (c *Controller) look(key kube.Key, mirror upstream.Source) (view, error) {
 	}
 	if !source.Shard.Current(key.Resource) {
 		return v, errUnlisted
+	}
+	if _, found := source.Shard.Get(key); found && mirror.Object == nil {
+		return v, errUnlisted // The cache has loaded since the caller read it.
 	}
 	return c.want(v, lineage, source)
 }

@@ -132,7 +132,7 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 		}
 		select {
 		case <-p.done:
-			return fmt.Errorf("%s ended (%w); %s closes with:\n%s", name, p.err, p.config.Log, Tail(p.config.Log, 10))
+			return fmt.Errorf("%s ended (%s); %s closes with:\n%s", name, p.cmd.ProcessState, p.config.Log, Tail(p.config.Log, 10))
 		case <-ctx.Done():
 			return fmt.Errorf("%s is not ready (see %s): %w", name, p.config.Log, err)
 		case <-time.After(250 * time.Millisecond):

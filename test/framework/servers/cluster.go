@@ -8,17 +8,20 @@ import (
 	"github.com/syncer/syncer/test/framework/process"
 )
 
-// Cluster is a Kubernetes control plane with one simulated node.
+// Cluster is a Kubernetes control plane with one node.
 type Cluster struct {
 	Admin Access `json:"admin"`
 	// APIServer can be stopped and started while the rest keeps running.
 	APIServer *Server `json:"-"`
+	// Machine runs the node, if that is real.
+	Machine *Server `json:"-"`
 
 	dir     string
+	creds   *credentials
 	support []*Server
 }
 
-// StartCluster starts a control plane, with its data and logs in dir.
+// StartCluster starts a control plane and a simulated node, with their data and logs in dir.
 func StartCluster(ctx context.Context, dir string) (*Cluster, error) {
 	return startCluster(ctx, dir, "kube")
 }
@@ -29,7 +32,27 @@ func StartOldCluster(ctx context.Context, dir string) (*Cluster, error) {
 }
 
 func startCluster(ctx context.Context, dir, tools string) (*Cluster, error) {
-	creds, err := newCredentials(dir, "system:masters", loopback)
+	c, err := startControlPlane(ctx, clusterConfig{dir: dir, tools: tools, host: loopback, apiServerFlags: []string{
+		"--service-cluster-ip-range=10.96.0.0/16", "--endpoint-reconciler-type=none",
+	}})
+	if err != nil {
+		return nil, err
+	}
+	if err := c.startSimulatedNode(ctx); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+type clusterConfig struct {
+	// tools is the folder of bin/tools that has the programs.
+	dir, tools, host string
+	apiServerFlags   []string
+}
+
+func startControlPlane(ctx context.Context, config clusterConfig) (*Cluster, error) {
+	creds, err := newCredentials(config.dir, "system:masters", config.host)
 	if err != nil {
 		return nil, err
 	}
@@ -38,36 +61,26 @@ func startCluster(ctx context.Context, dir, tools string) (*Cluster, error) {
 		return nil, err
 	}
 	etcdURL := "http://127.0.0.1:" + ports[1]
-	c := &Cluster{Admin: creds.admin(ports[0]), APIServer: newAPIServer(creds, ports[0], etcdURL), dir: dir}
-	etcd := newEtcd(creds, etcdURL, "http://127.0.0.1:"+ports[2])
-	controllers := []*Server{newControllerManager(creds), newScheduler(creds), newKwok(creds)}
-	c.support = append(controllers, etcd)
-	for _, s := range []*Server{c.APIServer, controllers[0], controllers[1]} {
-		s.config.Path = Path("bin", "tools", tools, filepath.Base(s.config.Path))
+	c := &Cluster{Admin: creds.admin(ports[0]), APIServer: newAPIServer(creds, ports[0], etcdURL, config.apiServerFlags), dir: config.dir, creds: creds}
+	etcd, manager, scheduler := newEtcd(creds, etcdURL, "http://127.0.0.1:"+ports[2]), newControllerManager(creds), newScheduler(creds)
+	c.support = []*Server{manager, scheduler, etcd}
+	for _, s := range []*Server{c.APIServer, manager, scheduler} {
+		s.config.Path = Path("bin", "tools", config.tools, filepath.Base(s.config.Path))
 	}
-	if err := c.start(ctx, creds, etcd, controllers); err != nil {
+	manager.ready = c.Admin.answers("/api/v1/namespaces/default/serviceaccounts/default")
+
+	err = c.Admin.WriteKubeconfig(creds.file("admin.kubeconfig"))
+	if err == nil {
+		err = startAll(ctx, etcd, c.APIServer)
+	}
+	if err == nil {
+		err = startAll(ctx, manager, scheduler)
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
-}
-
-func (c *Cluster) start(ctx context.Context, creds *credentials, etcd *Server, controllers []*Server) error {
-	if err := c.Admin.WriteKubeconfig(creds.file("admin.kubeconfig")); err != nil {
-		return err
-	}
-	if err := writeFiles(c.dir, map[string][]byte{"kwok.yaml": kwokStages}); err != nil {
-		return err
-	}
-	if err := startAll(ctx, etcd, c.APIServer); err != nil {
-		return err
-	}
-	if err := addNode(ctx, c.Admin); err != nil {
-		return err
-	}
-	controllers[0].ready = c.Admin.answers("/api/v1/namespaces/default/serviceaccounts/default")
-	controllers[2].ready = nodeReady(c.Admin)
-	return startAll(ctx, controllers...)
 }
 
 // Close stops the control plane for good, and leaves only its logs and certificates.
@@ -91,12 +104,13 @@ func newEtcd(creds *credentials, clientURL, peerURL string) *Server {
 	})
 }
 
-func newAPIServer(creds *credentials, port, etcdURL string) *Server {
-	s := newKubeServer(creds, "kube-apiserver", creds.servingFlags(port), creds.authenticationFlags(), []string{
-		"--etcd-servers=" + etcdURL, "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
-		"--authorization-mode=RBAC", "--allow-privileged", "--service-cluster-ip-range=10.96.0.0/16",
+func newAPIServer(creds *credentials, port, etcdURL string, flags []string) *Server {
+	s := newKubeServer(creds, "kube-apiserver", creds.servingFlags(port), creds.authenticationFlags(), flags, []string{
+		"--etcd-servers=" + etcdURL, "--advertise-address=" + creds.host, "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-signing-key-file=" + creds.file("signing.key"),
 		"--enable-priority-and-fairness=false", "--profiling=false",
+		// It taints a new node as not ready, and the controller that would lift that is off.
+		"--disable-admission-plugins=TaintNodesByCondition",
 		// With this gate on and conda-forge's etcd 3.4, every watch that names no resourceVersion fails.
 		"--feature-gates=WatchList=false",
 	})
@@ -112,7 +126,7 @@ func controllerFlags(creds *credentials) []string {
 }
 
 func newControllerManager(creds *credentials) *Server {
-	// The simulated node sends no heartbeats, so nothing may wait for them.
+	// A simulated node sends no heartbeats, so nothing may wait for them.
 	return newKubeServer(creds, "kube-controller-manager", controllerFlags(creds), creds.tokenControllerFlags(), []string{
 		"--controllers=*,-node-lifecycle-controller", "--flex-volume-plugin-dir=" + creds.file("volume-plugins"),
 	})

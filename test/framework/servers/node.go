@@ -23,6 +23,18 @@ const nodeName = "simulated"
 //go:embed kwok.yaml
 var kwokStages []byte
 
+func (c *Cluster) startSimulatedNode(ctx context.Context) error {
+	if err := writeFiles(c.dir, map[string][]byte{"kwok.yaml": kwokStages}); err != nil {
+		return err
+	}
+	if err := addNode(ctx, c.Admin); err != nil {
+		return err
+	}
+	kwok := newKwok(c.creds)
+	kwok.ready, c.support = nodeReady(c.Admin, nodeName), append(c.support, kwok)
+	return kwok.Start(ctx)
+}
+
 func newKwok(creds *credentials) *Server {
 	return &Server{config: process.Config{
 		Path: Path("bin", "tools", "kwok", "kwok"),
@@ -46,29 +58,24 @@ func addNode(ctx context.Context, admin Access) error {
 		corev1.ResourceCPU: resource.MustParse("100k"), corev1.ResourceMemory: resource.MustParse("1Pi"),
 		corev1.ResourcePods: resource.MustParse("100k"),
 	}
-	node, err := client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+	_, err = client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: map[string]string{corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux"}},
 		Status:     corev1.NodeStatus{Capacity: capacity, Allocatable: capacity},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return fmt.Errorf("creating the node: %w", err)
 	}
-	// Admission taints a new node as not ready, and the controller that would lift that is off.
-	node.Spec.Taints = nil
-	if _, err := client.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{}); err != nil {
-		return fmt.Errorf("untainting the node: %w", err)
-	}
 	endpoints := `{"metadata":{"name":"kubernetes"},"subsets":[{"addresses":[{"ip":"10.243.0.1"}],"ports":[{"name":"https","port":6443}]}]}`
 	return client.CoreV1().RESTClient().Post().Namespace("default").Resource("endpoints").Body([]byte(endpoints)).Do(ctx).Error()
 }
 
-func nodeReady(admin Access) func(context.Context) error {
+func nodeReady(admin Access, name string) func(context.Context) error {
 	return func(ctx context.Context) error {
 		client, err := kubernetes.NewForConfig(admin.Config())
 		if err != nil {
 			return err
 		}
-		node, err := client.CoreV1().Nodes().Get(ctx, nodeName, metav1.GetOptions{})
+		node, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}

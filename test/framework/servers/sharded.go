@@ -1,10 +1,12 @@
 package servers
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -35,7 +37,7 @@ func StartShardedKCP(ctx context.Context, dir string) (*KCP, error) {
 		newPeerShard("root", creds, ports[4:7], k.Admin.URL),
 		newPeerShard("shard-1", creds, ports[7:10], k.Admin.URL),
 	}
-	cache, front := newCacheServer(creds, cachePorts), newFrontProxy(creds, public, frontPort)
+	cache, front := newCacheServer(ctx, creds, cachePorts), newFrontProxy(creds, public, frontPort)
 	k.support = []*Server{cache, front}
 
 	err = writePeerFiles(creds, peers{front: k.Admin, root: creds.admin(ports[4]), cache: creds.admin(cachePorts[0])})
@@ -76,11 +78,16 @@ func newPeerShard(name string, creds *credentials, ports []string, frontURL stri
 	return s
 }
 
-func newCacheServer(creds *credentials, ports []string) *Server {
+func newCacheServer(ctx context.Context, creds *credentials, ports []string) *Server {
+	flags := creds.servingFlags(ports[0])
+	// Newer releases need a flag that older ones refuse. A program that cannot run is reported at its start.
+	if help, _ := exec.CommandContext(ctx, currentTool("cache-server"), "--help").CombinedOutput(); bytes.Contains(help, []byte("--client-ca-file")) {
+		flags = append(flags, "--client-ca-file="+creds.file("ca.crt"))
+	}
 	return &Server{
 		config: process.Config{
 			Path: currentTool("cache-server"),
-			Args: append(creds.servingFlags(ports[0]), "--root-directory="+creds.file("cache-data"),
+			Args: append(flags, "--root-directory="+creds.file("cache-data"),
 				"--embedded-etcd-client-port="+ports[1], "--embedded-etcd-peer-port="+ports[2]),
 			Env: []string{"UNSAFE_E2E_HACK_DISABLE_ETCD_FSYNC=true"},
 			Log: creds.file("cache-server.log"),

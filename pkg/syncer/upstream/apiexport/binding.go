@@ -81,13 +81,19 @@ func (u *Upstream) ClaimGap(cluster string, resource schema.GroupResource) strin
 	return ""
 }
 
-// Binding returns a workspace's APIBinding if it stands and accepts the claim on namespaces, or else nil.
+// Binding returns a workspace's APIBinding if it stands, is in force and accepts the claim on namespaces, or else nil.
 func (u *Upstream) Binding(cluster string) *kube.Object {
 	b, bound, _ := u.binding(cluster)
 	if !bound || !b.shows(kube.Namespaces) {
 		return nil
 	}
 	source, _ := u.config.Sources.Get(kube.Key{Resource: kube.APIBindings, Cluster: cluster, Name: b.name})
+	// kcp shows a new binding at once, but refuses every request to its workspace until it has found the export.
+	if source.Object == nil || kube.Field[struct {
+		Export string `json:"apiExportClusterName"`
+	}](source.Object, "status").Export == "" {
+		return nil
+	}
 	return source.Object
 }
 
