@@ -64,7 +64,7 @@ func checkEveryPodKind(c check) {
 	c.up.create(secrets, `{apiVersion: v1, kind: Secret, metadata: {name: default-token-mine}, stringData: {key: mine}}`)
 	c.up.create(serviceAccounts, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}, imagePullSecrets: [{name: registry}]}`)
 	kinds := map[string]schema.GroupVersionResource{
-		"Deployment": deployments, "ReplicaSet": replicaSets, "StatefulSet": statefulSetsAPI, "DaemonSet": daemonSetsAPI, "Job": jobsAPI, "CronJob": cronJobsAPI,
+		"Deployment": deployments, "ReplicaSet": replicaSets, "StatefulSet": statefulSetsAPI, "DaemonSet": daemonSetsAPI, "Job": jobs, "CronJob": cronJobsAPI,
 	}
 	if !c.env.IsV011() {
 		kinds["Pod"] = pods

@@ -20,7 +20,6 @@ import (
 var (
 	statefulSetsAPI = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "statefulsets"}
 	daemonSetsAPI   = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "daemonsets"}
-	jobsAPI         = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}
 	cronJobsAPI     = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "cronjobs"}
 	autoscalersAPI  = schema.GroupVersionResource{Group: "autoscaling", Version: "v2", Resource: "horizontalpodautoscalers"}
 	claimsAPI       = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}

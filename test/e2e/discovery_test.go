@@ -70,78 +70,83 @@ var sides = []side{
 	{"downstream", func(s *framework.Syncer) *proxy.Proxy { return s.Downstream }, proxy.Match{Discovery: true}},
 }
 
-func forEachSide(t *testing.T, test func(*testing.T, *framework.Env, side)) {
-	t.Parallel()
-	for _, side := range sides {
-		t.Run(side.name, func(t *testing.T) {
-			framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) { test(t, env, side) })
-		})
-	}
-}
-
-func TestFailingWantedGroupWaitsAlone(t *testing.T) {
-	forEachSide(t, func(t *testing.T, env *framework.Env, side side) {
-		s := newScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: []string{"--sweep-grace=1s"}}})
-		up, down := s.up("default"), s.down("default")
-		up.create(deployments, deploymentYAML("old", 1))
-		up.await(deployments, "old", "{.status.readyReplicas}", "1")
-		importsBefore := place{t, env.Location.Client, ""}.uids(imports)
-
-		s.syncer.Stop()
-		apps := side.discovery
-		apps.Group = "apps"
-		fault := side.proxy(s.syncer).Add(proxy.Rule{Match: apps, Action: proxy.Status(503)})
-		s.syncer.Start()
-		up.create(deployments, deploymentYAML("new", 1))
-		up.create(services, serviceYAML("web", "ClusterIP"))
-		down.awaitObject(services, "web")
-		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, "deployments.apps")
-		framework.Consistently(t, 5*time.Second, "the kind waits", down.lacks(deployments, "new"))
-		place{t, env.Location.Client, ""}.requireSame(importsBefore, imports)
-
-		fault.Remove()
-		up.await(deployments, "new", "{.status.readyReplicas}", "1")
-		s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionTrue, "")
-		s.syncer.AwaitReady()
-		s.requireNoDeletes()
-	})
-}
-
-func TestUnrelatedUpstreamGroupIsNeverAskedFor(t *testing.T) {
+// One start meets each failure in turn, and whole-server discovery, which one broken group makes fail, never works.
+func TestFailingDiscoveryIsWaitedFor(t *testing.T) {
 	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
-		s := prepareScene(t, env, sceneOptions{})
-		// Whole-server discovery is what one broken group makes fail.
+		s := prepareScene(t, env, sceneOptions{syncer: framework.SyncerOptions{Flags: []string{"--sweep-grace=1s"}}})
+		var faults []*proxy.Fault
 		for _, side := range sides {
+			faults = append(faults, side.proxy(s.syncer).Add(proxy.Rule{Match: proxy.Match{Discovery: true}, Action: proxy.Status(500)}))
 			side.proxy(s.syncer).Add(proxy.Rule{Action: proxy.Status(503), Match: proxy.Match{Discovery: true, Where: func(r proxy.Request) bool {
 				return side.name == "upstream" && strings.HasSuffix(r.Path, "/apis") || r.Group == "policy" || r.Group == "rbac.authorization.k8s.io"
 			}}})
 		}
-		s.syncer.Start()
+		s.act("kcp is away", startWithoutKCP)
+		for i, side := range sides {
+			s.act("all discovery "+side.name, func(s *scene) { staysAliveAndUnready(s, faults[i]) })
+		}
 		s.tenant = s.newTenant()
 		s.up("default").create(deployments, deploymentYAML("web", 1))
 		s.up("default").await(deployments, "web", "{.status.readyReplicas}", "1")
 		s.target.AwaitCondition(workload.ConditionAPIsImported, corev1.ConditionTrue, "")
-	})
+		for _, side := range sides {
+			s.act("a wanted group "+side.name, func(s *scene) { failingGroupWaitsAlone(s, side) })
+		}
+		s.syncer.Stop()
+		s.requireNoDeletes()
+		if deletes := s.syncer.Upstream.Requests(proxy.Match{Verb: "delete", Resource: "apiresourceimports"}); len(deletes) > 0 {
+			t.Errorf("stopping sent %v", deletes)
+		}
+	}, framework.EarlyStart)
 }
 
-func TestDiscoveryFailsEntirelyAtStart(t *testing.T) {
-	forEachSide(t, func(t *testing.T, env *framework.Env, side side) {
-		s := prepareScene(t, env, sceneOptions{})
-		fault := side.proxy(s.syncer).Add(proxy.Rule{Match: proxy.Match{Discovery: true}, Action: proxy.Status(500)})
-		s.syncer.Start()
-		s.awaitUnready("cannot")
-		framework.Consistently(t, 8*time.Second, "it is alive and not ready", func() error {
-			if _, err := s.syncer.Readyz(); err == nil {
-				return fmt.Errorf("it is ready")
-			}
-			_, err := s.syncer.Get("/healthz")
-			return err
-		})
-		fault.Remove()
-		s.tenant = s.newTenant()
-		s.up("default").create(deployments, deploymentYAML("web", 1))
-		s.up("default").await(deployments, "web", "{.status.readyReplicas}", "1")
+func startWithoutKCP(s *scene) {
+	s.syncer.Upstream.Refuse()
+	s.syncer.Start()
+	s.awaitUnready("connection refused")
+	framework.Consistently(s.t, 5*time.Second, "it stays alive", func() error {
+		_, err := s.syncer.Get("/healthz")
+		return err
 	})
+	if count := strings.Count(s.syncer.Log(), "connection refused"); count != 1 {
+		s.t.Errorf("the outage was logged %d times, want once", count)
+	}
+	framework.Must(s.t, s.syncer.Upstream.Accept())
+}
+
+func staysAliveAndUnready(s *scene, fault *proxy.Fault) {
+	awaitFaultHits(s.t, fault, 1)
+	s.awaitUnready("cannot")
+	framework.Consistently(s.t, 8*time.Second, "it is alive and not ready", func() error {
+		if _, err := s.syncer.Readyz(); err == nil {
+			return fmt.Errorf("it is ready")
+		}
+		_, err := s.syncer.Get("/healthz")
+		return err
+	})
+	fault.Remove()
+}
+
+func failingGroupWaitsAlone(s *scene, side side) {
+	up, down, location := s.up("default"), s.down("default"), place{s.t, s.env.Location.Client, ""}
+	importsBefore := location.uids(imports)
+
+	s.syncer.Stop()
+	apps := side.discovery
+	apps.Group = "apps"
+	fault := side.proxy(s.syncer).Add(proxy.Rule{Match: apps, Action: proxy.Status(503)})
+	s.syncer.Start()
+	up.create(deployments, deploymentYAML(side.name, 1))
+	up.create(services, serviceYAML(side.name, "ClusterIP"))
+	down.awaitObject(services, side.name)
+	s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionFalse, "deployments.apps")
+	framework.Consistently(s.t, 5*time.Second, "the kind waits", down.lacks(deployments, side.name))
+	location.requireSame(importsBefore, imports)
+
+	fault.Remove()
+	up.await(deployments, side.name, "{.status.readyReplicas}", "1")
+	s.target.AwaitCondition(workload.ConditionSyncing, corev1.ConditionTrue, "")
+	s.syncer.AwaitReady()
 }
 
 func TestKindThatTheClusterLacksIsUnsupported(t *testing.T) {

@@ -12,35 +12,36 @@ import (
 	"github.com/syncer/syncer/test/framework"
 )
 
-func TestExportFollowsANewVersionAndKeepsStoredObjects(t *testing.T) {
+func TestExportKeepsStoredObjects(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newAPIScene(t, env)
-		s.start(apiVersion{name: "v1", spec: apiSizeSpec})
-		s.applyOnceServed("v1", "old", "size", "3")
-
-		s.install(apiVersion{name: "v1", spec: apiSizeSpec}, apiVersion{name: "v2", spec: "properties: {size: {type: integer}, colour: {type: string}}"})
-		s.applyOnceServed("v2", "new", "colour", "blue")
-		s.awaitCopy("widgets.v2."+s.group+"/new", "{.spec.colour}", "blue")
-		for _, version := range []string{"v1", "v2"} {
-			apiAwaitField(t, s.tenant.Client, "default", "widgets."+version+"."+s.group+"/old", "{.spec.size}", "3")
-		}
+		runAPIActs(t, env, sceneOptions{noDeployments: true},
+			apiAct{"a new version", []apiVersion{{name: "v1", spec: apiSizeSpec}}, exportFollowsANewVersion},
+			apiAct{"a restored export", []apiVersion{{name: "v1", spec: apiColourSpec}}, restoredExportHasLostFields},
+		)
 	})
 }
 
-func TestRestoredExportHasTheFieldsThatTheClusterLost(t *testing.T) {
-	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newAPIScene(t, env)
-		s.start(apiVersion{name: "v1", spec: "properties: {size: {type: integer}, colour: {type: string}}"})
-		s.applyOnceServed("v1", "kept", "colour", "blue")
+func exportFollowsANewVersion(s *apiScene) {
+	s.applyOnceServed("v1", "old", "size", "3")
 
-		env.Location.Kubectl("delete", "apiexport", workload.ExportName)
-		s.target.AwaitCondition(workload.ConditionAPIsExported, corev1.ConditionFalse, "workload sync")
-		s.install(apiVersion{name: "v1", spec: "properties: {size: {type: integer}, shape: {type: string}}"})
-		env.Location.Plugin("sync", s.target.Name, "--syncer-image=example.com/syncer:test", "--resources="+s.widgets(), "--output-file=-")
+	s.install(apiVersion{name: "v1", spec: apiSizeSpec}, apiVersion{name: "v2", spec: apiColourSpec})
+	s.applyOnceServed("v2", "new", "colour", "blue")
+	s.awaitCopy("widgets.v2."+s.group+"/new", "{.spec.colour}", "blue")
+	for _, version := range []string{"v1", "v2"} {
+		apiAwaitField(s.t, s.tenant.Client, "default", "widgets."+version+"."+s.group+"/old", "{.spec.size}", "3")
+	}
+}
 
-		s.applyOnceServed("v1", "new", "shape", "round")
-		apiAwaitField(t, s.tenant.Client, "default", s.widgets()+"/kept", "{.spec.colour}", "blue")
-	})
+func restoredExportHasLostFields(s *apiScene) {
+	s.applyOnceServed("v1", "kept", "colour", "blue")
+
+	s.env.Location.Kubectl("delete", "apiexport", workload.ExportName)
+	s.target.AwaitCondition(workload.ConditionAPIsExported, corev1.ConditionFalse, "workload sync")
+	s.install(apiVersion{name: "v1", spec: "properties: {size: {type: integer}, shape: {type: string}}"})
+	s.env.Location.Plugin("sync", s.target.Name, "--syncer-image=example.com/syncer:test", "--resources="+s.widgets(), "--output-file=-")
+
+	s.applyOnceServed("v1", "new", "shape", "round")
+	apiAwaitField(s.t, s.tenant.Client, "default", s.widgets()+"/kept", "{.spec.colour}", "blue")
 }
 
 func TestExportIsWhatEveryClusterAccepts(t *testing.T) {

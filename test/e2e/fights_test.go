@@ -131,35 +131,35 @@ func checkBoundVolume(c check) {
 }
 
 func checkJobRunsOnce(c check) {
-	c.up.create(jobsAPI, workloadYAML("Job", "once", batchPodSpec))
-	c.up.awaitText(jobsAPI, "once", "{.status.completionTime}", "Z")
-	job := c.down.get(jobsAPI, "once")
-	c.up.patch(jobsAPI, "once", `{"metadata":{"labels":{"edited":"yes"}}}`)
-	c.down.await(jobsAPI, "once", "{.metadata.labels.edited}", "yes")
-	c.up.patch(jobsAPI, "once", annotationPatch(workload.AnnotationRecreate, "true"))
-	c.up.patch(jobsAPI, "once", setImage("app:2"))
-	c.awaitError(jobsAPI, "once", "It has finished and will not run again")
-	c.down.requireUnreplaced(jobsAPI, job)
+	c.up.create(jobs, workloadYAML("Job", "once", batchPodSpec))
+	c.up.awaitText(jobs, "once", "{.status.completionTime}", "Z")
+	job := c.down.get(jobs, "once")
+	c.up.patch(jobs, "once", `{"metadata":{"labels":{"edited":"yes"}}}`)
+	c.down.await(jobs, "once", "{.metadata.labels.edited}", "yes")
+	c.up.patch(jobs, "once", annotationPatch(workload.AnnotationRecreate, "true"))
+	c.up.patch(jobs, "once", setImage("app:2"))
+	c.awaitError(jobs, "once", "It has finished and will not run again")
+	c.down.requireUnreplaced(jobs, job)
 
 	// The cluster cleans this one up the moment that it may.
-	c.up.create(jobsAPI, strings.Replace(workloadYAML("Job", "brief", batchPodSpec), "spec: {template", "spec: {ttlSecondsAfterFinished: 0, template", 1))
-	c.up.await(jobsAPI, "brief", "{.status.succeeded}", "1")
-	c.down.awaitGone(jobsAPI, "brief")
-	c.down.delete(jobsAPI, "once")
-	c.awaitWell(jobsAPI, "once")
+	c.up.create(jobs, strings.Replace(workloadYAML("Job", "brief", batchPodSpec), "spec: {template", "spec: {ttlSecondsAfterFinished: 0, template", 1))
+	c.up.await(jobs, "brief", "{.status.succeeded}", "1")
+	c.down.awaitGone(jobs, "brief")
+	c.down.delete(jobs, "once")
+	c.awaitWell(jobs, "once")
 	for _, name := range []string{"once", "brief"} {
 		if made := c.syncer.Downstream.Requests(proxy.Match{Resource: "jobs", Namespace: c.down.namespace, Name: name, Status: 201}); len(made) != 1 {
 			c.t.Errorf("Job %s was made %d times", name, len(made))
 		}
-		c.up.require(jobsAPI, name, "{.status.succeeded}", "1")
+		c.up.require(jobs, name, "{.status.succeeded}", "1")
 	}
 }
 
 func checkExportedJob(c check) {
 	const labels = `{batch.kubernetes.io/controller-uid: other, controller-uid: other, batch.kubernetes.io/job-name: old, job-name: old}`
-	c.up.create(jobsAPI, `{apiVersion: batch/v1, kind: Job, metadata: {name: exported, labels: `+labels+`},
+	c.up.create(jobs, `{apiVersion: batch/v1, kind: Job, metadata: {name: exported, labels: `+labels+`},
   spec: {selector: {matchLabels: {batch.kubernetes.io/controller-uid: other}}, template: {metadata: {labels: `+labels+`}, spec: `+batchPodSpec+`}}}`)
-	c.up.await(jobsAPI, "exported", "{.status.succeeded}", "1")
+	c.up.await(jobs, "exported", "{.status.succeeded}", "1")
 }
 
 func checkSelectorChange(c check) {

@@ -19,7 +19,6 @@ import (
 
 var (
 	placedClaims = schema.GroupVersionResource{Version: "v1", Resource: "persistentvolumeclaims"}
-	placedJobs   = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}
 	locations    = schema.GroupVersionResource{Group: "scheduling.kcp.io", Version: "v1alpha1", Resource: "locations"}
 )
 

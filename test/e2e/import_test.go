@@ -34,7 +34,10 @@ type apiVersion struct {
 	retired    bool
 }
 
-const apiSizeSpec = "properties: {size: {type: integer}}"
+const (
+	apiSizeSpec   = "properties: {size: {type: integer}}"
+	apiColourSpec = "properties: {size: {type: integer}, colour: {type: string}}"
+)
 
 func newAPIScene(t *testing.T, env *framework.Env) *apiScene {
 	return &apiScene{t: t, env: env, group: env.UniqueGroup()}
@@ -134,31 +137,62 @@ spec:
   ports: [{name: tcp, port: 53, targetPort: dns}, {name: udp, port: 53, protocol: UDP, targetPort: 53}]
 `
 
-func TestImportedSchemasKeepEveryKindOfValue(t *testing.T) {
+// apiAct is one CRD's story. The acts of a test share a syncer and a tenant, and each has an API group of its own.
+type apiAct struct {
+	name     string
+	versions []apiVersion
+	run      func(*apiScene)
+}
+
+func runAPIActs(t *testing.T, env *framework.Env, options sceneOptions, acts ...apiAct) {
+	var scenes []*apiScene
+	for _, act := range acts {
+		own := newAPIScene(t, env)
+		own.install(act.versions...)
+		scenes, options.resources = append(scenes, own), append(options.resources, own.widgets())
+	}
+	shared := newScene(t, env, options)
+	shared.target.AwaitCondition(workload.ConditionAPIsImported, corev1.ConditionTrue, "")
+	for i, act := range acts {
+		shared.act(act.name, func(s *scene) {
+			act.run(&apiScene{t: s.t, env: env, group: scenes[i].group, target: s.target, syncer: s.syncer, tenant: s.tenant})
+		})
+	}
+}
+
+func TestImportedSchemasAreTrueAndFollowTheirCRDs(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newAPIScene(t, env)
-		s.withDeployments = true
-		s.start(apiVersion{name: "v1", spec: `properties: {
+		runAPIActs(t, env, sceneOptions{},
+			apiAct{"every kind of value", []apiVersion{{name: "v1", spec: everyKindOfValue}}, valuesAreKept},
+			apiAct{"a new field and a retired version", []apiVersion{{name: "v1beta1", spec: apiSizeSpec}, {name: "v1", spec: apiSizeSpec}}, crdGainsAField},
+			apiAct{"CEL rules", []apiVersion{{name: "v1", spec: celRules}}, rulesAreEnforcedOrDropped},
+			apiAct{"a lossy change", []apiVersion{{name: "v1", spec: apiColourSpec}}, lossyChangeIsRefused},
+		)
+	}, framework.EarlyStart)
+}
+
+const everyKindOfValue = `properties: {
   size: {type: integer, enum: [1, 2]},
   share: {x-kubernetes-int-or-string: true},
   memory: {x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}], pattern: '^[0-9]+(Mi)?$'},
   inner: {type: object, x-kubernetes-embedded-resource: true, x-kubernetes-preserve-unknown-fields: true},
-  free: {x-kubernetes-preserve-unknown-fields: true}}`})
-		s.tenant.Apply(apiWebApp, "--server-side")
-		s.applyOnceServed("v1", "first", "size", "1")
-		s.tenant.Apply(s.widget("v1", "all", `size: 2, share: 25%, memory: 64Mi, free: [1, {a: 9007199254740993}],
+  free: {x-kubernetes-preserve-unknown-fields: true}}`
+
+func valuesAreKept(s *apiScene) {
+	s.tenant.Apply(apiWebApp, "--server-side")
+	s.applyOnceServed("v1", "first", "size", "1")
+	s.tenant.Apply(s.widget("v1", "all", `size: 2, share: 25%, memory: 64Mi, free: [1, {a: 9007199254740993}],
   inner: {apiVersion: v1, kind: ConfigMap, metadata: {name: inner}, data: {k: v}}`), "--server-side")
 
-		apiAwaitField(t, s.tenant.Client, "default", "service/web", "{.spec.ports[*].protocol}", "TCP UDP")
-		apiAwaitField(t, s.tenant.Client, "default", s.widgets()+"/all", "{.spec.free[1].a}", "9007199254740993")
-		s.awaitCopy("service/web", "{.spec.ports[*].protocol} {.spec.ports[*].targetPort}", "TCP UDP dns 53")
-		s.awaitCopy("deployment/web", "{..ports[*].protocol} {..limits}", `TCP UDP {"cpu":"1","memory":"64Mi"}`)
-		s.awaitCopy("deployment/web", "{.spec.strategy.rollingUpdate}", `{"maxSurge":"50%","maxUnavailable":1}`)
-		s.awaitCopy(s.widgets()+"/all", "{.spec.share} {.spec.memory} {.spec.free} {.spec.inner.data}", `25% 64Mi [1,{"a":9007199254740993}] {"k":"v"}`)
-		if table := s.tenant.Kubectl("get", "wg"); !strings.Contains(table, "SIZE") {
-			t.Errorf("the CRD's column is missing:\n%s", table)
-		}
-	})
+	apiAwaitField(s.t, s.tenant.Client, "default", "service/web", "{.spec.ports[*].protocol}", "TCP UDP")
+	apiAwaitField(s.t, s.tenant.Client, "default", s.widgets()+"/all", "{.spec.free[1].a}", "9007199254740993")
+	s.awaitCopy("service/web", "{.spec.ports[*].protocol} {.spec.ports[*].targetPort}", "TCP UDP dns 53")
+	s.awaitCopy("deployment/web", "{..ports[*].protocol} {..limits}", `TCP UDP {"cpu":"1","memory":"64Mi"}`)
+	s.awaitCopy("deployment/web", "{.spec.strategy.rollingUpdate}", `{"maxSurge":"50%","maxUnavailable":1}`)
+	s.awaitCopy(s.widgets()+"/all", "{.spec.share} {.spec.memory} {.spec.free} {.spec.inner.data}", `25% 64Mi [1,{"a":9007199254740993}] {"k":"v"}`)
+	if table := s.tenant.Kubectl("get", "wg."+s.group); !strings.Contains(table, "SIZE") {
+		s.t.Errorf("the CRD's column is missing:\n%s", table)
+	}
 }
 
 func TestRecursiveTypeIsImportedAsFreeForm(t *testing.T) {
@@ -179,68 +213,56 @@ func TestRecursiveTypeIsImportedAsFreeForm(t *testing.T) {
 	})
 }
 
-func TestCRDGainsAFieldAndRetiresAVersion(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		const wider = "properties: {size: {type: integer}, colour: {type: string}}"
-		s := newAPIScene(t, env)
-		s.start(apiVersion{name: "v1beta1", spec: apiSizeSpec}, apiVersion{name: "v1", spec: apiSizeSpec})
-		s.applyOnceServed("v1", "old", "size", "3")
-		s.awaitCopy(s.widgets()+"/old", "{.spec.size}", "3")
-		uid := env.Cluster.Kubectl("get", s.widgets()+"/old", "-n", s.target.DownstreamNamespace(s.tenant, "default"), "-o=jsonpath={.metadata.uid}")
+func crdGainsAField(s *apiScene) {
+	s.applyOnceServed("v1", "old", "size", "3")
+	s.awaitCopy(s.widgets()+"/old", "{.spec.size}", "3")
+	uid := s.env.Cluster.Kubectl("get", s.widgets()+"/old", "-n", s.target.DownstreamNamespace(s.tenant, "default"), "-o=jsonpath={.metadata.uid}")
 
-		s.install(apiVersion{name: "v1beta1", spec: wider}, apiVersion{name: "v1", spec: wider})
-		s.applyOnceServed("v1", "new", "colour", "blue")
-		s.awaitCopy(s.widgets()+"/new", "{.spec.colour}", "blue")
+	s.install(apiVersion{name: "v1beta1", spec: apiColourSpec}, apiVersion{name: "v1", spec: apiColourSpec})
+	s.applyOnceServed("v1", "new", "colour", "blue")
+	s.awaitCopy(s.widgets()+"/new", "{.spec.colour}", "blue")
 
-		s.install(apiVersion{name: "v1beta1", spec: wider, retired: true}, apiVersion{name: "v1", spec: wider})
-		s.applyOnceServed("v1", "new", "colour", "red")
-		s.awaitCopy(s.widgets()+"/new", "{.spec.colour}", "red")
-		s.awaitCopy(s.widgets()+"/old", "{.spec.size} {.metadata.uid}", "3 "+uid)
-	})
+	s.install(apiVersion{name: "v1beta1", spec: apiColourSpec, retired: true}, apiVersion{name: "v1", spec: apiColourSpec})
+	s.applyOnceServed("v1", "new", "colour", "red")
+	s.awaitCopy(s.widgets()+"/new", "{.spec.colour}", "red")
+	s.awaitCopy(s.widgets()+"/old", "{.spec.size} {.metadata.uid}", "3 "+uid)
 }
 
-func TestLossyCRDChangeIsRefusedAndNamesTheField(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		condition := workload.ConditionAPIsExported
-		if env.IsV011() {
-			condition = workload.ConditionAPIsImported
-		}
-		s := newAPIScene(t, env)
-		original := apiVersion{name: "v1", spec: "properties: {size: {type: integer}, colour: {type: string}}"}
-		s.start(original)
-		s.applyOnceServed("v1", "kept", "colour", "blue")
+func lossyChangeIsRefused(s *apiScene) {
+	condition := workload.ConditionAPIsExported
+	if s.env.IsV011() {
+		condition = workload.ConditionAPIsImported
+	}
+	s.applyOnceServed("v1", "kept", "colour", "blue")
 
-		s.install(apiVersion{name: "v1", spec: "properties: {size: {type: string}, shape: {type: string}}"})
-		s.target.AwaitCondition(condition, corev1.ConditionFalse, ".spec.colour was removed")
-		s.target.AwaitCondition(condition, corev1.ConditionFalse, ".spec.size changed from integer to string")
-		s.applyOnceServed("v1", "new", "shape", "round")
-		apiAwaitField(t, s.tenant.Client, "default", s.widgets()+"/kept", "{.spec.colour}", "blue")
+	s.install(apiVersion{name: "v1", spec: "properties: {size: {type: string}, shape: {type: string}}"})
+	s.target.AwaitCondition(condition, corev1.ConditionFalse, ".spec.colour was removed")
+	s.target.AwaitCondition(condition, corev1.ConditionFalse, ".spec.size changed from integer to string")
+	s.applyOnceServed("v1", "new", "shape", "round")
+	apiAwaitField(s.t, s.tenant.Client, "default", s.widgets()+"/kept", "{.spec.colour}", "blue")
 
-		s.install(apiVersion{name: "v1", spec: "properties: {size: {type: integer}, colour: {type: string}, shape: {type: string}}"})
-		s.target.AwaitCondition(condition, corev1.ConditionTrue, "")
-	})
+	s.install(apiVersion{name: "v1", spec: "properties: {size: {type: integer}, colour: {type: string}, shape: {type: string}}"})
+	s.target.AwaitCondition(condition, corev1.ConditionTrue, "")
 }
 
-func TestCELRulesAreEnforcedOrDropped(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newAPIScene(t, env)
-		s.start(apiVersion{name: "v1", spec: `properties: {
+const celRules = `properties: {
   size: {type: integer, x-kubernetes-validations: [{rule: self != 13, message: unlucky}, {rule: self >= oldSelf, message: only grows}]},
-  release: {type: string, maxLength: 20, x-kubernetes-validations: [{rule: isSemver(self)}]}}`})
-		s.applyOnceServed("v1", "ruled", "size", "5")
-		for spec, message := range map[string]string{"size: 13": "unlucky", "size: 4": "only grows"} {
-			if _, err := s.tenant.TryApply(s.widget("v1", "ruled", spec)); err == nil || !strings.Contains(err.Error(), message) {
-				t.Errorf("%s: got %v, want %q", spec, err, message)
-			}
-		}
-		s.tenant.Apply(s.widget("v1", "ruled", "size: 6, release: 1.2.3"))
-		s.awaitCopy(s.widgets()+"/ruled", "{.spec.release}", "1.2.3")
+  release: {type: string, maxLength: 20, x-kubernetes-validations: [{rule: isSemver(self)}]}}`
 
-		// A newer kcp compiles the rule. Otherwise it must have been dropped with a warning.
-		if _, err := s.tenant.TryApply(s.widget("v1", "other", "release: latest")); err == nil && !strings.Contains(s.syncer.Log(), "isSemver(self)") {
-			t.Error("the rule is neither enforced nor named in the log")
+func rulesAreEnforcedOrDropped(s *apiScene) {
+	s.applyOnceServed("v1", "ruled", "size", "5")
+	for spec, message := range map[string]string{"size: 13": "unlucky", "size: 4": "only grows"} {
+		if _, err := s.tenant.TryApply(s.widget("v1", "ruled", spec)); err == nil || !strings.Contains(err.Error(), message) {
+			s.t.Errorf("%s: got %v, want %q", spec, err, message)
 		}
-	})
+	}
+	s.tenant.Apply(s.widget("v1", "ruled", "size: 6, release: 1.2.3"))
+	s.awaitCopy(s.widgets()+"/ruled", "{.spec.release}", "1.2.3")
+
+	// A newer kcp compiles the rule. Otherwise it must have been dropped with a warning.
+	if _, err := s.tenant.TryApply(s.widget("v1", "other", "release: latest")); err == nil && !strings.Contains(s.syncer.Log(), "isSemver(self)") {
+		s.t.Error("the rule is neither enforced nor named in the log")
+	}
 }
 
 func TestCRDIsAddedRemovedAndAddedAgain(t *testing.T) {

@@ -127,7 +127,7 @@ func checkHelm(c check, wait string) {
 		image := fmt.Sprint("site:", i+1)
 		framework.Must(c.t, helm(verb, "--timeout=3m", "--set=image="+image))
 		c.down.require(deployments, "site", imageField+" {.status.updatedReplicas}", image+" 2")
-		c.down.require(jobsAPI, "migrate", imageField+" {.status.succeeded}", image+" 1")
+		c.down.require(jobs, "migrate", imageField+" {.status.succeeded}", image+" 1")
 		c.down.require(statefulSetsAPI, "cache", imageField, image)
 	}
 	// Waiting must mean something: pods that cannot be scheduled fail the upgrade.
@@ -142,10 +142,10 @@ func checkCronJobMirrors(c check) {
 	// This is what the schedule would make, without the wait for a full minute.
 	_, err := c.target.Cluster.TryKubectl("create", "job", "tick-1", "--from=cronjob/tick", "--namespace="+c.down.namespace)
 	framework.Must(c.t, err)
-	c.up.await(jobsAPI, "tick-1", "{.status.succeeded} {.metadata.ownerReferences[0].name} {.metadata.finalizers}", "1 tick ")
+	c.up.await(jobs, "tick-1", "{.status.succeeded} {.metadata.ownerReferences[0].name} {.metadata.finalizers}", "1 tick ")
 	pod := c.up.awaitLabelled(pods, "job-name=tick-1", 1)[0]
 	c.up.await(pods, pod.GetName(), "{.status.phase} {.metadata.ownerReferences[0].name}", "Succeeded tick-1")
-	c.down.delete(jobsAPI, "tick-1")
-	c.up.awaitGone(jobsAPI, "tick-1")
+	c.down.delete(jobs, "tick-1")
+	c.up.awaitGone(jobs, "tick-1")
 	c.up.awaitGone(pods, pod.GetName())
 }

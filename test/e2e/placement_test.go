@@ -81,8 +81,8 @@ func TestDrainMakesBeforeItBreaks(t *testing.T) {
 		}
 		f.up("shop").create(configMaps, configMapYAML("settings", "blue"))
 		f.up("shop").create(services, serviceYAML("web", "ClusterIP"))
-		f.up("shop").create(placedJobs, onceJob)
-		f.up("shop").await(placedJobs, "once", "{.status.succeeded}", "1")
+		f.up("shop").create(jobs, onceJob)
+		f.up("shop").await(jobs, "once", "{.status.succeeded}", "1")
 		// As a StatefulSet would leave it behind: with no source.
 		west.down("db").create(placedClaims, dataClaim)
 		f.up("").awaitText(namespaces, "db", "{.metadata.annotations}", workload.AnnotationVolumes)
@@ -130,7 +130,7 @@ func TestDrainMakesBeforeItBreaks(t *testing.T) {
 		framework.Must(t, errors.Join(f.is("slow", "east", "")(), west.down("slow").lacks(deployments, "web")(), west.down("db").lacks(deployments, "web")()))
 		east.down("db").await(deployments, "web", "{.status.readyReplicas}", "1")
 		f.up("").await(namespaces, "db", annotationField(workload.AnnotationVolumes), "")
-		f.up("shop").require(placedJobs, "once", "{.status.succeeded}", "1")
+		f.up("shop").require(jobs, "once", "{.status.succeeded}", "1")
 		if writes := east.syncer.Downstream.Requests(proxy.Match{Resource: "jobs", Writes: true}); len(writes) > 0 {
 			t.Errorf("the finished Job was started again: %v", writes)
 		}
@@ -219,9 +219,9 @@ func TestLostTargetFailsOverAndCleansUpOnReturn(t *testing.T) {
 		f.run("db")
 		f.up("shop").create(deployments, deploymentYAML("doomed", 1))
 		f.up("db").create(deployments, deploymentYAML("doomed", 1))
-		f.up("shop").create(placedJobs, onceJob)
+		f.up("shop").create(jobs, onceJob)
 		f.up("db").create(placedClaims, dataClaim)
-		f.up("shop").await(placedJobs, "once", "{.status.succeeded}", "1")
+		f.up("shop").await(jobs, "once", "{.status.succeeded}", "1")
 		claim := west.down("db").awaitObject(placedClaims, "data")
 		east := f.join("east", env.NewPrivateCluster(), "jobs", "pvc")
 		env.Location.Kubectl("annotate", "synctarget", "west", workload.AnnotationFailoverAfter+"=15s")
@@ -244,7 +244,7 @@ func TestLostTargetFailsOverAndCleansUpOnReturn(t *testing.T) {
 		f.up("shop").await(deployments, "web", "{.metadata.finalizers[*]}", east.target.Finalizer())
 		f.up("shop").patch(deployments, "web", `{"spec":{"replicas":2}}`)
 		f.up("shop").await(deployments, "web", "{.status.readyReplicas}", "2")
-		framework.Must(t, east.down("shop").lacks(placedJobs, "once")())
+		framework.Must(t, east.down("shop").lacks(jobs, "once")())
 
 		f.start(west)
 		west.down("").awaitGone(namespaces, west.down("shop").namespace)

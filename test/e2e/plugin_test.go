@@ -69,30 +69,44 @@ func syncerMay(t *testing.T, target *framework.Target, verb, group, resource str
 	return review.Status.Allowed
 }
 
-func TestPluginSyncGrantsTheLeastOnBothSides(t *testing.T) {
+func TestPluginWorksWithoutASyncer(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{Resources: []string{"DaemonSet.apps", " pdb"}})
-		env.Cluster.Kubectl("apply", "--validate=strict", "-f", target.ManifestFile)
-		if !syncerMay(t, target, "patch", "apps", "deployments") || !syncerMay(t, target, "create", "apps", "daemonsets") ||
-			!syncerMay(t, target, "delete", "policy", "poddisruptionbudgets") {
-			t.Error("the syncer cannot write a synced resource")
-		}
-		if syncerMay(t, target, "update", "apps", "deployments") || syncerMay(t, target, "create", "rbac.authorization.k8s.io", "clusterroles") {
-			t.Error("the syncer has rights that it does not need")
-		}
-
-		syncer := syncerAccess(env, target)
-		syncer.Kubectl("get", "synctarget", "west")
-		syncer.Kubectl("get", "apiresourceimports")
-		for _, command := range []string{"get secrets", "delete synctarget west", "create namespace x"} {
-			if _, err := syncer.TryKubectl(strings.Fields(command)...); err == nil || !strings.Contains(err.Error(), "forbidden") {
-				t.Errorf("kubectl %s as the syncer: %v", command, err)
-			}
-		}
-		if info, err := os.Stat(target.ManifestFile); err != nil || info.Mode().Perm() != 0o600 {
-			t.Errorf("the manifest is not private: %v, %v", info, err)
+		s := &scene{t: t, env: env}
+		s.act("bad input", badInputWritesNothing)
+		s.target = env.Register(framework.TargetOptions{Resources: []string{"DaemonSet.apps", " pdb"}, Labels: []string{"region=eu"}})
+		s.act("the least rights", syncGrantsTheLeast)
+		s.act("cordon, drain and list", cordonDrainAndList)
+		s.act("through kubectl", kubectlRunsAndCompletes)
+		s.act("held deletions", onlyShownDeletionsAreApproved)
+		s.act("an interrupted detach", interruptedDetachKeepsItsMode)
+		s.act("who may bind", bindExplainsWhoCanAllowIt)
+		if !env.IsV011() {
+			s.act("binding again", bindKeepsTheSelectorAndRenewsClaims)
 		}
 	})
+}
+
+func syncGrantsTheLeast(s *scene) {
+	s.env.Cluster.Kubectl("apply", "--validate=strict", "-f", s.target.ManifestFile)
+	if !syncerMay(s.t, s.target, "patch", "apps", "deployments") || !syncerMay(s.t, s.target, "create", "apps", "daemonsets") ||
+		!syncerMay(s.t, s.target, "delete", "policy", "poddisruptionbudgets") {
+		s.t.Error("the syncer cannot write a synced resource")
+	}
+	if syncerMay(s.t, s.target, "update", "apps", "deployments") || syncerMay(s.t, s.target, "create", "rbac.authorization.k8s.io", "clusterroles") {
+		s.t.Error("the syncer has rights that it does not need")
+	}
+
+	syncer := syncerAccess(s.env, s.target)
+	syncer.Kubectl("get", "synctarget", "west")
+	syncer.Kubectl("get", "apiresourceimports")
+	for _, command := range []string{"get secrets", "delete synctarget west", "create namespace x"} {
+		if _, err := syncer.TryKubectl(strings.Fields(command)...); err == nil || !strings.Contains(err.Error(), "forbidden") {
+			s.t.Errorf("kubectl %s as the syncer: %v", command, err)
+		}
+	}
+	if info, err := os.Stat(s.target.ManifestFile); err != nil || info.Mode().Perm() != 0o600 {
+		s.t.Errorf("the manifest is not private: %v, %v", info, err)
+	}
 }
 
 func TestPluginManifestMeetsRestrictedPodSecurity(t *testing.T) {
@@ -160,83 +174,72 @@ func TestPluginSyncEmbedsAnOperatorsKubeconfig(t *testing.T) {
 	})
 }
 
-func TestPluginSyncWritesNothingOnBadInput(t *testing.T) {
-	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
-		pluginRefuses(t, env.Location.Client, "sync west --syncer-image=image -o - --resources=widgets,deploymnts.apps", `"widgets"`, `"deploymnts.apps"`)
-		pluginRefuses(t, env.Location.Client, "sync west --syncer-image=image -o "+filepath.Join(env.Dir, "absent", "west.yaml"), "--output-file")
-		pluginSays(t, env.Location.Client, "list", "No sync targets")
-		pluginRefuses(t, env.Cluster.Client, "list", "is not a kcp workspace")
-		pluginRefuses(t, env.NewClient(env.KCP.Workspace("root:absent")), "list", "root:absent does not exist")
-	})
+func badInputWritesNothing(s *scene) {
+	pluginRefuses(s.t, s.env.Location.Client, "sync west --syncer-image=image -o - --resources=widgets,deploymnts.apps", `"widgets"`, `"deploymnts.apps"`)
+	pluginRefuses(s.t, s.env.Location.Client, "sync west --syncer-image=image -o "+filepath.Join(s.env.Dir, "absent", "west.yaml"), "--output-file")
+	pluginSays(s.t, s.env.Location.Client, "list", "No sync targets")
+	pluginRefuses(s.t, s.env.Cluster.Client, "list", "is not a kcp workspace")
+	pluginRefuses(s.t, s.env.NewClient(s.env.KCP.Workspace("root:absent")), "list", "root:absent does not exist")
 }
 
-func TestPluginCordonsDrainsAndLists(t *testing.T) {
-	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{Labels: []string{"region=eu"}})
-		operator := env.Location.Client
-		if result := operator.RunPlugin("cordon", "west"); result.Err != nil || strings.Contains(result.Stderr, "evicts") != env.IsV011() {
-			t.Fatalf("cordon gave %+v", result)
-		}
-		pluginSays(t, operator, "cordon west", "west already cordoned")
-		pluginSays(t, operator, "list", "NotReady,Cordoned", "never", "region=eu")
-		pluginSays(t, operator, "drain west", "west draining")
-		pluginSays(t, operator, "drain west", "west already draining")
-		var list struct{ Items []workload.SyncTarget }
-		framework.Must(t, json.Unmarshal([]byte(operator.Plugin("list", "-o", "json")), &list))
-		if len(list.Items) != 1 || !list.Items[0].Spec.Unschedulable || list.Items[0].Spec.EvictAfter == nil {
-			t.Errorf("listed %+v", list.Items)
-		}
-		pluginSays(t, operator, "uncordon west", "west uncordoned")
-		pluginSays(t, operator, "uncordon west", "west already uncordoned")
-		if spec := target.Get().Spec; spec.Unschedulable || spec.EvictAfter != nil {
-			t.Errorf("after uncordon the spec is %+v", spec)
-		}
-		pluginSays(t, operator, "list -o yaml", "kind: SyncTarget")
-		pluginSays(t, operator, "list -l region=us", "No sync targets")
-		pluginRefuses(t, operator, "drain wets", `no sync target "wets"`, "it has west")
-	})
+func cordonDrainAndList(s *scene) {
+	operator := s.env.Location.Client
+	if result := operator.RunPlugin("cordon", "west"); result.Err != nil || strings.Contains(result.Stderr, "evicts") != s.env.IsV011() {
+		s.t.Fatalf("cordon gave %+v", result)
+	}
+	pluginSays(s.t, operator, "cordon west", "west already cordoned")
+	pluginSays(s.t, operator, "list", "NotReady,Cordoned", "never", "region=eu")
+	pluginSays(s.t, operator, "drain west", "west draining")
+	pluginSays(s.t, operator, "drain west", "west already draining")
+	var list struct{ Items []workload.SyncTarget }
+	framework.Must(s.t, json.Unmarshal([]byte(operator.Plugin("list", "-o", "json")), &list))
+	if len(list.Items) != 1 || !list.Items[0].Spec.Unschedulable || list.Items[0].Spec.EvictAfter == nil {
+		s.t.Errorf("listed %+v", list.Items)
+	}
+	pluginSays(s.t, operator, "uncordon west", "west uncordoned")
+	pluginSays(s.t, operator, "uncordon west", "west already uncordoned")
+	if spec := s.target.Get().Spec; spec.Unschedulable || spec.EvictAfter != nil {
+		s.t.Errorf("after uncordon the spec is %+v", spec)
+	}
+	pluginSays(s.t, operator, "list -o yaml", "kind: SyncTarget")
+	pluginSays(s.t, operator, "list -l region=us", "No sync targets")
+	pluginRefuses(s.t, operator, "drain wets", `no sync target "wets"`, "it has west")
 }
 
-func TestPluginRunsAndCompletesThroughKubectl(t *testing.T) {
-	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		env.Register(framework.TargetOptions{})
-		requireTexts(t, env.Location.Kubectl("kcp", "workload", "list"), "west")
-		framework.Must(t, os.Symlink(servers.Path("bin", "kubectl-kcp-workload"), filepath.Join(env.Dir, "kubectl_complete-kcp-workload")))
-		result := env.Location.Run(framework.Command{
-			Path: servers.KubeTool("kubectl"), Args: []string{"__complete", "kcp", "workload", "cordon", "w"},
-			Env: []string{"PATH=" + env.Dir + string(os.PathListSeparator) + servers.Path("bin")},
-		})
-		framework.Must(t, result.Err)
-		requireTexts(t, result.Stdout, "west\n")
+func kubectlRunsAndCompletes(s *scene) {
+	requireTexts(s.t, s.env.Location.Kubectl("kcp", "workload", "list"), "west")
+	framework.Must(s.t, os.Symlink(servers.Path("bin", "kubectl-kcp-workload"), filepath.Join(s.env.Dir, "kubectl_complete-kcp-workload")))
+	result := s.env.Location.Run(framework.Command{
+		Path: servers.KubeTool("kubectl"), Args: []string{"__complete", "kcp", "workload", "cordon", "w"},
+		Env: []string{"PATH=" + s.env.Dir + string(os.PathListSeparator) + servers.Path("bin")},
 	})
+	framework.Must(s.t, result.Err)
+	requireTexts(s.t, result.Stdout, "west\n")
 }
 
-func TestPluginApprovesOnlyTheDeletionsShown(t *testing.T) {
-	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{})
-		operator := env.Location.Client
-		pluginSays(t, operator, "held-deletions west --approve", "holding no deletions")
-		conditions, err := json.Marshal([]workload.Condition{{
-			Type: workload.ConditionDeletionsAllowed, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now(),
-			Message: workload.HeldMessage("abc123", "2 deletions are held", []string{"configmaps shop/a", "configmaps shop/b"}),
-		}})
-		framework.Must(t, err)
-		framework.Eventually(t, "the condition is stored", func() error {
-			operator.Kubectl("patch", "synctarget", "west", "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":`+string(conditions)+`}}`)
-			if c := target.Get().Condition(workload.ConditionDeletionsAllowed); c.Type == "" {
-				return fmt.Errorf("kcp replaced it")
-			}
-			return nil
-		})
-
-		pluginSays(t, operator, "held-deletions west", "configmaps shop/b", "--approve --digest abc123")
-		pluginRefuses(t, operator, "held-deletions west --approve --digest older", "nothing was approved")
-		if got := target.Get().Annotations[workload.AnnotationApprovedDeletions]; got != "" {
-			t.Fatalf("%q was approved", got)
+func onlyShownDeletionsAreApproved(s *scene) {
+	operator := s.env.Location.Client
+	pluginSays(s.t, operator, "held-deletions west --approve", "holding no deletions")
+	conditions, err := json.Marshal([]workload.Condition{{
+		Type: workload.ConditionDeletionsAllowed, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now(),
+		Message: workload.HeldMessage("abc123", "2 deletions are held", []string{"configmaps shop/a", "configmaps shop/b"}),
+	}})
+	framework.Must(s.t, err)
+	framework.Eventually(s.t, "the condition is stored", func() error {
+		operator.Kubectl("patch", "synctarget", "west", "--subresource=status", "--type=merge", "-p", `{"status":{"conditions":`+string(conditions)+`}}`)
+		if c := s.target.Get().Condition(workload.ConditionDeletionsAllowed); c.Type == "" {
+			return fmt.Errorf("kcp replaced it")
 		}
-		pluginSays(t, operator, "held-deletions west --approve", "deletions approved")
-		if got := target.Get().Annotations[workload.AnnotationApprovedDeletions]; got != "abc123" {
-			t.Errorf("%q was approved", got)
-		}
+		return nil
 	})
+
+	pluginSays(s.t, operator, "held-deletions west", "configmaps shop/b", "--approve --digest abc123")
+	pluginRefuses(s.t, operator, "held-deletions west --approve --digest older", "nothing was approved")
+	if got := s.target.Get().Annotations[workload.AnnotationApprovedDeletions]; got != "" {
+		s.t.Fatalf("%q was approved", got)
+	}
+	pluginSays(s.t, operator, "held-deletions west --approve", "deletions approved")
+	if got := s.target.Get().Annotations[workload.AnnotationApprovedDeletions]; got != "abc123" {
+		s.t.Errorf("%q was approved", got)
+	}
 }

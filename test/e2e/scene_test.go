@@ -25,6 +25,7 @@ var (
 	services        = schema.GroupVersionResource{Version: "v1", Resource: "services"}
 	pods            = schema.GroupVersionResource{Version: "v1", Resource: "pods"}
 	deployments     = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "deployments"}
+	jobs            = schema.GroupVersionResource{Group: "batch", Version: "v1", Resource: "jobs"}
 	replicaSets     = schema.GroupVersionResource{Group: "apps", Version: "v1", Resource: "replicasets"}
 )
 

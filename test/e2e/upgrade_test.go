@@ -91,7 +91,7 @@ func runEveryKind(s *scene) {
 	up.create(secrets, `{apiVersion: v1, kind: Secret, metadata: {name: login}, stringData: {user: me}}`)
 	up.create(claimsAPI, dataClaim)
 	up.create(statefulSetsAPI, workloadYAML("StatefulSet", "db", plainPodSpec))
-	up.create(jobsAPI, onceJob)
+	up.create(jobs, onceJob)
 	if !s.env.IsV011() { // kcp v0.11 hands no Pods to a syncer.
 		up.create(pods, workloadYAML("Pod", "bare", batchPodSpec))
 		up.await(pods, "bare", "{.status.phase}", "Running")
@@ -99,7 +99,7 @@ func runEveryKind(s *scene) {
 	up.await(deployments, "web", "{.status.readyReplicas}", "1")
 	up.await(statefulSetsAPI, "db", "{.status.readyReplicas}", "1")
 	up.await(claimsAPI, "data", "{.status.phase}", "Bound")
-	up.await(jobsAPI, "once", "{.status.succeeded}", "1")
+	up.await(jobs, "once", "{.status.succeeded}", "1")
 	down.awaitObject(services, "web")
 	down.awaitObject(configMaps, "settings")
 	down.awaitObject(secrets, "login")
@@ -128,9 +128,9 @@ func inventory(s *scene) map[string]string {
 	for _, namespace := range s.target.DownstreamNamespaces() {
 		found["cluster Namespace "+namespace.Name] = fmt.Sprintf("UID %s, %s", namespace.UID, namespace.Status.Phase)
 		add("cluster", place{s.t, s.target.Cluster.Client, namespace.Name},
-			deployments, replicaSets, statefulSetsAPI, jobsAPI, pods, services, configMaps, secrets, claimsAPI, policiesAPI)
+			deployments, replicaSets, statefulSetsAPI, jobs, pods, services, configMaps, secrets, claimsAPI, policiesAPI)
 	}
-	add("kcp", s.up("shop"), deployments, statefulSetsAPI, jobsAPI, services, claimsAPI)
+	add("kcp", s.up("shop"), deployments, statefulSetsAPI, jobs, services, claimsAPI)
 	if !s.env.IsV011() {
 		add("kcp", s.up("shop"), replicaSets, pods)
 	}
@@ -191,7 +191,7 @@ func editAfterUpgrade(s *scene) {
 func deleteAfterUpgrade(s *scene) {
 	up, down := s.up("shop"), s.down("shop")
 	for resource, name := range map[schema.GroupVersionResource]string{
-		deployments: "web", services: "web", configMaps: "settings", secrets: "login", statefulSetsAPI: "db", jobsAPI: "once", claimsAPI: "data",
+		deployments: "web", services: "web", configMaps: "settings", secrets: "login", statefulSetsAPI: "db", jobs: "once", claimsAPI: "data",
 	} {
 		up.delete(resource, name)
 		up.awaitGone(resource, name)

@@ -88,7 +88,7 @@ const (
 	TwoShards
 	// OldestKCP gives the test a private kcp v0.26, which it may upgrade.
 	OldestKCP
-	// FullSchemas keeps the help texts in the schemas that syncers import. So does the full matrix, for every test.
+	// FullSchemas keeps the help texts and the rarely used fields in the schemas that syncers import. So does the full matrix, for every test.
 	FullSchemas
 	// EarlyStart is for a test that takes minutes, and would otherwise be left to run alone at the end. The other needs imply it.
 	EarlyStart

@@ -108,8 +108,10 @@ func (s *Syncer) startProxies() {
 	kcp, cluster := s.target.env.KCP, s.target.Cluster.Access
 	s.Upstream = s.startProxy("upstream", proxy.Config{Backend: kcp.Admin.URL, BackendCA: kcp.Admin.CA, Authority: authority})
 	s.Downstream = s.startProxy("downstream", proxy.Config{Backend: cluster.URL, BackendCA: cluster.CA, Authority: authority})
-	if s.target.env.noHelpTexts {
+	if env := s.target.env; env.smallSchemas && env.IsV011() {
 		s.Downstream.Add(blankDescriptions)
+	} else if env.smallSchemas {
+		s.Downstream.Add(trimSchemas)
 	}
 	if s.shardAuthority = authority; len(kcp.Shards) > 1 {
 		s.shardAuthority, err = pki.NewAuthority()
