@@ -79,7 +79,7 @@ test-node: build server-tools $(TOOLS)/node/.done $(TOOLS)/network-policies/.don
 	mkdir -p bin/node/amd64
 	for version in first second; do $(MAKE) image ARCHS=amd64 VERSION=$$version ARCHIVE=bin/node/$$version.tar || exit; done
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w' -o bin/node/amd64/probe ./test/node/probe
-	bin/image/pack -version=probe -archive=bin/node/probe.tar bin/node/amd64/probe
+	bin/image/pack -version=probe -archive=bin/node/probe.tar $(foreach name,busybox tar,-with=$(name)=$(TOOLS)/node/busybox) bin/node/amd64/probe
 	PATH=$$PATH:/usr/sbin:/sbin $(GO) test -tags node -count=1 -timeout 60m -v -exec 'unshare --map-root-user --net' $(TEST_ARGS) ./test/node
 
 test-race: build server-tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)

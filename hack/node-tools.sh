@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Puts what the real node of `make test-node` needs into bin/tools/node: a Debian
-# disk with containerd, its kernel, and the kubelet, kube-proxy and CoreDNS.
+# disk with containerd, its kernel, busybox, and the kubelet, kube-proxy and CoreDNS.
 # It installs QEMU and mmdebstrap if they are missing, so it needs Debian or
 # Ubuntu on amd64, and root or sudo. The disk is kept in a per-user cache.
 #
@@ -9,7 +9,7 @@ set -euo pipefail
 
 kube_version=1.34.3
 coredns_version=1.8.4
-packages=linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,iptables,conntrack,iproute2,kmod,mount
+packages=linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,iptables,conntrack,iproute2,kmod,mount,busybox-static
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 out=$root/bin/tools/node
@@ -35,7 +35,7 @@ build_disk() {
 	mkdir "$made"
 	as_root unshare --mount mmdebstrap --quiet --mode=root --variant=essential --keyring="$keyring" --include="$packages" bookworm "$tree"
 	as_root install -m 755 "$root/test/framework/servers/machine/boot.sh" "$tree/boot.sh"
-	as_root cp -L "$tree/vmlinuz" "$tree/initrd.img" "$made/"
+	as_root cp -L "$tree/vmlinuz" "$tree/initrd.img" "$tree/bin/busybox" "$made/"
 	as_root mkfs.ext4 -q -d "$tree" "$made/disk.img" 4G >/dev/null
 	as_root chown -R "$(id -u)" "$made"
 	mv "$made" "$cache"

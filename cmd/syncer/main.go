@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/gateway"
 	"github.com/syncer/syncer/internal/version"
 	"github.com/syncer/syncer/pkg/syncer"
 	"github.com/syncer/syncer/pkg/syncer/dns"
@@ -21,8 +22,7 @@ import (
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	command := newCommand()
-	err := command.ExecuteContext(ctx)
+	command, err := newCommand().ExecuteContextC(ctx)
 	stop()
 	if err != nil {
 		reportFailure(command, err)
@@ -39,7 +39,7 @@ func reportFailure(command *cobra.Command, err error) {
 		klog.ErrorS(err, "The syncer cannot run; see syncer --help")
 		return
 	}
-	fmt.Fprintf(os.Stderr, "syncer cannot run:\n  %s\nSee syncer --help.\n", strings.ReplaceAll(err.Error(), "\n", "\n  "))
+	fmt.Fprintf(os.Stderr, "%s cannot run:\n  %s\nSee %[1]s --help.\n", command.CommandPath(), strings.ReplaceAll(err.Error(), "\n", "\n  "))
 }
 
 func newCommand() *cobra.Command {
@@ -71,6 +71,6 @@ func newCommand() *cobra.Command {
 		},
 	}
 	o.addFlags(command.Flags())
-	command.AddCommand(dns.NewCommand())
+	command.AddCommand(dns.NewCommand(), gateway.NewCommand())
 	return command
 }

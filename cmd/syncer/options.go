@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/pkg/syncer"
 )
@@ -57,6 +56,8 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"ResourceQuota of each tenant namespace, such as pods=20,requests.cpu=4.")
 	flags.BoolVar(&c.RelayEvents, "relay-events", false,
 		"Copy the cluster's Events to the workspaces that accept them; needs kcp v0.29 or later.")
+	flags.StringVar(&c.GatewayContext, "gateway-context", "",
+		"Context in --from-kubeconfig that leads to a gateway, through which tenants get logs and exec.")
 	flags.DurationVar(&c.HeartbeatInterval, "heartbeat-interval", c.HeartbeatInterval, "Time between heartbeats.")
 	flags.DurationVar(&c.RemovalGrace, "removal-grace", c.RemovalGrace,
 		"How long kcp v0.11 gets, after an outage, to take back the removals that it caused.")
@@ -72,7 +73,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"How long after a leader's last renewal another has taken over, at the latest.")
 	flags.StringVar(&c.ListenAddress, "listen-address", c.ListenAddress, "Address of /healthz, /readyz and /metrics; empty serves nothing.")
 	flags.BoolVar(&c.Profiling, "profiling", false, "Serve /debug/pprof/ as well.")
-	flags.StringSliceVar(&o.featureGates, "feature-gates", nil, "Accepted for the stock syncer's manifests; no gate changes anything.")
+	flags.StringSliceVar(&o.featureGates, "feature-gates", nil, "KCPSyncerTunnel=true serves the tunnel of kcp v0.11, and upsyncs pods. Other gates change nothing.")
 	o.logging.addFlags(flags)
 }
 
@@ -86,8 +87,8 @@ func (o *options) complete() (syncer.Config, error) {
 		if err != nil && strings.TrimSpace(gate) != "" {
 			problems = append(problems, fmt.Errorf("--feature-gates: %q must be NAME=true or NAME=false", gate))
 		}
-		if on && strings.TrimSpace(name) == "KCPSyncerTunnel" {
-			klog.InfoS("This syncer has no tunnel, so kubectl logs and exec do not work through kcp", "gate", name)
+		if strings.TrimSpace(name) == "KCPSyncerTunnel" {
+			o.config.KCPTunnel = on
 		}
 	}
 	return o.config, errors.Join(problems...)

@@ -17,6 +17,8 @@ replicas: 2
 args: []
 # What the syncer may write in the cluster, besides ConfigMaps and Secrets.
 syncedResources: []
+# The rights for logs, exec and the like, which a gateway needs.
+streams: false
 
 # The syncer's kcp credentials, which `sync --credentials-file FILE` writes. Give one of these two:
 # the file's content, with --set-file kubeconfig=FILE,

@@ -33,6 +33,7 @@ const (
 type build struct {
 	version, revision string
 	created           time.Time
+	others            []file
 }
 
 func (b build) labels() map[string]string {
@@ -95,7 +96,7 @@ func (b build) image(program []byte, platform v1.Platform) (v1.Image, error) {
 		return nil, err
 	}
 	image = mutate.ConfigMediaType(mutate.MediaType(image, types.OCIManifestSchema1), types.OCIConfigJSON)
-	for _, files := range [][]file{systemFiles(), {directory("/ko-app"), {programPath, 0o755, program}}} {
+	for _, files := range [][]file{systemFiles(), append([]file{directory("/ko-app"), {programPath, 0o755, program}}, b.others...)} {
 		layer, err := newLayer(files)
 		if err != nil {
 			return nil, err

@@ -36,6 +36,12 @@ func main() {
 	created := flag.Int64("created", 0, "The commit's time, in seconds since 1970")
 	flag.StringVar(&o.push, "push", "", "Where to push the image, instead of writing an archive")
 	flag.StringVar(&o.archive, "archive", "image.tar", "The archive to write")
+	flag.Func("with", "A further program to put beside the first, as NAME=FILE, for an image of the tests", func(value string) error {
+		name, path, _ := strings.Cut(value, "=")
+		content, err := os.ReadFile(path)
+		o.build.others = append(o.build.others, file{"/ko-app/" + name, 0o755, content})
+		return err
+	})
 	flag.Parse()
 	o.build.created, o.programs = time.Unix(*created, 0).UTC(), flag.Args()
 

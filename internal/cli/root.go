@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/syncer/syncer/internal/cli/bind"
+	"github.com/syncer/syncer/internal/cli/connect"
 	"github.com/syncer/syncer/internal/cli/detach"
 	"github.com/syncer/syncer/internal/cli/doctor"
 	"github.com/syncer/syncer/internal/cli/drain"
@@ -38,7 +39,7 @@ func NewCommand() *cobra.Command {
 	})
 	c := kcp.NewConnection(root.PersistentFlags())
 	root.AddCommand(
-		register.NewCommand(c), bind.NewCommand(c), list.NewCommand(c),
+		register.NewCommand(c), bind.NewCommand(c), connect.NewCommand(c), list.NewCommand(c),
 		drain.NewCordonCommand(c), drain.NewUncordonCommand(c), drain.NewCommand(c),
 		helddeletions.NewCommand(c), detach.NewCommand(c), doctor.NewCommand(c), doctor.NewTraceCommand(c),
 	)

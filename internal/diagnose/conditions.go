@@ -30,6 +30,7 @@ var adviceByReason = map[string]string{
 	"ClaimNotAccepted":  "The check binding has the command.",
 	"ObjectsFailing":    "Their tenants can see why with trace.",
 	"ObjectsUnhealthy":  "Tell their tenants, since kcp v0.11 cannot show this on the object.",
+	"TunnelDown":        "Syncing goes on. The syncer's pod must reach that address, and tries again within 10s. sync --gateway changes it.",
 	"MostTargetsSilent": "See the check heartbeat of the other targets.",
 }
 
@@ -55,7 +56,8 @@ func (l *Location) checkConditions(target *Target) (findings []Finding) {
 
 func (l *Location) explainCondition(t topic, target *Target, c workload.Condition) Finding {
 	status := Failed
-	if c.Type == workload.ConditionObjectsSynced || c.Reason == "NotServed" || c.Reason == "WaitingForTargets" {
+	if c.Type == workload.ConditionObjectsSynced || c.Type == workload.ConditionTunnelConnected || c.Reason == "NotServed" ||
+		c.Reason == "WaitingForTargets" {
 		status = Warning // The target itself works.
 	}
 	f := t.is(status, "%s is false (%s)", c.Type, cmp.Or(c.Reason, "no reason")).list(strings.Split(c.Message, "\n"))

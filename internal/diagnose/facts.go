@@ -25,7 +25,9 @@ type Run struct {
 	// Can is what that kcp does by itself.
 	Can     capability.Set
 	Version Fact[string]
-	Now     time.Time
+	// ThroughGateway says that kubectl goes through one.
+	ThroughGateway bool
+	Now            time.Time
 	// StuckAfter is how long something may be under way before it counts as failed.
 	StuckAfter time.Duration
 }

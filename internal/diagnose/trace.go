@@ -11,6 +11,7 @@ import (
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/translate"
 )
 
 // Trace is what a tenant can read about one object.
@@ -52,7 +53,11 @@ func (t *Trace) Check() []Finding {
 		return append(findings, t.missing(object))
 	}
 	findings = append(findings, object.is(OK, "made %s ago", t.age(t.Object.Value.CreationTimestamp.Time)), t.checkHome())
-	return slices.Concat(findings, t.checkHeartbeats(t.keys()), t.locateCopies(), t.checkFate(), t.checkObject(), t.checkPods())
+	findings = slices.Concat(findings, t.checkHeartbeats(t.keys()), t.locateCopies(), t.checkFate(), t.checkObject(), t.checkPods())
+	if translate.RunsPods(t.Resource) {
+		findings = append(findings, t.checkGateway())
+	}
+	return findings
 }
 
 // checkKind also reports whether there is anything more to trace.

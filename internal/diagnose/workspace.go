@@ -48,7 +48,8 @@ func (w *Workspace) Check() []Finding {
 	if w.Bindings.Err != nil || len(w.Bindings.Value) == 0 {
 		return findings
 	}
-	return slices.Concat(findings, []Finding{w.checkServed()}, w.checkNamespaces(), w.checkTargets(), w.checkObjects())
+	return slices.Concat(findings, []Finding{w.checkServed()}, w.checkNamespaces(), w.checkTargets(), w.checkObjects(),
+		[]Finding{w.checkGateway()})
 }
 
 func (w *Workspace) checkBindings() (findings []Finding) {

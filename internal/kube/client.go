@@ -49,6 +49,7 @@ type request struct {
 	query       url.Values
 	contentType string
 	accept      string
+	upgrade     string
 	body        []byte
 	timeout     time.Duration
 }
@@ -69,23 +70,23 @@ func ReadLarge[T any](ctx context.Context, c Client, path string) (*T, error) {
 
 // Get reads an object from the server's storage, never from a cache.
 func Get[T any](ctx context.Context, c Client, ref Ref) (*T, error) {
-	return Read[T](ctx, c, ref.path())
+	return Read[T](ctx, c, ref.Path())
 }
 
 // Create adds an object to the collection at ref.
 func Create[T, Body any](ctx context.Context, c Client, ref Ref, object Body) (*T, error) {
 	ref.Name = ""
-	return write[T](ctx, c, request{method: http.MethodPost, path: ref.path(), contentType: "application/json"}, object)
+	return write[T](ctx, c, request{method: http.MethodPost, path: ref.Path(), contentType: "application/json"}, object)
 }
 
 // Update replaces the object at ref. It fails with a conflict unless the object has the stored resource version.
 func Update[T, Body any](ctx context.Context, c Client, ref Ref, object Body) (*T, error) {
-	return write[T](ctx, c, request{method: http.MethodPut, path: ref.path(), contentType: "application/json"}, object)
+	return write[T](ctx, c, request{method: http.MethodPut, path: ref.Path(), contentType: "application/json"}, object)
 }
 
 // Patch sends a JSON merge patch.
 func Patch[T, Body any](ctx context.Context, c Client, ref Ref, patch Body) (*T, error) {
-	return write[T](ctx, c, request{method: http.MethodPatch, path: ref.path(), contentType: string(types.MergePatchType)}, patch)
+	return write[T](ctx, c, request{method: http.MethodPatch, path: ref.Path(), contentType: string(types.MergePatchType)}, patch)
 }
 
 // Step is one operation of a JSON patch. A test for null also passes where the field is absent.
@@ -97,13 +98,23 @@ type Step struct {
 
 // PatchSteps sends a JSON patch. A test that fails makes it Invalid.
 func PatchSteps(ctx context.Context, c Client, ref Ref, steps ...Step) (*Object, error) {
-	return write[Object](ctx, c, request{method: http.MethodPatch, path: ref.path(), contentType: string(types.JSONPatchType)}, steps)
+	return write[Object](ctx, c, request{method: http.MethodPatch, path: ref.Path(), contentType: string(types.JSONPatchType)}, steps)
+}
+
+// PatchStrategically sends a strategic merge patch, which only built-in kinds take.
+func PatchStrategically(ctx context.Context, c Client, ref Ref, dryRun bool, patch Map) error {
+	req := request{method: http.MethodPatch, path: ref.Path(), contentType: string(types.StrategicMergePatchType)}
+	if dryRun {
+		req.query = url.Values{"dryRun": {metav1.DryRunAll}}
+	}
+	_, err := write[struct{}](ctx, c, req, patch)
+	return err
 }
 
 // Apply sends a forced server-side apply.
 func Apply(ctx context.Context, c Client, ref Ref, object Map) (*Object, error) {
 	return write[Object](ctx, c, request{
-		method: http.MethodPatch, path: ref.path(), contentType: string(types.ApplyPatchType),
+		method: http.MethodPatch, path: ref.Path(), contentType: string(types.ApplyPatchType),
 		query: url.Values{"force": {"true"}},
 	}, object)
 }
@@ -129,7 +140,7 @@ func DeleteIf(ctx context.Context, c Client, ref Ref, preconditions metav1.Preco
 	if err != nil {
 		return err
 	}
-	_, err = call[struct{}](ctx, c, request{method: http.MethodDelete, path: ref.path(), contentType: "application/json", body: body})
+	_, err = call[struct{}](ctx, c, request{method: http.MethodDelete, path: ref.Path(), contentType: "application/json", body: body})
 	return err
 }
 
@@ -204,6 +215,10 @@ func (c Client) open(ctx context.Context, req request) (io.ReadCloser, error) {
 	httpReq.Header.Set("Accept", cmp.Or(req.accept, "application/json"))
 	if req.contentType != "" {
 		httpReq.Header.Set("Content-Type", req.contentType)
+	}
+	if req.upgrade != "" {
+		httpReq.Header.Set("Connection", "Upgrade")
+		httpReq.Header.Set("Upgrade", req.upgrade)
 	}
 	resp, err := c.Transport.RoundTrip(httpReq)
 	if err != nil {

@@ -31,6 +31,8 @@ type ConnectionConfig struct {
 	Kubeconfig string
 	Context    string
 	UserAgent  string
+	// HTTP1 gives each request a connection of its own, which it may upgrade to another protocol.
+	HTTP1 bool
 	// Observe, if set, is told of each request; code is 0 when no answer came.
 	Observe func(method string, code int)
 }
@@ -111,7 +113,9 @@ func (c *connection) RoundTrip(req *http.Request) (*http.Response, error) {
 	code := 0
 	if err == nil {
 		code = resp.StatusCode
-		resp.Body = &watchedBody{ReadCloser: resp.Body, transport: transport}
+		if code != http.StatusSwitchingProtocols { // That body can be written to as well.
+			resp.Body = &watchedBody{ReadCloser: resp.Body, transport: transport}
+		}
 		if toServer && resp.TLS != nil && len(resp.TLS.VerifiedChains) > 0 {
 			chain := resp.TLS.VerifiedChains[0]
 			c.root.Store(chain[len(chain)-1])
@@ -210,6 +214,9 @@ func load(config ConnectionConfig) (credentials, error) {
 	}
 	restConfig.CAFile, restConfig.CertFile, restConfig.KeyFile = "", "", ""
 	restConfig.UserAgent = config.UserAgent
+	if config.HTTP1 {
+		restConfig.NextProtos, restConfig.DisableCompression = []string{"http/1.1"}, true
+	}
 	server, _, err := rest.DefaultServerUrlFor(restConfig)
 	if err != nil {
 		return credentials{}, err

@@ -23,6 +23,9 @@ type ConnectionError struct {
 func (e *ConnectionError) Error() string { return "cannot reach " + e.Server + ": " + e.Err.Error() }
 func (e *ConnectionError) Unwrap() error { return e.Err }
 
+// ErrorOf reads the error in an answer that did not come through a Client.
+func ErrorOf(resp *http.Response) error { return responseError(resp.Request.Method, resp) }
+
 // responseError never adds the object's name to a 404, as client-go does, so a
 // name in the details is always the server's own word.
 func responseError(method string, resp *http.Response) error {

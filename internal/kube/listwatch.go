@@ -68,7 +68,7 @@ func List(ctx context.Context, c Client, ref Ref, selector Selector, limit int64
 		query.Set("continue", continueToken)
 	}
 	return call[Page](ctx, c, request{
-		method: http.MethodGet, path: ref.path(), query: query, accept: selector.accept("PartialObjectMetadataList"), timeout: listTimeout,
+		method: http.MethodGet, path: ref.Path(), query: query, accept: selector.accept("PartialObjectMetadataList"), timeout: listTimeout,
 	})
 }
 
@@ -89,7 +89,7 @@ func Watch(ctx context.Context, c Client, ref Ref, selector Selector, resourceVe
 	query.Set("timeoutSeconds", strconv.Itoa(seconds))
 	ctx, cancel := context.WithTimeout(ctx, time.Duration(seconds)*time.Second+watchSlack)
 	body, err := c.open(ctx, request{
-		method: http.MethodGet, path: ref.path(), query: query, accept: selector.accept("PartialObjectMetadata"),
+		method: http.MethodGet, path: ref.Path(), query: query, accept: selector.accept("PartialObjectMetadata"),
 	})
 	if err != nil {
 		cancel()

@@ -19,7 +19,8 @@ type Ref struct {
 	Subresource string
 }
 
-func (r Ref) path() string {
+// Path returns the escaped path.
+func (r Ref) Path() string {
 	p := GroupVersionPath(r.Cluster, r.Resource.GroupVersion())
 	if r.Namespace != "" {
 		p += "/namespaces/" + url.PathEscape(r.Namespace)

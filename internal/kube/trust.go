@@ -19,6 +19,8 @@ const (
 	RootCA = "kube-root-ca.crt"
 	// ShardsCluster names the entry of a kubeconfig that has the authority of kcp's shards, where the front proxy's is another.
 	ShardsCluster = "kcp-shards"
+	// GatewayContext names the context of a syncer's kubeconfig, and its cluster, that `workload sync --gateway` writes.
+	GatewayContext = "workload-gateway"
 )
 
 // Trust is where a server is and how to recognise it. It holds no credential.

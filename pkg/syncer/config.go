@@ -58,6 +58,10 @@ type Config struct {
 	Isolation isolation.Options
 	// RelayEvents copies the cluster's Events to the workspaces that accept them.
 	RelayEvents bool
+	// GatewayContext is the context in Upstream's kubeconfig that leads to a gateway. It must have a token that kcp takes.
+	GatewayContext string
+	// KCPTunnel serves the tunnel of kcp v0.11, and shows tenants their pods there.
+	KCPTunnel bool
 
 	HeartbeatInterval time.Duration
 	// RemovalGrace is how long, after an outage, kcp v0.11 gets to take back its removals.

@@ -30,7 +30,10 @@ func (s *session) addUpstream(ctx context.Context) (addOwnParts func() error, er
 			CopyAccounts: s.config.copiesAccounts(), RemovalGrace: s.config.RemovalGrace,
 		})
 		s.add(s.upstream.Run)
-		return s.importWhatKCPAsks, nil
+		return func() error {
+			s.addUpsync()
+			return s.importWhatKCPAsks()
+		}, nil
 	}
 	current := apiexport.New(apiexport.Config{
 		Client: s.kcp, Identity: s.config.Target, Sources: s.sources, Cluster: s.copies, Target: s.monitor, Board: s.board,

@@ -27,12 +27,14 @@ import (
 
 // process is what lasts from start to exit.
 type process struct {
-	config    Config
-	board     *health.Board
-	kcp       kube.Client
-	cluster   kube.Client
-	features  features
-	isolation isolation.Settings
+	config  Config
+	board   *health.Board
+	kcp     kube.Client
+	cluster kube.Client
+	// streamCluster has connections of its own, so that no stream can hold up a sync.
+	streamCluster kube.Client
+	features      features
+	isolation     isolation.Settings
 }
 
 // Run syncs until ctx ends, and then returns nil without deleting anything. It
@@ -86,8 +88,12 @@ func (p *process) connect() error {
 	if p.config.Upstream.Kubeconfig != "" {
 		p.kcp = connect(resourcemapper.Upstream, "--from-kubeconfig", p.config.Upstream)
 	}
-	p.cluster = connect(resourcemapper.Downstream, "--to-kubeconfig", p.config.Downstream)
-	return errors.Join(problems...)
+	if p.cluster = connect(resourcemapper.Downstream, "--to-kubeconfig", p.config.Downstream); len(problems) > 0 {
+		return errors.Join(problems...)
+	}
+	var err error
+	p.streamCluster, err = connectForStreams(p.config.Downstream)
+	return err
 }
 
 const clusterIssue = "the cluster"

@@ -43,6 +43,7 @@ type session struct {
 	children      *downstream.Children
 	notices       *downstream.Notices
 	importer      *apiimporter.Importer
+	settings      translate.Settings
 	// coverage is nil where kcp itself records which APIs the target serves.
 	coverage *coverage.Recorder
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
@@ -100,6 +101,7 @@ func (s *session) build(ctx context.Context) error {
 	}
 	s.addInsight()
 	s.addUpkeep()
+	s.addGateway()
 	return addOwnParts()
 }
 
@@ -158,8 +160,10 @@ func (s *session) addSpec() error {
 		Settings: translate.Settings{
 			Target: s.config.Target, TargetKey: s.config.Target.Key(), AllowExternalIPs: s.config.AllowExternalIPs,
 			ServerHost: server.Hostname(), ServerPort: cmp.Or(server.Port(), "443"), RecordTemplates: s.upstream.Capabilities().Mirrors,
+			KeepUpsyncLabels: s.config.KCPTunnel,
 		},
 	}
+	s.settings = config.Settings
 	var resolvers *dns.Provisioner
 	if s.config.DNSImage != "" {
 		if resolvers, err = s.addDNS(); err != nil {

@@ -28,7 +28,7 @@ func (s *session) addIsolation() *isolation.Controller {
 // addInsight watches what the cluster makes of the copies, and warns tenants of what goes wrong there.
 func (s *session) addInsight() {
 	s.children = s.copies.NewChildren(s.features.children)
-	s.notices = s.copies.NewNotices(downstream.NoticesConfig{Warnings: s.features.events, Normal: s.relays()}, s.children)
+	s.notices = s.copies.NewNotices(downstream.NoticesConfig{Warnings: s.features.events, Normal: s.relays() || s.config.GatewayContext != ""}, s.children)
 	s.add(s.children.Run)
 	s.add(s.notices.Run)
 	s.add(warnings.New(warnings.Config{

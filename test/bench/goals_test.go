@@ -34,6 +34,11 @@ const (
 	syncingMemory = "Peak memory in a first sync, MiB"
 	restartMemory = "Peak memory in a restart, MiB"
 
+	logRate       = "Gateway: a log, MiB/s"
+	forwardRate   = "Gateway: port-forward, MiB/s"
+	plainRequest  = "Gateway: an ordinary request, p50, ms"
+	gatewayMemory = "Gateway: peak memory with 500 followed logs, MiB"
+
 	smallTime    = "Small: backlog, s"
 	smallMemory  = "Small: peak memory, MiB"
 	smallWatches = "Small: watches"
@@ -66,6 +71,9 @@ func goalsOn(kcp string) []report.Goal {
 	atMost := func(measure string, limit float64) report.Goal {
 		return report.Goal{Text: measure, Of: of(measure, ours), AtMost: true, Limit: limit}
 	}
+	reaches := func(measure string, share float64) report.Goal {
+		return report.Goal{Text: measure + ": ours / direct", Of: of(measure, ours), Over: of(measure, direct), Limit: share}
+	}
 	grows := func(what, large, small string, factor float64) report.Goal {
 		return report.Goal{Text: what + ": large / small", Of: of(large, ours), Over: of(small, ours), AtMost: true, Limit: factor}
 	}
@@ -79,6 +87,7 @@ func goalsOn(kcp string) []report.Goal {
 		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
 		within(restartMemory, stock, 0.5), atMost(restartMemory, 150), atMost(syncingMemory, 150),
 		within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
+		reaches(logRate, 0.7), reaches(forwardRate, 0.7), within(plainRequest, direct, 1.2), atMost(gatewayMemory, 100),
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
 	)
 }

@@ -25,6 +25,7 @@ type demo struct {
 	tenantCluster             string
 	target                    workload.Identity
 	syncer                    *process.Process
+	gateway                   *servers.Gateway
 	// undo holds what stop must do, in the order in which it became necessary.
 	undo []func()
 }
@@ -42,6 +43,7 @@ func (d *demo) start(ctx context.Context) error {
 		{"Running an app, as a tenant", d.runApp},
 		{"The copy, in the cluster", d.showCopy},
 		{"Its status, back in kcp", d.showStatus},
+		{"Its log and Events, through the gateway", d.showLog},
 	} {
 		fmt.Printf("\n== %s\n", step.title)
 		if err := step.run(ctx); err != nil {
@@ -104,6 +106,13 @@ func (d *demo) startKCP(ctx context.Context, set *servers.Set) error {
 	if err != nil {
 		return err
 	}
+	if d.gateway, err = servers.NewGateway(servers.GatewayConfig{Dir: d.file("gateway"), KCP: kcp.Admin, Replicas: 1}); err != nil {
+		return err
+	}
+	d.undo = append(d.undo, d.gateway.Stop)
+	if err := d.gateway.Start(ctx); err != nil {
+		return err
+	}
 	d.location, d.tenant = d.newShell("locations"), d.newShell("tenant")
 	for _, s := range []shell{d.location, d.tenant} {
 		workspace, err := kcp.CreateWorkspace(ctx, s.name, "root")
@@ -149,6 +158,16 @@ func (d *demo) showStatus(ctx context.Context) error {
 		return d.tenant.show(ctx, "get", "deployments,services")
 	}
 	return d.tenant.show(ctx, "get", "deployments,services,pods")
+}
+
+func (d *demo) showLog(ctx context.Context) error {
+	if err := d.tenant.show(ctx, "kcp", "workload", "connect", d.gateway.Replicas[0].URL, "--gateway-ca-file", d.gateway.CAFile); err != nil {
+		return err
+	}
+	if err := d.tenant.show(ctx, "events", "--for=deployment/web"); err != nil || d.generation == servers.V011 {
+		return err // On kcp v0.11 kubectl finds no pod to ask.
+	}
+	return d.tenant.show(ctx, "logs", "deployment/web")
 }
 
 func (d *demo) suggest() {

@@ -19,7 +19,8 @@ import (
 
 func (d *demo) register(ctx context.Context) error {
 	// No pod could reach a kcp on loopback, so the syncer runs here and its Deployment stays empty.
-	if err := d.location.show(ctx, "kcp", "workload", "sync", targetName, "--syncer-image", d.image, "--replicas=0", "-o", d.file("syncer.yaml")); err != nil {
+	sync := []string{"kcp", "workload", "sync", targetName, "--syncer-image", d.image, "--replicas=0", "-o", d.file("syncer.yaml")}
+	if err := d.location.show(ctx, append(sync, d.gateway.SyncFlags()...)...); err != nil {
 		return err
 	}
 	text, err := d.location.output(ctx, "get", "synctarget", targetName, "-o", "json")

@@ -308,6 +308,9 @@ func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 		refused.Remove()
 		farUp.delete(deployments, "web")
 		farUp.awaitGone(deployments, "web")
+		if env.KCPIsAtLeast("v0.29.0") {
+			s.act("the front proxy maps streams", func(s *scene) { frontProxyMapsStreams(s, far) })
+		}
 	}, framework.TwoShards, framework.EarlyStart)
 }
 

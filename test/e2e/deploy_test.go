@@ -109,7 +109,7 @@ func TestManifestOverlayAndChartAgreeAndRun(t *testing.T) {
 		cluster.Helm("uninstall", release, "--namespace=kube-system")
 
 		writeForms(t, env, s.target.Name, "--replicas=0", "--syncer-arg=--leader-elect=false", "--syncer-arg=--x=$(A): {{ b }}\n---\n# 'ü\"").requireAgreement(t, cluster, "")
-		writeForms(t, env, s.target.Name, "--replicas=3", "--syncer-arg=", "--namespace=123", "--resources=pdb,sts", "--qps=2.5").requireAgreement(t, cluster, "123")
+		writeForms(t, env, s.target.Name, "--replicas=3", "--syncer-arg=", "--namespace=123", "--resources=pdb,sts", "--qps=2.5", tunnelGate).requireAgreement(t, cluster, "123")
 	})
 }
 

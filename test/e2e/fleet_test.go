@@ -50,6 +50,8 @@ type fleet struct {
 	env     *framework.Env
 	tenant  *framework.Workspace
 	members map[string]*scene
+	// syncFlags are for every member.
+	syncFlags []string
 }
 
 func newFleet(t *testing.T, env *framework.Env) *fleet {
@@ -61,7 +63,7 @@ func (f *fleet) prepare(name string, cluster *framework.Cluster, resources ...st
 	f.t.Helper()
 	s := prepareScene(f.t, f.env, sceneOptions{
 		resources: resources,
-		target:    framework.TargetOptions{Name: name, Cluster: cluster, Labels: []string{"name=" + name}},
+		target:    framework.TargetOptions{Name: name, Cluster: cluster, Labels: []string{"name=" + name}, Flags: f.syncFlags},
 		syncer: framework.SyncerOptions{Flags: []string{
 			"--downstream-namespace-clean-delay=1s", "--heartbeat-interval=5s", "--removal-grace=5s", "--sweep-grace=2s", shortLease,
 		}},

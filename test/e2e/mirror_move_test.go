@@ -8,11 +8,13 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/proxy"
+	"github.com/syncer/syncer/test/framework/servers"
 )
 
-func TestMirrorsMoveWithTheirNamespace(t *testing.T) {
+func TestMirrorsAndLogsMoveWithTheirNamespace(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		f := newFleet(t, env)
+		f, gateway := newFleet(t, env), env.StartGateway(1)
+		f.syncFlags = gateway.SyncFlags()
 		west, east := f.join("west", env.Cluster, "pods"), f.join("east", env.Cluster, "pods")
 		f.bind("--selector=name=west", "--timeout=280s")
 		f.run("shop")
@@ -21,6 +23,7 @@ func TestMirrorsMoveWithTheirNamespace(t *testing.T) {
 			pod := s.down("shop").awaitLabelled(pods, "app=web", 1)[0]
 			f.up("shop").await(pods, pod.GetName(), `{.metadata.labels.workload\.kcp\.io/mirror} {.status.phase}`, s.target.Key()+" Running")
 			f.up("shop").awaitLabelled(pods, "app=web", 1)
+			awaitAnswer(t, gateway.Through(0, f.tenant.Access), "/api/v1/namespaces/shop/pods/"+pod.GetName()+"/log", servers.SimulatedLog)
 		}
 		requireMirrorOn(west)
 		f.up("").annotate(namespaces, "shop", workload.AnnotationSelector+"=name=east")

@@ -147,6 +147,9 @@ func (s *Syncer) startProxy(name string, config proxy.Config) *proxy.Proxy {
 func (s *Syncer) writeKubeconfigs() {
 	upstream := s.target.Manifest.Kubeconfig.DeepCopy()
 	for name, cluster := range upstream.Clusters {
+		if name == kube.GatewayContext {
+			continue
+		}
 		if name == kube.ShardsCluster {
 			cluster.CertificateAuthorityData = s.shardAuthority.PEM
 			continue

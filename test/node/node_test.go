@@ -45,7 +45,7 @@ type way struct {
 func TestRealNode(t *testing.T) {
 	archive := func(name string) string { return servers.Path("bin", "node", name+".tar") }
 	s := &site{T: t, env: framework.NewNodeEnv(t, archive("probe"), archive("first"), archive("second"))}
-	s.target = s.env.Register(framework.TargetOptions{Flags: []string{"--syncer-image=" + firstImage}})
+	s.target = s.env.Register(framework.TargetOptions{Flags: append(installGateway(t, s.env), "--syncer-image="+firstImage)})
 	s.awaitSyncer(firstImage)
 	s.alice, s.bob = s.newTenant("alice", 30001), s.newTenant("bob", 30002)
 
@@ -53,7 +53,13 @@ func TestRealNode(t *testing.T) {
 		s.step(way.name, func(s *site) {
 			way.install(s, firstImage)
 			s.awaitSyncer(firstImage)
-			s.step("smoke", checkBasics)
+			s.step("smoke", func(s *site) {
+				checkBasics(s)
+				s.connected(s.bob)
+			})
+			if way.name == "manifest" {
+				s.step("streams", checkStreams)
+			}
 			s.step("names", checkNames)
 			s.step("exposure", checkExposure)
 			s.step("token", checkReplacedToken)

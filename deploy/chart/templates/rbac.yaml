@@ -52,6 +52,23 @@ rules:
   resources: {{ toJson $resources }}
   verbs: [get, list, watch, create, patch, delete]
 {{- end }}
+{{- if .Values.streams }}
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [pods/attach, pods/exec, pods/portforward]
+  verbs: [get, create]
+- apiGroups: [""]
+  resources: [pods/ephemeralcontainers]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [pods/proxy, services/proxy]
+  verbs: [get, create, update, patch, delete]
+- apiGroups: [metrics.k8s.io]
+  resources: [pods]
+  verbs: [list]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -69,11 +69,14 @@ func ownedBy(id workload.Identity, namespace string) metav1.ObjectMeta {
 }
 
 // Grant creates the syncer's account and rights in kcp, and the role for binding.
-func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncsettings.Settings) error {
+func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncsettings.Settings, tunnel bool) error {
 	if err := ensureAccount(ctx, w, id, s.KCPNamespace); err != nil {
 		return err
 	}
 	rules := SyncerRules(w.Can, id.Name)
+	if tunnel {
+		rules = append(rules, rule(workload.SyncTargets.Group, "synctargets/tunnel", "get", id.Name))
+	}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: id.SyncerID(), Namespace: s.KCPNamespace}}
 	if s.KCPUser != "" {
 		// A workspace's own ServiceAccounts may enter it; anyone else needs this rule.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"github.com/syncer/syncer/internal/cli/gatewayaddress"
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
@@ -87,6 +88,25 @@ func WithShardCA(kubeconfig []byte, w *kcp.Workspace) ([]byte, error) {
 		return nil, err
 	}
 	config.Clusters[kube.ShardsCluster] = &clientcmdapi.Cluster{Server: w.Server, CertificateAuthorityData: w.ShardCA()}
+	return clientcmd.Write(*config)
+}
+
+// WithGateway adds to a syncer's kubeconfig a context that takes the same token to a gateway, if there is one.
+func WithGateway(kubeconfig []byte, gateway gatewayaddress.Address) ([]byte, error) {
+	if gateway.URL == "" {
+		return kubeconfig, nil
+	}
+	config, err := clientcmd.Load(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	name := config.Contexts[config.CurrentContext].AuthInfo
+	if user := config.AuthInfos[name]; user == nil || user.Token == "" && user.TokenFile == "" && user.Exec == nil && user.AuthProvider == nil {
+		return nil, errors.New("--kcp-kubeconfig has no token, and only by one can a syncer prove to the gateway which target it is; " +
+			"give it one, or give --gateway=''")
+	}
+	config.Clusters[kube.GatewayContext] = &clientcmdapi.Cluster{Server: gateway.URL, CertificateAuthorityData: []byte(gateway.CA)}
+	config.Contexts[kube.GatewayContext] = &clientcmdapi.Context{Cluster: kube.GatewayContext, AuthInfo: name}
 	return clientcmd.Write(*config)
 }
 

@@ -63,7 +63,7 @@ func (d *diagnosis) report(
 	}
 	findings, err := check(ctx, w, diagnose.Run{
 		Shell: diagnose.Shell{KCPFlags: connectionFlags(cmd)}, Server: w.Server, Path: w.Path, Can: w.Can,
-		Now: time.Now(), StuckAfter: d.stuckAfter,
+		Now: time.Now(), StuckAfter: d.stuckAfter, ThroughGateway: w.ThroughGateway,
 	})
 	if err = errors.Join(err, outer.Err()); err != nil {
 		return err

@@ -50,7 +50,8 @@ func (c *Connection) Run(command func(context.Context, *Workspace, string) error
 
 // Connect reaches the workspace that the flags name, and learns what its kcp can do.
 func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides).ClientConfig()
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(c.rules, &c.overrides)
+	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no kubeconfig found, or its current context names no server; " +
 			"set KUBECONFIG or --kubeconfig to one that points at a kcp workspace")
@@ -58,6 +59,8 @@ func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
+	raw, _ := loader.RawConfig() // It has just been read.
+	throughGateway := c.bypassGateway(raw, config)
 	config.Host = strings.TrimRight(config.Host, "/")
 	server, path, found := strings.Cut(config.Host, "/clusters/")
 	if !found {
@@ -68,7 +71,7 @@ func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{Console: terminal.Of(cmd), API: api, Server: server, Path: path}
+	w := &Workspace{Console: terminal.Of(cmd), API: api, Server: server, Path: path, ThroughGateway: throughGateway}
 	w.shardCA = w.lookUpShardCA(cmd.Context())
 	return w, w.discover(cmd.Context())
 }

@@ -23,6 +23,8 @@ type Workspace struct {
 	// Server is kcp's address without a workspace.
 	Server string
 	Path   string
+	// ThroughGateway says that kubectl goes through one. The plugin never does.
+	ThroughGateway bool
 
 	shardCA func() []byte
 }

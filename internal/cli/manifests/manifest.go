@@ -31,7 +31,9 @@ type Config struct {
 	Replicas         int32
 	Args             []string
 	// Resources are those that the syncer may write in the cluster.
-	Resources  []string
+	Resources []string
+	// Streams adds the rights for logs, exec and the like.
+	Streams    bool
 	Kubeconfig []byte
 }
 
@@ -87,6 +89,9 @@ func newManifest(config Config) (*manifest, error) {
 	m.configurePod(config)
 	m.configureReplicas(config)
 	m.clusterRole.Rules = append(m.clusterRole.Rules, syncedRules(config.Resources)...)
+	if config.Streams {
+		m.clusterRole.Rules = append(m.clusterRole.Rules, streamRules...)
+	}
 	if !config.ownsNamespace() {
 		// The Pod Security level would also bind whatever else runs there.
 		m.namespace.Labels = nil
@@ -179,6 +184,14 @@ func (m *manifest) configureReplicas(config Config) {
 		// Nothing else would keep the old pod and the new one from syncing at once.
 		spec.Strategy = appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}
 	}
+}
+
+var streamRules = []rbacv1.PolicyRule{
+	{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}},
+	{APIGroups: []string{""}, Resources: []string{"pods/attach", "pods/exec", "pods/portforward"}, Verbs: []string{"get", "create"}},
+	{APIGroups: []string{""}, Resources: []string{"pods/ephemeralcontainers"}, Verbs: []string{"patch"}},
+	{APIGroups: []string{""}, Resources: []string{"pods/proxy", "services/proxy"}, Verbs: []string{"get", "create", "update", "patch", "delete"}},
+	{APIGroups: []string{"metrics.k8s.io"}, Resources: []string{"pods"}, Verbs: []string{"list"}},
 }
 
 // syncedRules returns one rule for each API group.

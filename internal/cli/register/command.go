@@ -3,6 +3,7 @@ package register
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/manifests"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/resourcename"
+	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -24,7 +26,7 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Short: "Register a cluster in this workspace and write its syncer's manifest",
 		Long: `Register a cluster in this workspace, give its syncer access, and write the manifest to apply to the cluster.
 
-Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas and syncer flags
+Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas, gateway and syncer flags
 unless a flag changes them.`,
 		Example: `  # Register a cluster and start its syncer.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml
@@ -32,6 +34,9 @@ unless a flag changes them.`,
 
   # Offer a custom resource too, and apply the manifest in one step.
   kubectl kcp workload sync west --syncer-image IMAGE --resources widgets.example.com -o - | kubectl --context west apply -f -
+
+  # Let tenants use kubectl logs, exec and port-forward.
+  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --gateway https://gateway.example.com
 
   # Give each tenant namespace a quota.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--namespace-quota=pods=20
@@ -48,13 +53,8 @@ unless a flag changes them.`,
 }
 
 func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) error {
-	if err := o.resolveNames(ctx, w); err != nil {
+	if err := o.checkWithServers(ctx, w); err != nil {
 		return err
-	}
-	if o.relayEvents {
-		if err := w.CheckEventsClaim(ctx, "--relay-events"); err != nil {
-			return err
-		}
 	}
 	if !w.Can.WorkloadKinds {
 		if o.changed("apiexports") {
@@ -77,22 +77,44 @@ func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) er
 	if err != nil {
 		return err
 	}
-	if err := access.Grant(ctx, w, target.Identity(), s); err != nil {
-		return err
-	}
-	kubeconfig := o.ownKubeconfig
-	if kubeconfig == nil {
-		if kubeconfig, err = access.TokenKubeconfig(ctx, w, target.Identity(), s, o.timeout); err != nil {
-			return err
+	if s.Gateway.URL != "" || o.changed("gateway") {
+		if err := offerGateway(ctx, w, s.Gateway); err != nil {
+			return fmt.Errorf("offering the gateway to tenants: %w", err)
 		}
 	}
-	if kubeconfig, err = access.WithShardCA(kubeconfig, w); err != nil {
+	kubeconfig, err := o.grant(ctx, w, target.Identity(), s)
+	if err != nil {
 		return err
 	}
 	return o.output(w, manifests.Config{
 		Target: target.Identity(), Namespace: s.Namespace, Image: o.image, Replicas: s.Replicas,
-		Args: o.syncerArgs(s), Resources: resources, Kubeconfig: kubeconfig,
+		Args: o.syncerArgs(s), Resources: resources, Streams: o.streams(s), Kubeconfig: kubeconfig,
 	})
+}
+
+// checkWithServers comes before anything is written.
+func (o *syncOptions) checkWithServers(ctx context.Context, w *kcp.Workspace) error {
+	err := errors.Join(o.resolveNames(ctx, w), o.checkGateway(ctx, w))
+	if err == nil && o.relayEvents {
+		err = w.CheckEventsClaim(ctx, "--relay-events")
+	}
+	return err
+}
+
+// grant gives the syncer its rights in kcp, and returns its kubeconfig.
+func (o *syncOptions) grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncsettings.Settings) (kubeconfig []byte, err error) {
+	if err := access.Grant(ctx, w, id, s, o.streams(s)); err != nil {
+		return nil, err
+	}
+	if kubeconfig = o.ownKubeconfig; kubeconfig == nil {
+		if kubeconfig, err = access.TokenKubeconfig(ctx, w, id, s, o.timeout); err != nil {
+			return nil, err
+		}
+	}
+	if kubeconfig, err = access.WithShardCA(kubeconfig, w); err != nil {
+		return nil, err
+	}
+	return access.WithGateway(kubeconfig, s.Gateway)
 }
 
 // resolveNames replaces the typed names by exact ones, before anything is written.

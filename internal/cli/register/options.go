@@ -12,10 +12,12 @@ import (
 
 	"github.com/syncer/syncer/internal/cli/access"
 	"github.com/syncer/syncer/internal/cli/arguments"
+	"github.com/syncer/syncer/internal/cli/gatewayaddress"
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/manifests"
 	"github.com/syncer/syncer/internal/cli/resourcename"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/kube"
 )
 
 // maxTargetName keeps the longest derived name, a resolver's Service, within 63 characters.
@@ -30,6 +32,7 @@ type syncOptions struct {
 	image, outputFile                 string
 	format, credentialsFile           string
 	namespace, kcpNamespace           string
+	gatewayURL, gatewayCAFile         string
 	kcpKubeconfig, kcpUser            string
 	resources, apiExports, labels     []string
 	featureGates, extraArgs           []string
@@ -46,6 +49,7 @@ type syncOptions struct {
 	labelChanges  map[string]*string
 	exports       []kcp.ExportReference
 	ownKubeconfig []byte
+	gateway       gatewayaddress.Address
 }
 
 func (o *syncOptions) addFlags(cmd *cobra.Command) {
@@ -74,6 +78,8 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	f.StringArrayVar(&o.featureGates, "feature-gates", nil, "Feature gates for the syncer, as NAME=true or NAME=false")
 	f.StringArrayVar(&o.extraArgs, "syncer-arg", nil,
 		"Any flag for the syncer, as --FLAG=VALUE; repeat it for more. They replace those of earlier runs, and an empty one drops them")
+	f.StringVar(&o.gatewayURL, "gateway", "", "The gateway through which tenants get logs, exec and port-forward, as https://HOST[:PORT]; empty for none")
+	f.StringVar(&o.gatewayCAFile, "gateway-ca-file", "", "The authority of the gateway's certificate (default: kcp's, or the system's)")
 	f.BoolVar(&o.relayEvents, "relay-events", false, "Offer tenants the cluster's Events; needs kcp v0.29 or later")
 	f.DurationVar(&o.pollInterval, "api-import-poll-interval", time.Minute, "How often the syncer looks for changed APIs")
 	f.DurationVar(&o.cleanDelay, "downstream-namespace-clean-delay", 30*time.Second,
@@ -99,7 +105,7 @@ func (o *syncOptions) complete(name string) error {
 	if o.kcpKubeconfig != "" {
 		o.ownKubeconfig, kubeconfigErr = access.LoadOwnKubeconfig(o.kcpKubeconfig)
 	}
-	return errors.Join(checkTargetName(name), o.checkOutputs(), o.checkValues(), labelsErr, exportsErr, kubeconfigErr, argsErr)
+	return errors.Join(checkTargetName(name), o.checkOutputs(), o.checkValues(), o.parseGateway(), labelsErr, exportsErr, kubeconfigErr, argsErr)
 }
 
 func (o *syncOptions) checkValues() error {
@@ -147,6 +153,9 @@ func (o *syncOptions) syncerArgs(s syncsettings.Settings) []string {
 	}
 	if s.RelayEvents {
 		args = append(args, "--relay-events")
+	}
+	if s.Gateway.URL != "" {
+		args = append(args, "--gateway-context="+kube.GatewayContext)
 	}
 	for _, arg := range s.SyncerArgs {
 		// The kubelet would expand $(NAME) and halve $$.

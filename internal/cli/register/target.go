@@ -42,6 +42,9 @@ func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, er
 	if o.changed("relay-events") {
 		s.RelayEvents = o.relayEvents
 	}
+	if o.changed("gateway") {
+		s.Gateway = o.gateway
+	}
 	if o.changed("syncer-arg") {
 		s.SyncerArgs = o.extraArgs
 	}

@@ -14,6 +14,7 @@ var syncerArgPattern = regexp.MustCompile(`(?s)^-{0,2}([A-Za-z][\w-]*)(=.*)?$`)
 var ownFlags = map[string]string{
 	"resources": "use --resources, which also grants the rights", "r": "use --resources, which also grants the rights",
 	"relay-events":     "use --relay-events, which also claims the Events",
+	"gateway-context":  "use --gateway, which also grants the rights",
 	"from-kubeconfig":  "use --kcp-kubeconfig",
 	"from-cluster":     "it is always this workspace",
 	"sync-target-name": "it is always this command's target", "sync-target-uid": "it is always this command's target",

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/syncer/syncer/internal/cli/capability"
+	"github.com/syncer/syncer/internal/cli/gatewayaddress"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -37,6 +38,8 @@ type Settings struct {
 	KCPUser       string   `json:"kcpUser,omitempty"`
 	RelayEvents   bool     `json:"relayEvents,omitempty"`
 	SyncerArgs    []string `json:"syncerArgs,omitempty"`
+
+	Gateway gatewayaddress.Address `json:"gateway,omitzero"`
 }
 
 // record is the annotation's content.
@@ -108,6 +111,9 @@ func (s Settings) validate() error {
 		if len(validation.IsDNS1035Label(plural)) > 0 || grouped && len(validation.IsDNS1123Subdomain(group)) > 0 {
 			return fmt.Errorf("%.80q is not a resource name", resource)
 		}
+	}
+	if _, err := gatewayaddress.Parse(s.Gateway.URL, ""); s.Gateway.URL != "" && err != nil {
+		return err
 	}
 	if s.Replicas < 0 {
 		return errors.New("its replicas are negative")

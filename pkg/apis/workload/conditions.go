@@ -27,6 +27,8 @@ const (
 	ConditionObjectsSynced = "ObjectsSynced"
 	// ConditionDeletionsAllowed is false while the deletion guard waits for approval.
 	ConditionDeletionsAllowed = "DeletionsAllowed"
+	// ConditionTunnelConnected is present only while it is false: while the syncer cannot reach its gateway, or the tunnel of kcp v0.11.
+	ConditionTunnelConnected = "TunnelConnected"
 	// ConditionDetached is true once a detach has let go of everything.
 	ConditionDetached = "Detached"
 )

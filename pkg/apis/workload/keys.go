@@ -58,6 +58,9 @@ const (
 	DetachOrphan = "orphan"
 )
 
+// AnnotationGateway, on a location's export, holds the address and authority of its gateway as JSON. kcp copies it to the tenants' APIBindings.
+const AnnotationGateway = "extra.apis.kcp.io/workload-gateway"
+
 // Labels and annotations that the syncer writes.
 const (
 	// AnnotationSource, on a copy, records which source it was made from.

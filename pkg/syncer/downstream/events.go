@@ -111,6 +111,14 @@ func (n *Notices) Get(key kube.Key) *kube.Object {
 	return n.feed.Get("", n.cluster.Namespace(key.Cluster, key.Namespace), key.Name)
 }
 
+// In returns the cached Events of a key's namespace.
+func (n *Notices) In(key kube.Key) []*kube.Object {
+	if n.feed == nil || key.Namespace == "" {
+		return nil
+	}
+	return n.feed.List("", n.cluster.Namespace(key.Cluster, key.Namespace))
+}
+
 // About returns the Events about one object.
 func (n *Notices) About(uid types.UID) (notices []Notice) {
 	n.mu.RLock()

@@ -9,15 +9,14 @@ import (
 
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/lru"
 
 	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/internal/tenantevent"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
-	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
@@ -75,7 +74,7 @@ func (r *Relay) reconcile(ctx context.Context, key kube.Key) error {
 		return nil
 	}
 	notice := downstream.NoticeOf(event)
-	subject, found := r.subject(r.config.Notices.Subject(key, event))
+	subject, found := tenantevent.Translator{Sources: r.config.Sources, Upstream: r.config.Upstream, Notices: r.config.Notices}.Subject(key, event)
 	if !found {
 		if time.Since(notice.Last).Abs() < patience {
 			return retry.Later(time.Second)
@@ -88,33 +87,11 @@ func (r *Relay) reconcile(ctx context.Context, key kube.Key) error {
 	if !r.limiter(key.Cluster).Allow() {
 		return nil
 	}
-	notice.Message = translate.Message(notice.Message, subject.Key, subject.Object, event.Namespace)
-	err := write(ctx, subject.Shard, key, upstreamEvent(notice, subject.Object))
+	err := write(ctx, subject.Shard, key, tenantevent.Event(event, subject))
 	if retry.Classify(err) == retry.Rejected || time.Since(notice.Last) > maxAge {
 		return nil
 	}
 	return err
-}
-
-// subject returns the source, or the mirror, that stands for the first of a lineage.
-func (r *Relay) subject(lineage []downstream.Member) (upstream.Source, bool) {
-	if len(lineage) == 0 {
-		return upstream.Source{}, false
-	}
-	root := lineage[len(lineage)-1]
-	source, found := r.config.Sources.Get(root.Key)
-	if !found || r.config.Upstream.State(source) != upstream.Active || !translate.MadeFrom(root.Object, source.Object) {
-		return source, false
-	}
-	if len(lineage) == 1 || !r.config.Sources.Copied(lineage[0].Key.Resource) {
-		return source, true
-	}
-	mirror, found := source.Shard.Get(lineage[0].Key)
-	if !found {
-		return mirror, false
-	}
-	stamp, _ := workload.MirrorStampOf(mirror.Kind, mirror.Object)
-	return mirror, stamp.UID == lineage[0].UID
 }
 
 func (r *Relay) limiter(cluster string) *rate.Limiter {
@@ -131,21 +108,12 @@ func accepts(binding *kube.Object) bool {
 	return binding != nil && consent.Of(binding).On(kube.CoreEvents.Resource).Usable()
 }
 
-func upstreamEvent(notice downstream.Notice, subject *kube.Object) kube.Map {
-	return kube.Map{
-		"apiVersion": "v1", "kind": "Event", "metadata": metav1.ObjectMeta{Name: notice.Name},
-		"involvedObject": corev1.ObjectReference{
-			APIVersion: subject.APIVersion, Kind: subject.Kind, Namespace: subject.Namespace, Name: subject.Name, UID: subject.UID,
-			FieldPath: notice.About.FieldPath,
-		},
-		"type": notice.Type, "reason": notice.Reason, "message": notice.Message, "source": corev1.EventSource{Component: notice.Component},
-		"count": notice.Count, "firstTimestamp": metav1.NewTime(notice.First), "lastTimestamp": metav1.NewTime(notice.Last),
-	}
-}
-
 // write keeps the cluster's name for the Event, so a repeat finds it again with no cache.
-func write(ctx context.Context, shard *upstream.Shard, key kube.Key, event kube.Map) error {
-	_, err := shard.Create(ctx, key, event)
+func write(ctx context.Context, shard *upstream.Shard, key kube.Key, event corev1.Event) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&event)
+	if err == nil {
+		_, err = shard.Create(ctx, key, content)
+	}
 	if retry.Classify(err) != retry.Conflict {
 		return err
 	}
@@ -153,6 +121,6 @@ func write(ctx context.Context, shard *upstream.Shard, key kube.Key, event kube.
 	if err != nil || !found {
 		return err
 	}
-	_, err = existing.Patch(ctx, kube.Map{"count": event["count"], "lastTimestamp": event["lastTimestamp"], "message": event["message"]})
+	_, err = existing.Patch(ctx, kube.Map{"count": event.Count, "lastTimestamp": event.LastTimestamp, "message": event.Message})
 	return err
 }

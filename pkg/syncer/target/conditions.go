@@ -29,6 +29,7 @@ const (
 var ours = []string{
 	workload.ConditionAuthorized, workload.ConditionAPIsImported, workload.ConditionAPIsCompatible, workload.ConditionAPIsExported,
 	workload.ConditionSyncing, workload.ConditionObjectsSynced, workload.ConditionDeletionsAllowed, workload.ConditionDetached,
+	workload.ConditionTunnelConnected,
 }
 
 type publisher struct {
@@ -64,12 +65,11 @@ func conditions(target *workload.SyncTarget, issues []health.Issue, now time.Tim
 	all := slices.Clone(target.Status.Conditions)
 	for _, conditionType := range ours {
 		index := slices.IndexFunc(all, func(c workload.Condition) bool { return c.Type == conditionType })
-		if conditionType == workload.ConditionDetached && !lifecycle.ReadDetach(target.Annotations).Begun() {
-			all = slices.DeleteFunc(all, func(c workload.Condition) bool { return c.Type == conditionType })
-			continue
-		}
 		next, known := condition(conditionType, issues, now)
 		switch {
+		case conditionType == workload.ConditionDetached && !lifecycle.ReadDetach(target.Annotations).Begun(),
+			conditionType == workload.ConditionTunnelConnected && known && next.Status == corev1.ConditionTrue:
+			all = slices.DeleteFunc(all, func(c workload.Condition) bool { return c.Type == conditionType })
 		case !known:
 		case index < 0:
 			all = append(all, next)

@@ -23,6 +23,8 @@ type Settings struct {
 	AllowExternalIPs bool
 	// RecordTemplates keeps on each Deployment's copy what the mirrors of its ReplicaSets need.
 	RecordTemplates bool
+	// KeepUpsyncLabels leaves on pod templates what the stock syncer has put there for its tunnel. Taking it off would restart the pods.
+	KeepUpsyncLabels bool
 }
 
 // Input is everything that a copy depends on.
@@ -102,6 +104,11 @@ func (d *Desired) leaveToCluster(in Input) error {
 	// Admission adds to a new Pod's tolerations, and they may never shrink.
 	if in.Key.Resource == kube.Pods {
 		d.left = append(d.left, tolerationsPath)
+	}
+	if in.Settings.KeepUpsyncLabels && in.Key.Resource == kube.Deployments {
+		for _, label := range []string{workload.LabelTarget, workload.LabelStatePrefix + in.Settings.TargetKey} {
+			d.left = append(d.left, path{{field: "spec"}, {field: "template"}, {field: "metadata"}, {field: "labels"}, {field: label}})
+		}
 	}
 	if len(d.left) > 0 {
 		d.owned = runtime.DeepCopyJSON(d.object)

@@ -44,6 +44,9 @@ func adaptKind(in Input, object kube.Map) error {
 		if in.Settings.RecordTemplates {
 			recordTemplate(object)
 		}
+	case kube.Pods:
+		// `kubectl debug` adds them to the real pod, and only notes them on the source.
+		delete(spec, "ephemeralContainers")
 	case kube.Jobs:
 		adaptJob(in.Source, object)
 	case kube.Ingresses:

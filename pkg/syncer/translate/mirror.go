@@ -132,11 +132,14 @@ func mirrorPodSpec(template, real kube.Map) kube.Map {
 	for name, value := range pick(real, "nodeName", "restartPolicy", "hostname", "subdomain") {
 		spec[name] = value
 	}
-	for _, field := range []string{"initContainers", "containers"} {
+	for _, field := range []string{"initContainers", "containers", "ephemeralContainers"} {
 		written := kube.Map{field: spec[field]}
 		delete(spec, field)
 		for _, container := range items(real, field) {
 			shown := pick(container, "name", "image", "resources", "restartPolicy")
+			if field == "ephemeralContainers" {
+				shown = pick(container, "name", "image", "stdin", "tty", "targetContainerName") // kubectl needs them to attach.
+			}
 			for name, value := range findItem(written, field, "name", text(container, "name")) {
 				if shown[name] == nil {
 					shown[name] = value

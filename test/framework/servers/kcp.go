@@ -86,7 +86,7 @@ func StartKCP(ctx context.Context, config KCPConfig) (*KCP, error) {
 	shard.config.Args = slices.Concat(shard.config.Args, []string{"--shard-external-url=" + shard.URL}, config.Flags)
 	if config.Generation == V011 {
 		// The external hostname ends up in URLs, so it needs the port too.
-		shard.config.Args = append(shard.config.Args, "--external-hostname="+creds.host+":"+ports[0])
+		shard.config.Args = append(shard.config.Args, "--external-hostname="+creds.host+":"+ports[0], "--feature-gates=KCPSyncerTunnel=true")
 	}
 	k := &KCP{Generation: config.Generation, Admin: creds.admin(ports[0]), UserToken: creds.userToken, Shards: []*Shard{shard}, dir: config.Dir}
 	if err := k.Start(ctx); err != nil {

@@ -18,7 +18,7 @@ const RealNodeName = "real"
 // these image archives. Call SetUpNodeNetwork first.
 func StartRealCluster(ctx context.Context, dir string, images ...string) (*Cluster, error) {
 	c, err := startControlPlane(ctx, clusterConfig{dir: dir, tools: "kube", host: NodeGateway, apiServerFlags: []string{
-		"--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112", "--kubelet-preferred-address-types=InternalIP",
+		"--service-cluster-ip-range=10.96.0.0/16,fd00:96::/112",
 	}})
 	if err != nil {
 		return nil, err

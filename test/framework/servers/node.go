@@ -5,6 +5,8 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -20,27 +22,56 @@ const ManualPod = "test.workload.kcp.io/manual"
 
 const nodeName = "simulated"
 
+// SimulatedLog is the log of every container on the simulated node.
+const SimulatedLog = "No container runs here: this line is from the simulated node."
+
+// BulkPod names the pods whose log is the Cluster's BulkLog, and whose ports lead to its BulkAddress. A benchmark supplies both.
+const BulkPod = "bulk"
+
+// streams has kwok answer for logs and port-forward. It gets no exec, which would run commands on this machine.
+const streams = `
+---
+{apiVersion: kwok.x-k8s.io/v1alpha1, kind: ClusterLogs, metadata: {name: bulk}, spec: {selector: {matchNames: [%[1]s]}, logs: [{logsFile: %[2]q}]}}
+---
+{apiVersion: kwok.x-k8s.io/v1alpha1, kind: ClusterLogs, metadata: {name: others}, spec: {logs: [{logsFile: %[3]q, follow: true}]}}
+---
+apiVersion: kwok.x-k8s.io/v1alpha1
+kind: ClusterPortForward
+metadata: {name: bulk}
+spec: {selector: {matchNames: [%[1]s]}, forwards: [{target: {address: 127.0.0.1, port: %[4]s}}]}
+`
+
 //go:embed kwok.yaml
 var kwokStages []byte
 
 func (c *Cluster) startSimulatedNode(ctx context.Context) error {
-	if err := writeFiles(c.dir, map[string][]byte{"kwok.yaml": kwokStages}); err != nil {
+	ports, err := process.FreePorts(2)
+	if err != nil {
+		return err
+	}
+	c.BulkLog, c.BulkAddress = c.creds.file("bulk.txt"), loopback+":"+ports[1]
+	if err := writeFiles(c.dir, map[string][]byte{
+		"kwok.yaml":     fmt.Appendf(slices.Clone(kwokStages), streams, BulkPod, c.BulkLog, c.creds.file("container.txt"), ports[1]),
+		"container.txt": fmt.Appendf(nil, "%s stdout F %s\n", time.Now().UTC().Format(time.RFC3339Nano), SimulatedLog),
+	}); err != nil {
 		return err
 	}
 	if err := addNode(ctx, c.Admin); err != nil {
 		return err
 	}
-	kwok := newKwok(c.creds)
+	kwok := newKwok(c.creds, ports[0])
 	kwok.ready, c.support = nodeReady(c.Admin, nodeName), append(c.support, kwok)
 	return kwok.Start(ctx)
 }
 
-func newKwok(creds *credentials) *Server {
+func newKwok(creds *credentials, port string) *Server {
 	return &Server{config: process.Config{
 		Path: Path("bin", "tools", "kwok", "kwok"),
 		Args: []string{
 			"--kubeconfig=" + creds.file("admin.kubeconfig"), "--config=" + creds.file("kwok.yaml"),
-			"--manage-all-nodes", "--cidr=10.244.0.1/16", "--node-ip=10.243.0.1", "--v=WARN",
+			"--manage-all-nodes", "--cidr=10.244.0.1/16", "--v=WARN",
+			"--node-ip=" + loopback, "--node-port=" + port, "--server-address=" + loopback + ":" + port,
+			"--tls-cert-file=" + creds.file("serving.crt"), "--tls-private-key-file=" + creds.file("serving.key"),
 		},
 		Env: []string{"HOME=" + creds.dir},
 		Log: creds.file("kwok.log"),

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -133,6 +134,25 @@ func writePeerFiles(creds *credentials, to peers) error {
 		writePeerKubeconfig(creds, "logical-cluster-admin", to.root, "system:kcp:logical-cluster-admin"),
 		writePeerKubeconfig(creds, "external-logical-cluster-admin", to.front, "system:kcp:external-logical-cluster-admin"),
 	)
+}
+
+// FrontProxyCAFile has the authority of the client certificate of a sharded kcp's front proxy.
+func (k *KCP) FrontProxyCAFile() string { return filepath.Join(k.dir, "front-ca.crt") }
+
+// MapStreams restarts the front proxy, with the subresources of pods and Services leading to a gateway.
+func (k *KCP) MapStreams(ctx context.Context, gateway, caFile string) error {
+	file := filepath.Join(k.dir, "mapping.yaml")
+	mapping, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	for _, path := range []string{"pods/{name}/log", "pods/{name}/exec", "pods/{name}/proxy", "services/{name}/proxy"} {
+		mapping = fmt.Appendf(mapping, "- {path: %q, backend: %q, backend_server_ca: %q, proxy_client_cert: %q, proxy_client_key: %q}\n",
+			"/clusters/{cluster}/api/v1/namespaces/{namespace}/"+path, gateway, caFile, filepath.Join(k.dir, "front.crt"), filepath.Join(k.dir, "front.key"))
+	}
+	front := k.support[len(k.support)-1]
+	front.Stop()
+	return errors.Join(os.WriteFile(file, mapping, 0o600), front.Start(ctx))
 }
 
 func writePeerKubeconfig(creds *credentials, user string, to Access, group string) error {

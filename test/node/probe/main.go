@@ -35,6 +35,8 @@ func main() {
 	handle("/write", func(_ context.Context, query url.Values) (string, error) {
 		return "", os.WriteFile(query.Get("file"), []byte(query.Get("text")), 0o600)
 	})
+	http.HandleFunc("/headers", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header) })
+	http.HandleFunc("/page", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `<a href="/whoami">`) })
 	for _, port := range os.Args[1:] {
 		go func() { log.Fatal(http.ListenAndServe(":"+port, nil)) }()
 	}

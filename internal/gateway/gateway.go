@@ -1,0 +1,125 @@
+// Package gateway stands in front of kcp, and has the clusters answer what kcp cannot: logs, exec, Events and the like.
+//
+// It has no rights of its own. For each request it asks kcp, as the caller, whether that is allowed (caller.go) and
+// which target runs the object (locate.go). The request then goes through that target's tunnel (tunnels.go), which
+// another replica may hold (peers.go).
+package gateway
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/route"
+	"github.com/syncer/syncer/internal/tunnel"
+)
+
+// headerPassed marks what we send to kcp, so that a front proxy which sends it back makes no loop.
+const headerPassed = "X-Workload-Gateway"
+
+type gateway struct {
+	kcpServer   string
+	kcp         *loaded[*http.Transport]
+	certificate *loaded[*tls.Certificate]
+	// frontProxy is nil unless one is trusted.
+	frontProxy *frontProxy
+	peers      *peers
+	tunnels    tunnels
+	open       openStreams
+	metrics    metrics
+	// own serves the paths below /gateway/, which syncers and other replicas use.
+	own *http.ServeMux
+}
+
+func newGateway(o *options) (*gateway, error) {
+	g := &gateway{kcpServer: o.kcpServer, open: openStreams{limit: o.maxStreams}, metrics: newMetrics(), own: http.NewServeMux()}
+	var kcpErr, certificateErr, peersErr, proxyErr error
+	g.kcp, kcpErr = load("--kcp-ca-file", func(ca ...[]byte) (*http.Transport, error) {
+		pool, err := authorities(ca...)
+		return transportToKCP(&tls.Config{RootCAs: pool}), err
+	}, o.kcpCAFile)
+	g.certificate, certificateErr = load("--tls-cert-file and --tls-key-file", func(pair ...[]byte) (*tls.Certificate, error) {
+		certificate, err := tls.X509KeyPair(pair[0], pair[1])
+		return &certificate, err
+	}, o.certFile, o.keyFile)
+	if certificateErr == nil {
+		g.peers, peersErr = newPeers(o)
+	}
+	if o.frontProxyCAFile != "" {
+		g.frontProxy, proxyErr = newFrontProxy(o)
+	}
+	g.own.HandleFunc(tunnel.Pattern, g.acceptTunnel)
+	g.own.HandleFunc(targetPrefix+"{key}", g.answerProbe)
+	return g, errors.Join(kcpErr, certificateErr, peersErr, proxyErr)
+}
+
+func (g *gateway) tlsConfig() *tls.Config {
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS12, NextProtos: []string{"h2", "http/1.1"},
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return g.certificate.get(), nil },
+	}
+	if g.frontProxy != nil {
+		config.ClientAuth = tls.RequestClientCert
+	}
+	return config
+}
+
+// ServeHTTP does not give the tenants' paths to a ServeMux, which would redirect some that kcp must see as they are.
+func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get(headerPassed) != "" {
+		route.Fail(w, route.Refusal(http.StatusLoopDetected, metav1.StatusReasonInternalError,
+			"--kcp-server leads back to the gateway: a front proxy may map only the subresources of pods and Services to it"))
+		return
+	}
+	if err := g.frontProxy.identify(r); err != nil {
+		route.Fail(w, err)
+		return
+	}
+	path, key := r.URL.EscapedPath(), ""
+	if rest, found := strings.CutPrefix(path, targetPrefix); found && strings.Contains(rest, "/") {
+		key, _, _ = strings.Cut(rest, "/")
+		path = rest[len(key):]
+	}
+	asked, err := route.Parse(path)
+	switch {
+	case errors.Is(err, route.ErrOther) && strings.HasPrefix(r.URL.Path, "/gateway/"):
+		g.own.ServeHTTP(w, r)
+	case errors.Is(err, route.ErrOther), key == "" && asked.Resource.GroupResource() == kube.CoreEvents && !readsEvents(r):
+		g.passToKCP(w, r)
+	case err != nil:
+		route.Fail(w, err)
+	case key != "" || asked.Subresource != "":
+		g.stream(w, r, asked, key)
+	case asked.Resource == route.PodMetrics:
+		g.usage(w, r, asked)
+	default:
+		g.events(w, r, asked)
+	}
+}
+
+func (g *gateway) passToKCP(w http.ResponseWriter, r *http.Request) {
+	edit := discoveryEdit(r)
+	route.Hop{
+		URL: g.kcpServer + r.URL.EscapedPath(), Transport: roundTripper(g.askKCP), Edit: edit,
+		Failed: func(err error) { route.Fail(w, fmt.Errorf("the gateway cannot reach kcp: %w", err)) },
+	}.Forward(w, r)
+}
+
+// askKCP may change the request.
+func (g *gateway) askKCP(r *http.Request) (*http.Response, error) {
+	r.Header.Set(headerPassed, "true")
+	response, err := g.kcp.get().RoundTrip(r)
+	if err != nil && r.Context().Err() == nil {
+		g.metrics.kcpFailures.Inc()
+	}
+	return response, err
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }

@@ -1,0 +1,53 @@
+package route
+
+import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+)
+
+// Hop is the next server on a request's way.
+type Hop struct {
+	// URL has the escaped path, and no query.
+	URL       string
+	Transport http.RoundTripper
+	// Edit, if set, may change the answer or replace it by an error.
+	Edit func(*http.Response) error
+	// Failed answers the caller when the server did not.
+	Failed func(error)
+}
+
+// Forward passes a request on and streams the answer back, WebSocket and SPDY included.
+// It holds one buffer for each direction, so a reader that stalls slows its own sender and nothing else.
+func (h Hop) Forward(w http.ResponseWriter, r *http.Request) {
+	to, err := url.Parse(h.URL)
+	if err != nil {
+		h.Failed(err)
+		return
+	}
+	to.RawQuery = r.URL.RawQuery
+	proxy := httputil.ReverseProxy{
+		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = to, "" },
+		Transport:      h.Transport,
+		ModifyResponse: h.Edit,
+		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { h.Failed(err) },
+		ErrorLog:       Quiet,
+		BufferPool:     buffers{},
+	}
+	proxy.ServeHTTP(w, r)
+}
+
+// Quiet is the log for broken connections, which are how streams usually end.
+var Quiet = log.New(io.Discard, "", 0)
+
+const bufferSize = 32 << 10
+
+var bufferPool = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+type buffers struct{}
+
+func (buffers) Get() []byte       { return bufferPool.Get().(*[bufferSize]byte)[:] }
+func (buffers) Put(buffer []byte) { bufferPool.Put((*[bufferSize]byte)(buffer)) }

@@ -1,0 +1,98 @@
+// Package tunnel carries requests to a syncer, over a connection that the syncer has dialled.
+// The connection is an HTTP/1.1 upgrade. yamux shares it between requests, with flow control for each.
+package tunnel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/route"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+const (
+	protocol = "kcp-syncer-tunnel/1"
+	// Pattern is the gateway's route for tunnels.
+	Pattern = "GET /gateway/tunnels/{cluster}/{name}"
+
+	dialTimeout = 20 * time.Second
+)
+
+func settings() *yamux.Config {
+	config := yamux.DefaultConfig()
+	// A silent peer is noticed after both of these. Less would cut the streams of a starved node.
+	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 25*time.Second
+	// This frees a sender whose reader had stalled and then left.
+	config.StreamCloseTimeout = 10 * time.Second
+	config.LogOutput = io.Discard
+	return config
+}
+
+// Dial connects a target to a gateway, which checks the client's credentials with kcp. Requests arrive at the listener.
+func Dial(ctx context.Context, gateway kube.Client, target workload.Identity) (net.Listener, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := kube.Upgrade(ctx, gateway, "/gateway/tunnels/"+target.Cluster+"/"+target.Name, protocol)
+	if err != nil {
+		return nil, err
+	}
+	return yamux.Server(conn, settings())
+}
+
+// Serve answers the requests of a tunnel until it breaks or ctx ends.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: time.Minute, ErrorLog: route.Quiet,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	defer server.Close()
+	defer context.AfterFunc(ctx, func() { server.Close() })()
+	return fmt.Errorf("the tunnel has closed: %w", server.Serve(listener))
+}
+
+// Tunnel is the gateway's end. It sends requests to the syncer, whatever host they name.
+type Tunnel struct {
+	http.RoundTripper
+	session *yamux.Session
+}
+
+// Accept takes over the connection of a syncer's Dial.
+func Accept(w http.ResponseWriter, r *http.Request) (*Tunnel, error) {
+	if !strings.EqualFold(r.Header.Get("Upgrade"), protocol) {
+		return nil, errors.New("the request lost its header Upgrade: what stands in front of the gateway must pass HTTP/1.1 upgrades on")
+	}
+	w.Header().Set("Connection", "Upgrade")
+	w.Header().Set("Upgrade", protocol)
+	w.WriteHeader(http.StatusSwitchingProtocols)
+	// Nothing is buffered: the syncer sends no more until it has this answer.
+	conn, _, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return nil, err
+	}
+	session, err := yamux.Client(conn, settings())
+	if err == nil {
+		err = session.GoAway() // The syncer has no business opening streams.
+	}
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &Tunnel{session: session, RoundTripper: &http.Transport{
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return session.Open() },
+		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
+	}}, nil
+}
+
+// Closed is closed once the tunnel is.
+func (t *Tunnel) Closed() <-chan struct{} { return t.session.CloseChan() }
+
+// Close ends the tunnel and its streams.
+func (t *Tunnel) Close() { _ = t.session.Close() }

@@ -1,0 +1,92 @@
+package tunnel
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
+)
+
+// oneConnection is a listener for a net.Pipe, with which the clock can be a fake.
+type oneConnection struct {
+	net.Listener
+	conns chan net.Conn
+}
+
+func (l oneConnection) Accept() (net.Conn, error) {
+	if conn, open := <-l.conns; open {
+		return conn, nil
+	}
+	return nil, net.ErrClosed
+}
+
+func (oneConnection) Close() error { return nil }
+
+// connect returns the gateway's way to a syncer that serves with handler.
+func connect(t *testing.T, handler http.HandlerFunc) kube.Client {
+	ours, theirs := net.Pipe()
+	gateway, accepted := oneConnection{conns: make(chan net.Conn, 1)}, make(chan *Tunnel, 1)
+	gateway.conns <- theirs
+	close(gateway.conns)
+	_ = http.Serve(gateway, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		tunnel, err := Accept(w, r)
+		if accepted <- tunnel; err != nil {
+			t.Error(err)
+		}
+	}))
+	dial := func(context.Context, string, string) (net.Conn, error) { return ours, nil }
+	listener, err := Dial(t.Context(), kube.Client{URL: "http://gateway", Transport: &http.Transport{DialContext: dial}}, workload.Identity{Cluster: "a", Name: "b"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	go Serve(t.Context(), listener, handler) //nolint:errcheck // It ends with the test.
+	tunnel := <-accepted
+	t.Cleanup(func() {
+		tunnel.Close()
+		time.Sleep(time.Minute)
+	})
+	return kube.Client{URL: "http://syncer", Transport: tunnel}
+}
+
+func TestStalledReaderHoldsLittleAndBlocksNobody(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var sent atomic.Int64
+		var ended atomic.Bool
+		syncer := connect(t, func(w http.ResponseWriter, r *http.Request) {
+			for block := make([]byte, 4096); r.URL.Path == "/endless"; sent.Add(int64(len(block))) {
+				if _, err := w.Write(block); err != nil {
+					ended.Store(true)
+					return
+				}
+			}
+			_, _ = w.Write(make([]byte, 4<<20))
+		})
+		stalled, err := kube.Open(t.Context(), syncer, "/endless", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Hour)
+		if sent.Load() > 512<<10 || ended.Load() {
+			t.Errorf("the sender has sent %d bytes, and ended: %t", sent.Load(), ended.Load())
+		}
+
+		other, err := kube.Open(t.Context(), syncer, "/large", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if n, err := io.Copy(io.Discard, other); n != 4<<20 || err != nil {
+			t.Errorf("another stream gave %d bytes and %v", n, err)
+		}
+		stalled.Close()
+		if time.Sleep(15 * time.Second); !ended.Load() {
+			t.Error("the sender goes on waiting for a reader that has left")
+		}
+	})
+}

@@ -1,0 +1,103 @@
+package syncer
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/streams"
+	"github.com/syncer/syncer/internal/tunnel"
+	"github.com/syncer/syncer/internal/upsync"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+)
+
+// This file wires in the ways by which logs, exec and the like reach this cluster. Syncing waits for none of them.
+
+func connectForStreams(to Endpoint) (kube.Client, error) {
+	return kube.Connect(kube.ConnectionConfig{Kubeconfig: to.Kubeconfig, Context: to.Context, UserAgent: "kcp-syncer", HTTP1: true})
+}
+
+func (s *session) streamHandler() *streams.Handler {
+	return &streams.Handler{
+		Client: s.streamCluster, Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Children: s.children, Notices: s.notices,
+		Settings: s.settings,
+	}
+}
+
+func (s *session) addGateway() {
+	if s.config.GatewayContext == "" {
+		return
+	}
+	s.add(func(ctx context.Context) {
+		s.keepTunnel(ctx, "the gateway", s.streamHandler(), func() (net.Listener, error) {
+			// The context may come into the kubeconfig later than the flag, which must not stop the syncing.
+			gateway, err := connectForStreams(Endpoint{Kubeconfig: s.config.Upstream.Kubeconfig, Context: s.config.GatewayContext})
+			if err != nil {
+				return nil, fmt.Errorf("--gateway-context: %w; install the credentials that `workload sync --gateway` writes", err)
+			}
+			return tunnel.Dial(ctx, gateway, s.config.Target)
+		})
+	})
+}
+
+// keepTunnel serves through a tunnel until ctx ends, and dials again whenever it breaks.
+func (s *session) keepTunnel(ctx context.Context, to string, handler http.Handler, dial func() (net.Listener, error)) {
+	id := "the tunnel to " + to
+	defer s.board.Drop(id)
+	backoff := retry.Backoff{First: time.Second / 4, Max: 10 * time.Second}
+	for failures := 1; ctx.Err() == nil; failures++ {
+		listener, err := dial()
+		if err == nil {
+			s.board.Resolve(id)
+			opened := time.Now()
+			if err = tunnel.Serve(ctx, listener, handler); time.Since(opened) > backoff.Max {
+				failures = 1
+			}
+		} else if ctx.Err() == nil {
+			s.board.Set(id, health.Issue{
+				Condition: workload.ConditionTunnelConnected, Reason: "TunnelDown",
+				Message: fmt.Sprintf("tenants have no logs or exec, since %s cannot be opened: %v", id, err),
+			})
+		}
+		retry.Sleep(ctx, backoff.Delay(failures, err))
+	}
+}
+
+// addUpsync is for kcp v0.11, which has a tunnel of its own to each target.
+func (s *session) addUpsync() {
+	s.add(upsync.New(upsync.Config{
+		Client: s.capped(s.kcp), Board: s.board, Target: s.monitor, Sources: s.sources, Upstream: s.upstream,
+		Cluster: s.copies, Children: s.children, Pods: s.config.KCPTunnel,
+	}).Run)
+	if s.config.KCPTunnel {
+		s.add(s.keepKCPTunnels)
+	}
+}
+
+// keepKCPTunnels dials each shard as kcp names it.
+func (s *session) keepKCPTunnels(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	for dialled := map[string]bool{}; ctx.Err() == nil; retry.Sleep(ctx, time.Second) {
+		for _, workspace := range s.monitor.Current().Status.VirtualWorkspaces {
+			shard, _, _ := strings.Cut(workspace.SyncerURL, "/services/")
+			if dialled[shard] {
+				continue
+			}
+			dialled[shard] = true
+			running.Go(func() {
+				s.keepTunnel(ctx, "kcp at "+shard, http.HandlerFunc(s.streamHandler().ServeKCP), func() (net.Listener, error) {
+					// Not the session's client, which would take a refused tunnel for the loss of all access.
+					return tunnel.DialKCP(ctx, s.process.kcp.At(shard), s.config.Target)
+				})
+			})
+		}
+	}
+}

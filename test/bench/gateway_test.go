@@ -1,0 +1,145 @@
+//go:build bench
+
+package bench
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"k8s.io/client-go/tools/portforward"
+	"k8s.io/client-go/transport/spdy"
+
+	"github.com/syncer/syncer/test/bench/report"
+	"github.com/syncer/syncer/test/framework"
+	"github.com/syncer/syncer/test/framework/servers"
+)
+
+const (
+	// direct is the same request to the cluster or to kcp itself.
+	direct contender = "direct"
+
+	bulkBytes     = 64 << 20
+	followedLogs  = 500
+	plainRequests = 1000
+)
+
+// side is a client, and the namespace of the pods as it names it.
+type side struct {
+	*framework.Client
+	namespace string
+}
+
+func TestGateway(t *testing.T) {
+	l := newLab(t, servers.Current)
+	gateway := l.env.StartGateway(1, fmt.Sprint("--max-streams-per-workspace=", 2*followedLogs))
+	target := l.env.Register(framework.TargetOptions{Flags: gateway.SyncFlags()})
+	syncer := target.NewSyncer(framework.SyncerOptions{})
+	syncer.EditKubeconfig(syncer.Pod.DownstreamKubeconfig, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		cluster.Server, cluster.CertificateAuthorityData = l.env.Cluster.Access.URL, l.env.Cluster.Access.CA // Past the tests' proxy.
+	})
+	syncer.Start()
+	tenant := l.env.NewTenant()
+	for _, pod := range []string{servers.BulkPod, "quiet"} {
+		tenant.Kubectl("run", pod, "--image=app")
+		tenant.Kubectl("wait", "pod/"+pod, "--for=condition=Ready", "--timeout=2m")
+	}
+	l.supplyBulk()
+	through := side{l.env.NewClient(gateway.Through(0, tenant.Access)), "default"}
+	sides := map[contender]side{ours: through, direct: {l.env.Cluster.Client, target.DownstreamNamespace(tenant, "default")}}
+	l.settle()
+	for range *rounds {
+		for who, side := range sides {
+			l.record(logRate, who, l.rate(side.readLog), report.Measured)
+			l.record(forwardRate, who, l.rate(side.readForwarded), report.Measured)
+		}
+		l.timePlainRequests(map[contender]*framework.Client{ours: through.Client, direct: tenant.Client})
+	}
+
+	gateway.Stop() // So that its peak is of the logs alone.
+	l.must(gateway.Start(t.Context()))
+	framework.Eventually(t, "the tunnel is back", func() error { _, err := through.TryKubectl("logs", "quiet"); return err })
+	for range followedLogs {
+		log, err := through.Kube.CoreV1().Pods("default").GetLogs("quiet", &corev1.PodLogOptions{Follow: true}).Stream(t.Context())
+		l.must(err)
+		_, err = bufio.NewReader(log).ReadString('\n')
+		l.must(err)
+	}
+	l.record(gatewayMemory, ours, float64(l.usage(gateway.Replicas[0].Process()).PeakMemory)/(1<<20), report.Measured)
+}
+
+// supplyBulk gives the simulated node a log of 256-byte lines, and a server behind the pod's ports.
+func (l *lab) supplyBulk() {
+	line := time.Now().UTC().Format(time.RFC3339Nano) + " stdout F " + strings.Repeat("x", 255) + "\n"
+	l.must(os.WriteFile(l.env.Cluster.Server.BulkLog, bytes.Repeat([]byte(line), bulkBytes/256), 0o600))
+	listener, err := net.Listen("tcp", l.env.Cluster.Server.BulkAddress)
+	l.must(err)
+	l.t.Cleanup(func() { listener.Close() })
+	data := make([]byte, bulkBytes)
+	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(data) })) //nolint:errcheck // It ends with the listener.
+}
+
+// rate returns MiB a second.
+func (l *lab) rate(open func(*lab) io.ReadCloser) float64 {
+	began := time.Now()
+	stream := open(l)
+	defer stream.Close()
+	if n, err := io.Copy(io.Discard, stream); n != bulkBytes || err != nil {
+		l.t.Fatalf("read %d bytes of %d: %v", n, bulkBytes, err)
+	}
+	return bulkBytes / (1 << 20) / time.Since(began).Seconds()
+}
+
+func (s side) readLog(l *lab) io.ReadCloser {
+	log, err := s.Kube.CoreV1().Pods(s.namespace).GetLogs(servers.BulkPod, &corev1.PodLogOptions{}).Stream(l.t.Context())
+	l.must(err)
+	return log
+}
+
+func (s side) readForwarded(l *lab) io.ReadCloser {
+	address := s.Kube.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(servers.BulkPod).SubResource("portforward").URL()
+	transport, upgrader, err := spdy.RoundTripperFor(s.Config)
+	l.must(err)
+	ready := make(chan struct{})
+	forwarder, err := portforward.NewOnAddresses(spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, address),
+		[]string{"127.0.0.1"}, []string{":80"}, l.t.Context().Done(), ready, io.Discard, io.Discard)
+	l.must(err)
+	failed := make(chan error, 1)
+	go func() { failed <- forwarder.ForwardPorts() }()
+	select {
+	case <-ready:
+	case err := <-failed:
+		l.t.Fatal(err)
+	}
+	ports, err := forwarder.GetPorts()
+	l.must(err)
+	response, err := http.Get(fmt.Sprint("http://127.0.0.1:", ports[0].Local)) //nolint:bodyclose // The caller does.
+	l.must(err)
+	return response.Body
+}
+
+// timePlainRequests lets the contenders take turns, at reading a pod from kcp.
+func (l *lab) timePlainRequests(clients map[contender]*framework.Client) {
+	times := map[contender][]float64{}
+	for range plainRequests {
+		for who, client := range clients {
+			began := time.Now()
+			_, err := client.Kube.CoreV1().Pods("default").Get(l.t.Context(), "quiet", metav1.GetOptions{})
+			times[who] = append(times[who], milliseconds(time.Since(began)))
+			l.must(err)
+		}
+	}
+	for who, all := range times {
+		l.record(plainRequest, who, report.Percentile(all, 50), report.Measured)
+	}
+}
