@@ -2,6 +2,7 @@ package route
 
 import (
 	"errors"
+	"flag"
 	"net/http"
 	"net/url"
 	"path"
@@ -11,6 +12,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
 )
+
+// TestMain fixes the seed, so that every run tries the same cases.
+func TestMain(m *testing.M) {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "2000"), flag.Set("rapid.nofailfile", "true")); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func TestPathsAreOursOthersOrRefused(t *testing.T) {
 	const ours, other, refused, shop = "ours", "other", "refused", "/clusters/root:a/api/v1/namespaces/shop/"

@@ -34,8 +34,8 @@ const (
 	plainRequests = 1000
 )
 
-// side is a client, and the namespace of the pods as it names it.
-type side struct {
+// podClient is a client, and the namespace of the pods as it names it.
+type podClient struct {
 	*framework.Client
 	namespace string
 }
@@ -55,8 +55,8 @@ func TestGateway(t *testing.T) {
 		tenant.Kubectl("wait", "pod/"+pod, "--for=condition=Ready", "--timeout=2m")
 	}
 	l.supplyBulk()
-	through := side{l.env.NewClient(gateway.Through(0, tenant.Access)), "default"}
-	sides := map[contender]side{ours: through, direct: {l.env.Cluster.Client, target.DownstreamNamespace(tenant, "default")}}
+	through := podClient{l.env.NewClient(gateway.Through(0, tenant.Access)), "default"}
+	sides := map[contender]podClient{ours: through, direct: {l.env.Cluster.Client, target.DownstreamNamespace(tenant, "default")}}
 	l.settle()
 	for range *rounds {
 		for who, side := range sides {
@@ -100,13 +100,13 @@ func (l *lab) rate(open func(*lab) io.ReadCloser) float64 {
 	return bulkBytes / (1 << 20) / time.Since(began).Seconds()
 }
 
-func (s side) readLog(l *lab) io.ReadCloser {
+func (s podClient) readLog(l *lab) io.ReadCloser {
 	log, err := s.Kube.CoreV1().Pods(s.namespace).GetLogs(servers.BulkPod, &corev1.PodLogOptions{}).Stream(l.t.Context())
 	l.must(err)
 	return log
 }
 
-func (s side) readForwarded(l *lab) io.ReadCloser {
+func (s podClient) readForwarded(l *lab) io.ReadCloser {
 	address := s.Kube.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(servers.BulkPod).SubResource("portforward").URL()
 	transport, upgrader, err := spdy.RoundTripperFor(s.Config)
 	l.must(err)

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"testing"
 
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/servers"

@@ -115,7 +115,7 @@ func (r *resolver) resolveStep(ctx context.Context, current *names, question mie
 	case whose == zone:
 		return &miekg.Msg{}, "", nil
 	}
-	reply, err := r.exchange(ctx, question)
+	reply, err := r.ask(ctx, question, whose)
 	if err != nil {
 		return nil, "", err
 	}
@@ -134,6 +134,20 @@ func (r *resolver) resolveStep(ctx context.Context, current *names, question mie
 		result.Rcode, result.Extra = miekg.RcodeNameError, nil
 	}
 	return result, "", nil
+}
+
+// ask looks behind an empty answer. CoreDNS gives one for an alias whose target it cannot find, and it knows none of a workspace's names.
+func (r *resolver) ask(ctx context.Context, question miekg.Question, whose scope) (*miekg.Msg, error) {
+	reply, err := r.exchange(ctx, question)
+	if err != nil || whose != own || reply.Rcode != miekg.RcodeSuccess || len(reply.Answer) > 0 || question.Qtype == miekg.TypeCNAME {
+		return reply, err
+	}
+	question.Qtype = miekg.TypeCNAME
+	alias, err := r.exchange(ctx, question)
+	if err != nil || len(alias.Answer) > 0 {
+		return alias, err
+	}
+	return reply, nil
 }
 
 // cutAtClusterAlias returns the aliases up to the first that points into the

@@ -56,7 +56,7 @@ func serveOnLoopback(t *testing.T, handler miekg.Handler) string {
 	return open.tcp.Addr().String()
 }
 
-// clusterDNS answers as CoreDNS does: it follows aliases, and adds the addresses of SRV targets.
+// clusterDNS answers as CoreDNS does: it follows aliases, leaves out one into its own zone that leads nowhere, and adds the addresses of SRV targets.
 type clusterDNS []miekg.RR
 
 func startClusterDNS(t *testing.T, domain string) string {
@@ -90,6 +90,9 @@ func (c clusterDNS) ServeDNS(w miekg.ResponseWriter, query *miekg.Msg) {
 	reply := new(miekg.Msg).SetReply(query)
 	if reply.Answer = c.lookup(query.Question[0].Name, query.Question[0].Qtype); len(reply.Answer) == 0 {
 		reply.Rcode = miekg.RcodeNameError
+	} else if alias, ok := reply.Answer[0].(*miekg.CNAME); ok && len(reply.Answer) == 1 &&
+		strings.HasSuffix(alias.Target, ".cluster.local.") && query.Question[0].Qtype != miekg.TypeCNAME {
+		reply.Answer = nil
 	} else if service, ok := reply.Answer[0].(*miekg.SRV); ok {
 		reply.Extra = c.lookup(service.Target, miekg.TypeA)
 	}
