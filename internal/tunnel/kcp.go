@@ -72,7 +72,9 @@ func (t *kcpTunnel) open() (net.Conn, error) {
 	}
 	timeout := time.AfterFunc(dialTimeout, cancel)
 	response, err := t.shard.Transport.RoundTrip(request) //nolint:bodyclose // Cancelling closes it.
-	if timeout.Stop(); err == nil && response.StatusCode != http.StatusOK {
+	if !timeout.Stop() {
+		err = fmt.Errorf("no answer in %s", dialTimeout)
+	} else if err == nil && response.StatusCode != http.StatusOK {
 		err = kube.ErrorOf(response)
 	}
 	if err != nil {

@@ -35,12 +35,16 @@ func podsAreUpsyncedAndServed(s *scene) {
 	awaitAnswer(s.t, s.tenant.Access, "/api/v1/namespaces/default/pods/"+pod+"/log", servers.SimulatedLog)
 	requireTexts(s.t, s.tenant.Kubectl("logs", "deployment/web"), servers.SimulatedLog)
 
-	// kcp passes on the request for any pod with this label.
+	// The stock syncer would upsync and serve any pod that has its labels.
 	down.create(pods, samePod)
 	down.await(pods, "same", "{.status.phase}", "Running")
 	s.syncer.Stop()
-	forged := `{apiVersion: v1, kind: Pod, metadata: {name: same, finalizers: [example.com/held], labels: {` + upsync + `: Upsync}}, spec: {containers: [{name: app}]}}`
-	up.create(pods, forged)
+	forged := `{apiVersion: v1, kind: Pod, metadata: {name: same, finalizers: [example.com/held, ` + s.target.Finalizer() + `],
+  labels: {` + upsync + `: Upsync}}, spec: {containers: [{name: app}]}}`
+	access := syncerAccess(s.env, s.target).Access
+	access.URL = strings.Replace(s.target.Get().Status.VirtualWorkspaces[0].SyncerURL, "/syncer/", "/upsyncer/", 1) + "/clusters/" + s.tenant.Cluster
+	asStock := place{s.t, s.env.NewClient(access), "default"}
+	asStock.create(pods, forged)
 	// The stock syncer puts these on every pod template while the gate is on.
 	_, err := down.api(deployments).Patch(s.t.Context(), "web", types.JSONPatchType, fmt.Appendf(nil,
 		`[{"op":"add","path":"/spec/template/metadata/labels/%s","value":"Upsync"}]`, strings.ReplaceAll(upsync, "/", "~1")), metav1.PatchOptions{})
@@ -49,7 +53,9 @@ func podsAreUpsyncedAndServed(s *scene) {
 	pod = down.awaitLabelled(pods, "app=web,"+upsync, 1)[0].GetName()
 	awaitAnswer(s.t, s.tenant.Access, "/api/v1/namespaces/default/pods/"+pod+"/log", servers.SimulatedLog)
 	requireTexts(s.t, ask(s.t, s.tenant.Access, http.MethodGet, sameLog), "404 ")
-	up.patch(pods, "same", `{"metadata":{"finalizers":null}}`)
+	up.awaitText(pods, "same", "{.metadata.deletionTimestamp}", "Z")
+	up.require(pods, "same", "{.metadata.finalizers[*]}", "example.com/held")
+	asStock.patch(pods, "same", `{"metadata":{"finalizers":null}}`)
 	up.awaitGone(pods, "same")
 
 	up.patch(deployments, "web", `{"spec":{"replicas":2}}`)

@@ -14,8 +14,10 @@ import (
 //
 // A default is copied down as if the tenant had written it, and a schema cannot
 // make it depend on another field. So a Job's parallelism and backoffLimit,
-// which do, are missing, as is everything in a pod spec but a port's protocol.
+// which do, are missing, as is everything in a pod template but a port's protocol.
 var serverDefaults = map[string]map[string]string{
+	// `kubectl debug` crashes on a pod without it.
+	"core.v1.Pod":                       {"spec.securityContext": `{}`},
 	"core.v1.ContainerPort":             {"protocol": `"TCP"`},
 	"core.v1.ServicePort":               {"protocol": `"TCP"`},
 	"core.v1.ServiceSpec":               {"type": `"ClusterIP"`, "sessionAffinity": `"None"`},
@@ -45,11 +47,21 @@ var serverDefaults = map[string]map[string]string{
 
 func addDefaults(definitionName string, node *apischema.Schema) {
 	for field, value := range serverDefaults[strings.TrimPrefix(definitionName, "io.k8s.api.")] {
-		if property, found := node.Properties[field]; found {
-			property.Default = &apiextensionsv1.JSON{Raw: []byte(value)}
-			node.Properties[field] = property
-		}
+		setDefault(node, strings.Split(field, "."), value)
 	}
+}
+
+func setDefault(node *apischema.Schema, path []string, value string) {
+	property, found := node.Properties[path[0]]
+	if !found {
+		return
+	}
+	if len(path) > 1 {
+		setDefault(&property, path[1:], value)
+	} else {
+		property.Default = &apiextensionsv1.JSON{Raw: []byte(value)}
+	}
+	node.Properties[path[0]] = property
 }
 
 // relaxRequired keeps required fields only directly under spec, and as list

@@ -52,6 +52,7 @@ func (m Mirror) Object() kube.Map {
 	switch m.Key.Resource {
 	case kube.Pods:
 		spec = mirrorPodSpec(child(template, "spec"), real)
+		ensureChild(spec, "securityContext") // Kubernetes gives every pod one, and `kubectl debug` relies on that.
 	case kube.ReplicaSets:
 		spec = pick(real, "replicas", "minReadySeconds", "selector")
 		spec["template"] = m.replicaSetTemplate(template, known, child(real, "template"))

@@ -58,7 +58,7 @@ func podMirror(t *testing.T) Mirror {
 	return Mirror{
 		TargetKey: "key", Key: keyOf(kube.Pods), SourceKey: keyOf(kube.StatefulSets), Source: deploymentOf(t, "mine"),
 		Real: object(t, `{metadata: {uid: r, namespace: kcp-abc, generation: 5, labels: {app: web}, annotations: {injected: secret}},
-  spec: {nodeName: node, imagePullSecrets: [{name: secret}], volumes: [{name: secret}],
+  spec: {nodeName: node, imagePullSecrets: [{name: secret}], volumes: [{name: secret}], ephemeralContainers: [{name: debug, tty: true, args: [secret]}],
     containers: [{name: app, image: mirror/app, env: [{name: A, value: secret}]}, {name: sidecar, image: proxy, args: [secret]}]},
   status: {message: in kcp-abc, observedGeneration: 5, containerStatuses: [{name: app, volumeMounts: [{name: secret}]}]}}`),
 	}
@@ -68,7 +68,8 @@ func TestPodMirrorShowsNothingThatTheClusterInjected(t *testing.T) {
 	m := podMirror(t)
 	requireEqual(t, m.Object(), `{metadata: {labels: {app: web, workload.kcp.io/mirror: key},
     annotations: {workload.kcp.io/mirror-of: '{"target":"key","name":"web","in":"ws/shop","uid":"r"}'}},
-  spec: {nodeName: node, serviceAccountName: robot, containers: [{name: app, image: mirror/app, args: [mine]}, {name: sidecar, image: proxy}]}}`)
+  spec: {nodeName: node, serviceAccountName: robot, securityContext: {}, ephemeralContainers: [{name: debug, tty: true}],
+    containers: [{name: app, image: mirror/app, args: [mine]}, {name: sidecar, image: proxy}]}}`)
 	requireEqual(t, m.StatusPatch(object(t, `{metadata: {generation: 2}}`)), `{message: in shop, observedGeneration: 2, containerStatuses: [{name: app}]}`)
 }
 

@@ -9,7 +9,9 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/httputil"
 	"net/url"
+	"path"
 	"sync"
 
 	"github.com/syncer/syncer/test/framework/pki"
@@ -149,6 +151,10 @@ func (p *Proxy) Forget() {
 }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	if name := path.Base(r.URL.Path); name == "tunnel" || name == "log" {
+		p.relayStream(w, r)
+		return
+	}
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
 		abort()
@@ -171,6 +177,18 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	defer response.Body.Close()
 	p.locked(func() { record.Status = response.StatusCode })
 	p.reply(w, r, request, response)
+}
+
+// relayStream records a request whose bodies may never end. No rule applies to it.
+func (p *Proxy) relayStream(w http.ResponseWriter, r *http.Request) {
+	backend, record := p.route(r.URL), parseRequest(r, nil)
+	p.locked(func() { p.requests = append(p.requests, &record) })
+	defer p.locked(func() { record.Open = false })
+	relay := httputil.ReverseProxy{
+		Rewrite:   func(out *httputil.ProxyRequest) { out.SetURL(backend); out.Out.Body = r.Body },
+		Transport: p.transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+	}
+	relay.ServeHTTP(w, r)
 }
 
 // forward returns the backend's answer, or nil if there is none.
