@@ -70,17 +70,14 @@ func TestRealNode(t *testing.T) {
 	}
 }
 
-// step ends the whole test with its first failure, since each builds on the last.
+// step lets the test go on after a failure, since a run takes long enough to want every result.
 func (s *site) step(name string, run func(*site)) {
-	passed := s.Run(name, func(t *testing.T) {
+	s.Run(name, func(t *testing.T) {
 		parent := s.T
 		defer func() { s.T = parent }()
 		s.T = t
 		run(s)
 	})
-	if !passed {
-		s.FailNow()
-	}
 }
 
 func applyManifest(s *site, image string) {

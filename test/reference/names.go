@@ -19,7 +19,7 @@ type Names struct {
 }
 
 var (
-	keyPattern   = regexp.MustCompile(`^([a-z.]+\.)?kcp\.io/([a-z][a-z-]*)?$`)
+	keyPattern   = regexp.MustCompile(`^([a-z0-9.]+\.)?kcp\.io/([a-z][a-z0-9-]*)?$`)
 	quotedInCell = regexp.MustCompile("`([^`<]+)[^`]*`")
 )
 

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 
+	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -17,6 +18,8 @@ import (
 var allocatedFields = map[schema.GroupResource][]string{
 	kube.Services: {"clusterIP", "clusterIPs", "ipFamilies", "healthCheckNodePort"},
 	kube.Claims:   {"volumeName", "storageClassName"},
+	// Without it, `kubectl logs job/NAME` picks any pod of the namespace.
+	kube.Jobs: {"selector"},
 }
 
 // allocated is the value of workload.AnnotationAllocated: what we wrote back to
@@ -51,14 +54,17 @@ func (a allocated) removeFrom(spec kube.Map) {
 
 // allocate returns the source's spec with the copy's allocations, and the
 // annotation that records them.
-func allocate(fields []string, source, copied *kube.Object) (spec kube.Map, annotation string) {
+func allocate(resource schema.GroupResource, source, copied *kube.Object) (spec kube.Map, annotation string) {
 	spec, live := kube.Field[kube.Map](source, "spec"), kube.Field[kube.Map](copied, "spec")
+	if resource == kube.Jobs { // Its cached copy has no spec.
+		live = kube.Map{"selector": kube.Map{"matchLabels": kube.Map{batchv1.ControllerUidLabel: string(copied.UID)}}}
+	}
 	if spec == nil {
 		return nil, ""
 	}
 	allocatedOf(source).removeFrom(spec)
 	record := allocated{Spec: kube.Map{}}
-	for _, name := range fields {
+	for _, name := range allocatedFields[resource] {
 		if spec[name] == nil && live[name] != nil {
 			spec[name], record.Spec[name] = live[name], live[name]
 		}

@@ -127,7 +127,7 @@ func (d *Desired) seal(in Input) error {
 		d.stamp.Env = &in.Env
 	}
 	// Writing allocated values back raises these kinds' generation, and nothing observes it.
-	if in.Key.Resource != kube.Services && in.Key.Resource != kube.Claims && !in.StatusInSpec {
+	if allocatedFields[in.Key.Resource] == nil && !in.StatusInSpec {
 		d.stamp.Generation = in.Source.Generation
 	}
 	hash := sha256.New()

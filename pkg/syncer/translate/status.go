@@ -178,8 +178,8 @@ func (r Report) WriteBack() kube.Map {
 	if r.Key.Resource == kube.Deployments {
 		want(workload.AnnotationMirror, "") // `kubectl rollout undo` copies it from a ReplicaSet.
 	}
-	if fields := allocatedFields[r.Key.Resource]; r.Copy != nil && fields != nil {
-		spec, record := allocate(fields, r.Source, r.Copy)
+	if r.Copy != nil && allocatedFields[r.Key.Resource] != nil {
+		spec, record := allocate(r.Key.Resource, r.Source, r.Copy)
 		want(workload.AnnotationAllocated, record)
 		if change := MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
 			patch["spec"] = change

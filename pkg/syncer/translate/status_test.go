@@ -65,3 +65,16 @@ func TestAllocatedValuesAreWrittenBackOnce(t *testing.T) {
 		t.Error("writing the values back causes another write")
 	}
 }
+
+func TestJobGetsTheSelectorOfItsPodsUnlessItHasOne(t *testing.T) {
+	report := Report{Key: keyOf(kube.Jobs), Source: object(t, `{metadata: {generation: 1}, spec: {template: {}}}`), Copy: object(t, `{metadata: {uid: u}}`)}
+	patch := report.WriteBack()
+	requireEqual(t, child(patch, "spec"), `{selector: {matchLabels: {batch.kubernetes.io/controller-uid: u}}}`)
+	before := desired(t, input(kube.Jobs, report.Source)).Hash()
+	child(patch, "spec")["template"], child(patch, "metadata")["generation"] = kube.Map{}, 2
+	if report.Source = toObject(t, patch); report.WriteBack() != nil || desired(t, input(kube.Jobs, report.Source)).Hash() != before {
+		t.Error("writing the selector back causes another write")
+	}
+	report.Source = object(t, `{spec: {manualSelector: true, selector: {matchLabels: {a: b}}}}`)
+	requireEqual(t, report.WriteBack(), `null`)
+}
