@@ -25,9 +25,9 @@ type Run struct {
 	// Can is what that kcp does by itself.
 	Can     capability.Set
 	Version Fact[string]
-	// ThroughGateway says that kubectl goes through one.
-	ThroughGateway bool
-	Now            time.Time
+	// Gateway is the address of the one that kubectl goes through, if any, and why it does not answer.
+	Gateway Fact[string]
+	Now     time.Time
 	// StuckAfter is how long something may be under way before it counts as failed.
 	StuckAfter time.Duration
 }

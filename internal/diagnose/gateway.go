@@ -5,7 +5,11 @@ import "github.com/syncer/syncer/internal/cli/gatewayaddress"
 // checkGateway says how to get logs and exec. Being without them is no fault.
 func (w *Workspace) checkGateway() Finding {
 	t := topic{check: "logs"}
-	if w.ThroughGateway {
+	if w.Gateway.Err != nil {
+		return t.is(Failed, "this context goes through a gateway that does not work: %v", w.Gateway.Err).
+			advise("Your other contexts reach kcp without it. If its address or authority has changed:", w.plugin("connect"))
+	}
+	if w.Gateway.Value != "" {
 		return t.is(OK, "this context goes through a gateway, for kubectl logs, exec and port-forward")
 	}
 	for _, binding := range w.Bindings.Value {

@@ -101,6 +101,7 @@ func (o *options) run(ctx context.Context) error {
 		return fmt.Errorf("--health-address: %w", err)
 	}
 	klog.InfoS("Serving as the gateway", "address", listener.Addr(), "kcp", o.kcpServer)
+	defer g.endStreams()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return serve(ctx, tls.NewListener(listener, g.tlsConfig()), g) })
 	group.Go(func() error { return serve(ctx, health, g.healthHandler()) })
@@ -108,7 +109,13 @@ func (o *options) run(ctx context.Context) error {
 }
 
 func serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
-	server := &http.Server{Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: route.Quiet}
+	// Close leaves upgraded connections alone, and the end of this context does not.
+	requests, cut := context.WithCancel(context.WithoutCancel(ctx))
+	defer cut()
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: route.Quiet,
+		BaseContext: func(net.Listener) context.Context { return requests },
+	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -116,7 +123,7 @@ func serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 		return err
 	case <-ctx.Done():
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownGrace)
+	grace, cancel := context.WithTimeout(requests, shutdownGrace)
 	defer cancel()
 	_ = server.Shutdown(grace) // Close takes care of what outlasts it.
 	return server.Close()

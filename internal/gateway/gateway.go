@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -27,17 +28,19 @@ type gateway struct {
 	kcp         *loaded[*http.Transport]
 	certificate *loaded[*tls.Certificate]
 	// frontProxy is nil unless one is trusted.
-	frontProxy *frontProxy
-	peers      *peers
-	tunnels    tunnels
-	open       openStreams
-	metrics    metrics
+	frontProxy     *frontProxy
+	peers          *peers
+	tunnels        tunnels
+	streams, lists slots
+	auditing       sync.WaitGroup
+	metrics        metrics
 	// own serves the paths below /gateway/, which syncers and other replicas use.
 	own *http.ServeMux
 }
 
 func newGateway(o *options) (*gateway, error) {
-	g := &gateway{kcpServer: o.kcpServer, open: openStreams{limit: o.maxStreams}, metrics: newMetrics(), own: http.NewServeMux()}
+	g := &gateway{kcpServer: o.kcpServer, metrics: newMetrics(), own: http.NewServeMux()}
+	g.streams.limit, g.lists.limit = o.maxStreams, maxLists
 	var kcpErr, certificateErr, peersErr, proxyErr error
 	g.kcp, kcpErr = load("--kcp-ca-file", func(ca ...[]byte) (*http.Transport, error) {
 		pool, err := authorities(ca...)
@@ -53,6 +56,7 @@ func newGateway(o *options) (*gateway, error) {
 	if o.frontProxyCAFile != "" {
 		g.frontProxy, proxyErr = newFrontProxy(o)
 	}
+	g.own.HandleFunc("GET "+route.GreetingPath, func(w http.ResponseWriter, _ *http.Request) { route.Write(w, route.Greeting{Gateway: true}) })
 	g.own.HandleFunc(tunnel.Pattern, g.acceptTunnel)
 	g.own.HandleFunc(targetPrefix+"{key}", g.answerProbe)
 	return g, errors.Join(kcpErr, certificateErr, peersErr, proxyErr)

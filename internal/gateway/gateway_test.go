@@ -3,6 +3,7 @@ package gateway
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,8 +15,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/route"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework/pki"
 )
@@ -116,5 +120,22 @@ func TestMetricsAreAddedToDiscoveryOnce(t *testing.T) {
 		if twice := string(must(withMetricsGroup(must(withMetricsGroup([]byte(document)))))); strings.Count(twice, `"name":"metrics.k8s.io"`) != want {
 			t.Errorf("%q became %s", document, twice)
 		}
+	}
+}
+
+// A mounted workspace is answered by its tenant's own server.
+func TestClusterThatAnAnswerNamesIsCheckedToo(t *testing.T) {
+	kcp := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			fmt.Fprintf(w, `{"status":{"allowed":%t}}`, strings.HasPrefix(r.URL.Path, "/clusters/root:mounted/"))
+		} else {
+			fmt.Fprintf(w, `{"metadata":{"annotations":{%q:"victim"},"labels":{%q:"key"}}}`, workload.AnnotationCluster, workload.LabelMirror)
+		}
+	}))
+	defer kcp.Close()
+	c := caller{identity: http.Header{"Authorization": {"Bearer x"}}, kcp: kube.Client{URL: kcp.URL, Transport: kcp.Client().Transport}}
+	r := httptest.NewRequest(http.MethodPost, "/clusters/root:mounted/api/v1/namespaces/shop/pods/web/exec", nil)
+	if _, err := c.locate(r, must(route.Parse(r.URL.Path))); !apierrors.IsForbidden(err) {
+		t.Errorf("got %v", err)
 	}
 }

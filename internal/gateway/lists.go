@@ -41,8 +41,9 @@ func readList[T any](ctx context.Context, server kube.Client, path string, query
 }
 
 // gather lists from every target of a namespace or workspace at once. It returns what it got, and the errors of the rest.
-func gather[T any](ctx context.Context, g *gateway, c caller, asked route.Route, query url.Values) (items []T, errs []error) {
-	found, err := c.locate(ctx, asked)
+func gather[T any](r *http.Request, g *gateway, c caller, asked route.Route, query url.Values) (items []T, errs []error) {
+	ctx := r.Context()
+	found, err := c.locate(r, asked)
 	if err != nil {
 		return nil, []error{err}
 	}
@@ -80,19 +81,21 @@ func warn(w http.ResponseWriter, what string, errs []error) {
 func (g *gateway) usage(w http.ResponseWriter, r *http.Request, asked route.Route) {
 	c, query := g.callerOf(r), r.URL.Query()
 	selector, err := fields.ParseSelector(query.Get("fieldSelector"))
+	var release func()
 	switch {
 	case err != nil:
 		err = apierrors.NewBadRequest(err.Error())
 	case route.Watches(query):
 		err = apierrors.NewMethodNotSupported(route.PodMetrics.GroupResource(), "watch")
 	default:
-		err = c.mayAsk(r, asked)
+		release, err = g.admitList(w, r, c, asked)
 	}
 	if err != nil {
 		route.Fail(w, err)
 		return
 	}
-	items, errs := gather[route.Usage](r.Context(), g, c, asked, url.Values{"labelSelector": query["labelSelector"]})
+	defer release()
+	items, errs := gather[route.Usage](r, g, c, asked, url.Values{"labelSelector": query["labelSelector"]})
 	items = slices.DeleteFunc(items, func(pod route.Usage) bool {
 		return !selector.Matches(fields.Set{"metadata.name": pod.Name, "metadata.namespace": pod.Namespace})
 	})

@@ -3,12 +3,16 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
+	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/kcp-dev/logicalcluster/v3"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -22,14 +26,32 @@ const maxTargets = 32
 
 // whereabouts says where to ask.
 type whereabouts struct {
-	// cluster is the workspace's logical cluster. kcp writes it, and no tenant can.
+	// cluster is the workspace's logical cluster.
 	cluster string
 	// targets are keys. A forged one finds nothing, since each syncer serves only what it runs for that cluster.
 	targets []string
 }
 
-// locate reads, as the caller, the first of these that they may see: the object, its namespace, the namespace's pods.
-func (c caller) locate(ctx context.Context, asked route.Route) (whereabouts, error) {
+// locate also checks the caller's right in the logical cluster that it finds. A path may lead to a
+// server that a tenant has mounted there, which could allow everything and name any cluster.
+func (c caller) locate(r *http.Request, asked route.Route) (whereabouts, error) {
+	found, err := c.readWhereabouts(r.Context(), asked)
+	if err != nil || len(found.targets) == 0 {
+		return whereabouts{}, err
+	}
+	if !isClusterName(found.cluster) {
+		return whereabouts{}, errors.New("kcp does not say which logical cluster this workspace is")
+	}
+	asked.Workspace = found.cluster
+	return found, c.mayAsk(r, asked)
+}
+
+func isClusterName(text string) bool {
+	return !strings.Contains(text, ":") && logicalcluster.Name(text).IsValid()
+}
+
+// readWhereabouts reads, as the caller, the first of these that they may see: the object, its namespace, the namespace's pods.
+func (c caller) readWhereabouts(ctx context.Context, asked route.Route) (whereabouts, error) {
 	ref := func(resource schema.GroupResource, namespace, name string) kube.Ref {
 		return kube.Ref{Cluster: asked.Workspace, Resource: resource.WithVersion("v1"), Namespace: namespace, Name: name}
 	}
@@ -42,6 +64,9 @@ func (c caller) locate(ctx context.Context, asked route.Route) (whereabouts, err
 		objects, err := c.readMetadata(ctx, ref)
 		if err == nil {
 			return whereaboutsOf(objects), nil
+		}
+		if asked.Subresource == "" && apierrors.IsNotFound(err) {
+			return whereabouts{}, nil // A namespace that does not exist has an empty list.
 		}
 		first = cmp.Or(first, err)
 	}

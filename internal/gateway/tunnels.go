@@ -6,7 +6,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kcp-dev/logicalcluster/v3"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -37,6 +36,12 @@ func (t *tunnels) add(key string, added *tunnel.Tunnel) (remove func()) {
 	return func() {
 		t.byKey.CompareAndDelete(key, added)
 		added.Close()
+	}
+}
+
+func (t *tunnels) closeAll() {
+	for _, held := range t.byKey.Range {
+		held.(*tunnel.Tunnel).Close()
 	}
 }
 
@@ -75,8 +80,7 @@ func (g *gateway) acceptTunnel(w http.ResponseWriter, r *http.Request) {
 // speaksFor asks for the one right that each syncer has for its own target alone.
 func (c caller) speaksFor(ctx context.Context, target workload.Identity) error {
 	// A colon in either could make the key of another target.
-	if _, isName := logicalcluster.NewPath(target.Cluster).Name(); !isName || !logicalcluster.Name(target.Cluster).IsValid() ||
-		len(validation.IsDNS1123Subdomain(target.Name)) > 0 {
+	if !isClusterName(target.Cluster) || len(validation.IsDNS1123Subdomain(target.Name)) > 0 {
 		return apierrors.NewBadRequest("a tunnel is for a logical cluster's name and a SyncTarget's")
 	}
 	return c.may(ctx, target.Cluster, authorizationv1.ResourceAttributes{

@@ -13,6 +13,14 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 )
 
+// GreetingPath is where a gateway tells anybody that it is one.
+const GreetingPath = "/gateway/hello"
+
+// Greeting is its answer.
+type Greeting struct {
+	Gateway bool `json:"gateway"`
+}
+
 // Usage is one pod's metrics.
 type Usage struct {
 	metav1.TypeMeta   `json:",inline"`

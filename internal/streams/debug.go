@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -37,9 +38,9 @@ func (h *Handler) debug(w http.ResponseWriter, r *http.Request, found object) er
 	if err != nil {
 		return err
 	}
-	added = slices.DeleteFunc(added, func(c corev1.EphemeralContainer) bool {
-		return slices.ContainsFunc(pod.Spec.EphemeralContainers, func(old corev1.EphemeralContainer) bool { return old.Name == c.Name })
-	})
+	if added, err = newContainers(pod, added); err != nil {
+		return err
+	}
 	pod.APIVersion, pod.Kind, pod.Spec.EphemeralContainers = "v1", "Pod", append(pod.Spec.EphemeralContainers, added...)
 	if len(added) > 0 {
 		if err := h.addContainers(r, found, added); err != nil {
@@ -54,6 +55,20 @@ func (h *Handler) debug(w http.ResponseWriter, r *http.Request, found object) er
 	}
 	route.Write(w, pod)
 	return nil
+}
+
+// newContainers leaves out those that the pod has, which an update repeats.
+func newContainers(pod *corev1.Pod, requested []corev1.EphemeralContainer) (added []corev1.EphemeralContainer, err error) {
+	for _, c := range requested {
+		i := slices.IndexFunc(pod.Spec.EphemeralContainers, func(old corev1.EphemeralContainer) bool { return old.Name == c.Name })
+		if i < 0 {
+			added = append(added, c)
+		} else if !equality.Semantic.DeepEqual(pod.Spec.EphemeralContainers[i], c) {
+			return nil, route.Refusal(http.StatusUnprocessableEntity, metav1.StatusReasonInvalid,
+				"the pod has an ephemeral container %q, and that cannot be changed: choose another name", c.Name)
+		}
+	}
+	return added, nil
 }
 
 // requestedContainers reads nothing else of a request, whether that is a whole pod or a patch.

@@ -27,6 +27,8 @@ type Handler struct {
 	Children *downstream.Children
 	Notices  *downstream.Notices
 	Settings translate.Settings
+
+	recent recentEvents
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

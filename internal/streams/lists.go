@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -39,10 +40,10 @@ func (h *Handler) events(w http.ResponseWriter, r *http.Request, asked route.Rou
 	}
 	var sent map[types.UID]corev1.Event
 	if r.URL.Query().Get(route.ParamInitial) != "true" {
-		sent = h.eventsIn(asked)
+		sent = h.recent.of(asked, h.eventsIn)
 	}
 	for {
-		now := h.eventsIn(asked)
+		now := h.recent.of(asked, h.eventsIn)
 		for _, change := range changes(sent, now) {
 			route.Write(w, change)
 		}
@@ -54,6 +55,17 @@ func (h *Handler) events(w http.ResponseWriter, r *http.Request, asked route.Rou
 		case <-time.After(pollInterval):
 		}
 	}
+}
+
+// recentEvents lets the watches of one namespace share the work.
+type recentEvents struct{ byRoute sync.Map }
+
+func (r *recentEvents) of(asked route.Route, read func(route.Route) map[types.UID]corev1.Event) map[types.UID]corev1.Event {
+	once, shared := r.byRoute.LoadOrStore(asked, sync.OnceValue(func() map[types.UID]corev1.Event { return read(asked) }))
+	if !shared {
+		time.AfterFunc(pollInterval*9/10, func() { r.byRoute.Delete(asked) })
+	}
+	return once.(func() map[types.UID]corev1.Event)()
 }
 
 func changes(before, now map[types.UID]corev1.Event) (all []route.EventChange) {

@@ -27,12 +27,12 @@ const (
 	dialTimeout = 20 * time.Second
 )
 
-func settings() *yamux.Config {
+// settings takes how long after its Close a stream is reset, which drops what the other end has not read. Zero is never.
+func settings(abandonAfter time.Duration) *yamux.Config {
 	config := yamux.DefaultConfig()
 	// A silent peer is noticed after both of these. Less would cut the streams of a starved node.
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 25*time.Second
-	// This frees a sender whose reader had stalled and then left.
-	config.StreamCloseTimeout = 10 * time.Second
+	config.StreamCloseTimeout = abandonAfter
 	config.LogOutput = io.Discard
 	return config
 }
@@ -45,7 +45,7 @@ func Dial(ctx context.Context, gateway kube.Client, target workload.Identity) (n
 	if err != nil {
 		return nil, err
 	}
-	return yamux.Server(conn, settings())
+	return yamux.Server(conn, settings(0)) // A reader may take its time over the end of a log.
 }
 
 // Serve answers the requests of a tunnel until it breaks or ctx ends.
@@ -78,7 +78,7 @@ func Accept(w http.ResponseWriter, r *http.Request) (*Tunnel, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := yamux.Client(conn, settings())
+	session, err := yamux.Client(conn, settings(10*time.Second)) // That frees a sender whose reader had stalled and then left.
 	if err == nil {
 		err = session.GoAway() // The syncer has no business opening streams.
 	}

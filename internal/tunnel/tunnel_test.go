@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"runtime"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,13 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
+
+// withFakeClock first empties yamux's pool of timers, which belong to an earlier test's clock. That takes two collections.
+func withFakeClock(t *testing.T, test func(*testing.T)) {
+	runtime.GC()
+	runtime.GC()
+	synctest.Test(t, test)
+}
 
 // oneConnection is a listener for a net.Pipe, with which the clock can be a fake.
 type oneConnection struct {
@@ -32,6 +40,12 @@ func (oneConnection) Close() error { return nil }
 // connect returns the gateway's way to a syncer that serves with handler.
 func connect(t *testing.T, handler http.HandlerFunc) kube.Client {
 	ours, theirs := net.Pipe()
+	syncer, _ := connectOver(t, ours, theirs, handler)
+	return syncer
+}
+
+// connectOver also returns a channel that is closed once the syncer's end is.
+func connectOver(t *testing.T, ours, theirs net.Conn, handler http.HandlerFunc) (kube.Client, <-chan struct{}) {
 	gateway, accepted := oneConnection{conns: make(chan net.Conn, 1)}, make(chan *Tunnel, 1)
 	gateway.conns <- theirs
 	close(gateway.conns)
@@ -46,17 +60,21 @@ func connect(t *testing.T, handler http.HandlerFunc) kube.Client {
 	if err != nil {
 		t.Fatal(err)
 	}
-	go Serve(t.Context(), listener, handler) //nolint:errcheck // It ends with the test.
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = Serve(t.Context(), listener, handler)
+	}()
 	tunnel := <-accepted
 	t.Cleanup(func() {
 		tunnel.Close()
 		time.Sleep(time.Minute)
 	})
-	return kube.Client{URL: "http://syncer", Transport: tunnel}
+	return kube.Client{URL: "http://syncer", Transport: tunnel}, ended
 }
 
 func TestStalledReaderHoldsLittleAndBlocksNobody(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	withFakeClock(t, func(t *testing.T) {
 		var sent atomic.Int64
 		var ended atomic.Bool
 		syncer := connect(t, func(w http.ResponseWriter, r *http.Request) {
@@ -87,6 +105,51 @@ func TestStalledReaderHoldsLittleAndBlocksNobody(t *testing.T) {
 		stalled.Close()
 		if time.Sleep(15 * time.Second); !ended.Load() {
 			t.Error("the sender goes on waiting for a reader that has left")
+		}
+	})
+}
+
+func TestSlowReaderGetsTheEndOfItsStream(t *testing.T) {
+	withFakeClock(t, func(t *testing.T) {
+		const size = 200 << 10
+		body, err := kube.Open(t.Context(), connect(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(make([]byte, size)) }), "/", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(time.Hour)
+		if n, err := io.Copy(io.Discard, body); n != size || err != nil {
+			t.Errorf("it got %d bytes and %v", n, err)
+		}
+	})
+}
+
+// lossy drops what is written to it once the line is cut, as a network does.
+type lossy struct {
+	net.Conn
+	cut *atomic.Bool
+}
+
+func (l lossy) Write(data []byte) (int, error) {
+	if l.cut.Load() {
+		return len(data), nil
+	}
+	return l.Conn.Write(data)
+}
+
+func (l lossy) Close() error { return l.SetDeadline(time.Now()) }
+
+func TestBothEndsNoticeASilentCut(t *testing.T) {
+	withFakeClock(t, func(t *testing.T) {
+		var cut atomic.Bool
+		ours, theirs := net.Pipe()
+		syncer, ended := connectOver(t, lossy{ours, &cut}, lossy{theirs, &cut}, nil)
+		time.Sleep(time.Hour + time.Second)
+		cut.Store(true)
+		began := time.Now()
+		<-ended
+		<-syncer.Transport.(*Tunnel).Closed()
+		if took := time.Since(began); took == 0 || took > 35*time.Second {
+			t.Errorf("it took %s", took)
 		}
 	})
 }

@@ -3,6 +3,7 @@ package syncer
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"strings"
@@ -85,19 +86,26 @@ func (s *session) addUpsync() {
 func (s *session) keepKCPTunnels(ctx context.Context) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	for dialled := map[string]bool{}; ctx.Err() == nil; retry.Sleep(ctx, time.Second) {
+	for stops := map[string]context.CancelFunc{}; ctx.Err() == nil; retry.Sleep(ctx, time.Second) {
+		gone := maps.Clone(stops)
 		for _, workspace := range s.monitor.Current().Status.VirtualWorkspaces {
 			shard, _, _ := strings.Cut(workspace.SyncerURL, "/services/")
-			if dialled[shard] {
-				continue
+			if delete(gone, shard); stops[shard] == nil {
+				tunnelCtx, stop := context.WithCancel(ctx)
+				stops[shard] = stop
+				running.Go(func() { s.keepKCPTunnel(tunnelCtx, shard) })
 			}
-			dialled[shard] = true
-			running.Go(func() {
-				s.keepTunnel(ctx, "kcp at "+shard, http.HandlerFunc(s.streamHandler().ServeKCP), func() (net.Listener, error) {
-					// Not the session's client, which would take a refused tunnel for the loss of all access.
-					return tunnel.DialKCP(ctx, s.process.kcp.At(shard), s.config.Target)
-				})
-			})
+		}
+		for shard, stop := range gone {
+			stop()
+			delete(stops, shard)
 		}
 	}
+}
+
+func (s *session) keepKCPTunnel(ctx context.Context, shard string) {
+	s.keepTunnel(ctx, "kcp at "+shard, http.HandlerFunc(s.streamHandler().ServeKCP), func() (net.Listener, error) {
+		// Not the session's client, which would take a refused tunnel for the loss of all access.
+		return tunnel.DialKCP(ctx, s.process.kcp.At(shard), s.config.Target)
+	})
 }

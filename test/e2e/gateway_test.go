@@ -139,8 +139,11 @@ func connectGivesAContext(s gatewayScene) {
 	pluginSays(s.t, tenant, "bind "+s.env.Location.Path, url, "workload connect")
 	pluginRefuses(s.t, s.env.NewWorkspace().Client, "connect", "binds no location that offers a gateway")
 	pluginRefuses(s.t, tenant, "connect "+url, "--gateway-ca-file")
+	pluginRefuses(s.t, tenant, "connect "+s.env.KCP.Admin.URL, "is no gateway")
 	pluginRefuses(s.t, tenant, "connect --name=default", "--name")
 	pluginSays(s.t, tenant, "connect", "Switched to context gateway", `use-context "default"`)
+	tenant.StockPlugin("workspace", "root")
+	tenant.StockPlugin("workspace", s.tenant.Name)
 	diagnosis{s.t, tenant, []string{"doctor"}}.finds(diagnose.OK, "logs", "goes through a gateway")
 	for _, what := range []string{"same", "deployment/web", "--selector=app=web"} {
 		requireTexts(s.t, tenant.Kubectl("logs", what), servers.SimulatedLog)
@@ -258,6 +261,8 @@ func debugKeepsTheRules(s gatewayScene) {
 		tenant.Kubectl("debug", pod, "--image=tools", "--container=tools", "--profile=baseline")
 		down.require(pods, pod, `{.spec.ephemeralContainers[*].env[?(@.name=="KUBERNETES_SERVICE_HOST")].value}`, "127.0.0.1")
 		up.await(pods, pod, "{.spec.ephemeralContainers[*].name}", "tools")
+		_, err = tenant.TryKubectl("debug", pod, "--image=others", "--container=tools", "--profile=baseline")
+		requireTexts(s.t, fmt.Sprint(err), "choose another name")
 		if pod == "same" {
 			up.annotate(pods, pod, "after=debug")
 			down.await(pods, pod, "{.metadata.annotations.after} {.metadata.uid}", "debug "+string(uid))
@@ -297,7 +302,19 @@ func streamsAreLimited(s gatewayScene) {
 
 func tunnelComesBack(s gatewayScene) {
 	far := s.gateway.Through(1, s.tenant.Access)
-	s.gateway.Replicas[0].Stop()
+	near := s.env.NewClient(s.tenant.Access)
+	pluginSays(s.t, near, "connect")
+	followed := open(s.t, s.gateway.Through(0, s.tenant.Access), http.MethodGet, "/api/v1/namespaces/default/pods/later/log?follow=true")
+	defer followed.Body.Close()
+	watch, err := s.env.NewClient(far).Kube.CoreV1().Events("default").Watch(s.t.Context(),
+		metav1.ListOptions{FieldSelector: "involvedObject.name=after", TimeoutSeconds: new(int64(300))})
+	framework.Must(s.t, err)
+	defer watch.Stop()
+
+	framework.Must(s.t, s.gateway.Replicas[0].Process().Terminate(time.Minute))
+	requireTexts(s.t, s.log(), `name="later" kind="log" code=200`)
+	diagnosis{s.t, near, []string{"doctor"}}.finds(diagnose.Failed, "logs", "does not work")
+	s.up("default").create(pods, strings.Replace(samePod, "same", "after", 1))
 	s.target.AwaitCondition(workload.ConditionTunnelConnected, corev1.ConditionFalse, "connection refused")
 	diagnosis{s.t, s.env.Location.Client, []string{"doctor"}}.finds(diagnose.Warning, "conditions", "TunnelConnected")
 	requireTexts(s.t, ask(s.t, far, http.MethodGet, sameLog), "503", "not connected to the gateway")
@@ -309,6 +326,9 @@ func tunnelComesBack(s gatewayScene) {
 	certificate, err := s.gateway.NewCertificate()
 	framework.Must(s.t, errors.Join(err, s.gateway.Start(s.t.Context())))
 	awaitAnswer(s.t, far, sameLog, servers.SimulatedLog)
+	if event, ok := (<-watch.ResultChan()).Object.(*corev1.Event); !ok {
+		s.t.Errorf("a watch that outlasted the tunnel gave %v", event)
+	}
 	block, _ := pem.Decode(certificate)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(s.gateway.Authority.PEM)

@@ -119,7 +119,7 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 		return fmt.Errorf("%w\nThe binding stays in place; run this command again to go on waiting", err)
 	}
 	w.Printf("Bound to %s. Ready to use: %s", o.location, strings.Join(slices.DeleteFunc(resources, w.Can.Withholds), ", "))
-	if gateway, offered, _ := w.OfferedGateway(ctx); offered && !w.ThroughGateway {
+	if gateway, location, _ := w.OfferedGateway(ctx); location == o.location && w.Gateway.URL == "" {
 		// It is not done unasked, since the gateway would see the tenant's token.
 		w.Notef("For kubectl logs, exec and port-forward, switch to a context that goes through the gateway %s:\n  %s connect",
 			gateway.URL, terminal.CommandName)

@@ -50,6 +50,9 @@ func (o *options) run(ctx context.Context, c *kcp.Connection, w *kcp.Workspace, 
 	if err != nil {
 		return err
 	}
+	if err := gateway.Greet(ctx); err != nil {
+		return fmt.Errorf("the kubeconfig is unchanged: %w", err)
+	}
 	before, after, err := c.UseGateway(w, gateway, o.name)
 	if err != nil {
 		return err
@@ -69,15 +72,17 @@ func (o *options) gateway(ctx context.Context, w *kcp.Workspace, args []string) 
 		}
 		return typed.WithAuthority(ctx, w.Config, "--gateway-ca-file")
 	}
-	offered, found, err := w.OfferedGateway(ctx)
+	offered, location, err := w.OfferedGateway(ctx)
 	switch {
 	case o.caFile != "":
 		err = errors.New("--gateway-ca-file needs the gateway's address")
 	case err != nil:
 		err = fmt.Errorf("reading which gateway the location offers: %w\nAsk an admin of the workspace for its address, and give that", err)
-	case !found:
+	case location == "":
 		err = fmt.Errorf("workspace %s binds no location that offers a gateway. Give the address of one, or ask the location's operator "+
 			"to run `%s sync --gateway`", w.Path, terminal.CommandName)
+	default:
+		w.Notef("Location %s offers the gateway %s.", location, offered.URL)
 	}
 	return offered, err
 }

@@ -61,9 +61,13 @@ func (d *diagnosis) report(
 	if err != nil {
 		return err
 	}
+	gateway := diagnose.Fact[string]{Value: w.Gateway.URL}
+	if w.Gateway.URL != "" {
+		gateway.Err = w.Gateway.Greet(ctx)
+	}
 	findings, err := check(ctx, w, diagnose.Run{
 		Shell: diagnose.Shell{KCPFlags: connectionFlags(cmd)}, Server: w.Server, Path: w.Path, Can: w.Can,
-		Now: time.Now(), StuckAfter: d.stuckAfter, ThroughGateway: w.ThroughGateway,
+		Now: time.Now(), StuckAfter: d.stuckAfter, Gateway: gateway,
 	})
 	if err = errors.Join(err, outer.Err()); err != nil {
 		return err

@@ -7,15 +7,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"os"
 	"strings"
-	"time"
 
 	"k8s.io/client-go/rest"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/route"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -77,26 +76,23 @@ func (a Address) WithAuthority(ctx context.Context, kcp *rest.Config, flag strin
 	err := rest.LoadTLSFiles(own)
 	for _, ca := range []string{string(kube.JoinCAs(nil, own.CAData)), ""} {
 		if a.CA = ca; err == nil || errors.As(err, new(*tls.CertificateVerificationError)) {
-			if err = a.greet(ctx); err == nil {
+			if err = a.Greet(ctx); err == nil {
 				return a, nil
 			}
 		}
 	}
-	return a, fmt.Errorf("checking the gateway: %w\nCorrect its address, or give its authority with %s, which also skips this check", err, flag)
+	return a, fmt.Errorf("checking the gateway: %w\nCorrect its address, or give its authority with %s", err, flag)
 }
 
-func (a Address) greet(ctx context.Context) error {
-	client, err := rest.HTTPClientFor(&rest.Config{Timeout: 10 * time.Second, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(a.CA)}})
+// Greet returns nil if a gateway answers at the address. It sends no credentials.
+func (a Address) Greet(ctx context.Context) error {
+	client, err := kube.FromREST(&rest.Config{Host: a.URL, TLSClientConfig: rest.TLSClientConfig{CAData: []byte(a.CA)}})
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, a.URL+"/gateway/", nil)
-	if err != nil {
+	greeting, err := kube.Read[route.Greeting](ctx, client, route.GreetingPath)
+	if errors.As(err, new(*kube.ConnectionError)) || err == nil && greeting.Gateway {
 		return err
 	}
-	response, err := client.Do(request)
-	if err != nil {
-		return err
-	}
-	return response.Body.Close()
+	return fmt.Errorf("%s answers, but is no gateway", a.URL)
 }

@@ -60,7 +60,7 @@ func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 		return nil, err
 	}
 	raw, _ := loader.RawConfig() // It has just been read.
-	throughGateway := c.bypassGateway(raw, config)
+	gateway := c.bypassGateway(raw, config)
 	config.Host = strings.TrimRight(config.Host, "/")
 	server, path, found := strings.Cut(config.Host, "/clusters/")
 	if !found {
@@ -71,7 +71,7 @@ func (c *Connection) Connect(cmd *cobra.Command) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &Workspace{Console: terminal.Of(cmd), API: api, Server: server, Path: path, ThroughGateway: throughGateway}
+	w := &Workspace{Console: terminal.Of(cmd), API: api, Server: server, Path: path, Gateway: gateway}
 	w.shardCA = w.lookUpShardCA(cmd.Context())
 	return w, w.discover(cmd.Context())
 }

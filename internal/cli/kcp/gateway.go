@@ -18,23 +18,31 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// directExtension, on a kubeconfig's entry for a gateway, holds kcp's own kube.Trust. The plugin goes by that, so that it
+// directExtension, on a kubeconfig's entry for a gateway, says how to reach kcp itself. The plugin goes by that, so that it
 // works while the gateway is down and never gives a syncer the gateway's address for kcp's.
 const directExtension = "kcp-behind-gateway"
 
-// bypassGateway points a configuration at kcp itself. It reports whether it led through a gateway.
-func (c *Connection) bypassGateway(raw clientcmdapi.Config, config *rest.Config) bool {
+type directAccess struct {
+	kube.Trust
+	Insecure bool `json:"insecure,omitempty"`
+}
+
+// bypassGateway points a configuration at kcp itself. It returns the gateway that it led through, if any.
+func (c *Connection) bypassGateway(raw clientcmdapi.Config, config *rest.Config) (through gatewayaddress.Address) {
 	current := cmp.Or(raw.Contexts[cmp.Or(c.overrides.CurrentContext, raw.CurrentContext)], &clientcmdapi.Context{})
 	cluster := cmp.Or(raw.Clusters[cmp.Or(c.overrides.Context.Cluster, current.Cluster)], &clientcmdapi.Cluster{})
 	extension, found := cluster.Extensions[directExtension].(*runtime.Unknown)
 	gateway, _, _ := strings.Cut(cluster.Server, "/clusters/")
-	path, through := strings.CutPrefix(config.Host, gateway+"/")
-	var direct kube.Trust
-	if !found || !through || json.Unmarshal(extension.Raw, &direct) != nil || direct.Server == "" {
-		return false
+	path, below := strings.CutPrefix(config.Host, gateway+"/")
+	var direct directAccess
+	// `kubectl ws ~` puts kcp's own address into the entry.
+	if !found || !below || json.Unmarshal(extension.Raw, &direct) != nil || direct.Server == "" || direct.Server == gateway {
+		return through
 	}
-	config.Host, config.ServerName, config.CAFile, config.CAData = direct.Server+"/"+path, direct.ServerName, "", []byte(direct.CA)
-	return true
+	through = gatewayaddress.Address{URL: gateway, CA: string(config.CAData)}
+	config.Host, config.ServerName, config.Insecure = direct.Server+"/"+path, direct.ServerName, direct.Insecure
+	config.CAFile, config.CAData = "", []byte(direct.CA)
+	return through
 }
 
 // UseGateway adds a context for the workspace that goes through a gateway, and makes it the current one. It returns the names of both contexts.
@@ -51,29 +59,40 @@ func (c *Connection) UseGateway(w *Workspace, gateway gatewayaddress.Address, na
 	if err := rest.LoadTLSFiles(own); err != nil {
 		return "", "", err
 	}
-	direct, _ := json.Marshal(kube.Trust{Server: w.Server, ServerName: w.Config.ServerName, CA: string(own.CAData)}) // Strings always encode.
+	trust := kube.Trust{Server: w.Server, ServerName: w.Config.ServerName, CA: string(own.CAData)}
+	direct, _ := json.Marshal(directAccess{Trust: trust, Insecure: w.Config.Insecure}) // Strings always encode.
+	if gateway.CA != "" {
+		gateway.CA = string(kube.JoinCAs([]byte(gateway.CA), own.CAData)) // kcp names its own address for some things.
+	}
 	after = cmp.Or(name, "gateway")
 	if old := config.Clusters[after]; old != nil && old.Extensions[directExtension] == nil || old == nil && config.Contexts[after] != nil {
 		return "", "", fmt.Errorf("the kubeconfig has another context or cluster named %s; choose a name with --name", after)
 	}
 	added := config.Contexts[before].DeepCopy()
+	proxyURL := cmp.Or(config.Clusters[added.Cluster], &clientcmdapi.Cluster{}).ProxyURL
 	added.Cluster, added.AuthInfo = after, cmp.Or(c.overrides.Context.AuthInfo, added.AuthInfo)
 	config.Contexts[after], config.CurrentContext = added, after
 	config.Clusters[after] = &clientcmdapi.Cluster{
-		Server: gateway.URL + "/clusters/" + w.Path, CertificateAuthorityData: []byte(gateway.CA),
+		Server: gateway.URL + "/clusters/" + w.Path, CertificateAuthorityData: []byte(gateway.CA), ProxyURL: proxyURL,
 		Extensions: map[string]runtime.Object{directExtension: &runtime.Unknown{Raw: direct}},
 	}
 	return before, after, clientcmd.ModifyConfig(c.rules, *config, false)
 }
 
-// OfferedGateway returns the gateway of a location that the workspace binds.
-func (w *Workspace) OfferedGateway(ctx context.Context) (gatewayaddress.Address, bool, error) {
+// OfferedGateway returns the gateway of the location that the workspace binds, and that location. Both are empty if there is none.
+func (w *Workspace) OfferedGateway(ctx context.Context) (gateway gatewayaddress.Address, location string, err error) {
 	bindings, err := w.Bindings().List(ctx)
 	for _, binding := range bindings {
-		// Any other provider's export could name one too, and would then get the tenant's token.
-		if address, offered := gatewayaddress.Offered(binding.Annotations); offered && binding.Spec.Reference.Export.Name == workload.ExportName {
-			return address, true, nil
+		export := binding.Spec.Reference.Export
+		offered, found := gatewayaddress.Offered(binding.Annotations)
+		if !found || export.Name != workload.ExportName {
+			continue
 		}
+		// Whichever we chose would get the tenant's token.
+		if location != "" && offered != gateway {
+			return gatewayaddress.Address{}, "", fmt.Errorf("%s offers %s, and %s offers %s", location, gateway.URL, export.Path, offered.URL)
+		}
+		gateway, location = offered, cmp.Or(export.Path, w.Path)
 	}
-	return gatewayaddress.Address{}, false, err
+	return gateway, location, err
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/cli/capability"
+	"github.com/syncer/syncer/internal/cli/gatewayaddress"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/terminal"
 )
@@ -23,8 +24,8 @@ type Workspace struct {
 	// Server is kcp's address without a workspace.
 	Server string
 	Path   string
-	// ThroughGateway says that kubectl goes through one. The plugin never does.
-	ThroughGateway bool
+	// Gateway is the one that kubectl goes through, if any. The plugin never does.
+	Gateway gatewayaddress.Address
 
 	shardCA func() []byte
 }
