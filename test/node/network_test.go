@@ -167,7 +167,7 @@ func checkDNSPolicies(s *site) {
 	a.Kubectl("create", "namespace", "host")
 	namespace := s.target.DownstreamNamespace(a.Workspace, "host")
 	cluster.Kubectl("wait", "--for=create", "namespace/"+namespace, "--timeout=2m")
-	cluster.Kubectl("annotate", "namespace", namespace, workload.AnnotationIsolated+"=false")
+	cluster.Kubectl("annotate", "--overwrite", "namespace", namespace, workload.AnnotationIsolated+"=false")
 	cluster.Kubectl("create", "namespace", "host")
 	a.Apply(policyPods(synced), "-n", "host")
 	cluster.Apply(policyPods(direct), "-n", "host")

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -195,7 +196,7 @@ func checkTerminal(s *site) {
 	gateway, err := clientcmd.BuildConfigFromFlags("", s.connected(s.alice).Kubeconfig)
 	framework.Must(s, err)
 	address := kubernetes.NewForConfigOrDie(gateway).CoreV1().RESTClient().Post().Namespace("shop").Resource("pods").Name(session{site: s}.pod()).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{TTY: true, Stdout: true, Command: []string{"busybox", "sh", "-c",
+		VersionedParams(&corev1.PodExecOptions{TTY: true, Stdin: true, Stdout: true, Command: []string{"busybox", "sh", "-c",
 			`for size in "24 80" "50 132"; do until [ "$(busybox stty size)" = "$size" ]; do busybox sleep 1; done; echo $size; done`,
 		}}, scheme.ParameterCodec).URL()
 	overSPDY, spdyErr := remotecommand.NewSPDYExecutor(gateway, "POST", address)
@@ -206,7 +207,8 @@ func checkTerminal(s *site) {
 		resized, output := make(sizes, 2), &resizer{}
 		resized <- &remotecommand.TerminalSize{Height: 24, Width: 80}
 		output.resize = sync.OnceFunc(func() { resized <- &remotecommand.TerminalSize{Height: 50, Width: 132}; close(resized) })
-		err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Tty: true, Stdout: output, TerminalSizeQueue: resized})
+		keyboard, _ := io.Pipe()
+		err := executor.StreamWithContext(ctx, remotecommand.StreamOptions{Tty: true, Stdin: keyboard, Stdout: output, TerminalSizeQueue: resized})
 		if cancel(); err != nil || output.text != "24 80\r\n50 132\r\n" {
 			s.Errorf("the terminal showed %q and ended with %v", output.text, err)
 		}
@@ -226,7 +228,7 @@ func (r *resizer) Write(data []byte) (int, error) {
 }
 
 func checkProxy(s session) {
-	base := "/clusters/" + s.alice.Path + "/api/v1/namespaces/shop/"
+	const base = "/api/v1/namespaces/shop/"
 	for _, to := range []string{"pods/" + s.pod() + ":8080", "services/door:80", "services/http:door:80"} {
 		s.says("^alice$", "", "get", "--raw", base+to+"/proxy/whoami")
 		s.says(`^<a href="[^"]*/namespaces/shop/`+to+`/proxy/whoami">`, "", "get", "--raw", base+to+"/proxy/page")
@@ -240,8 +242,9 @@ func checkDebug(s session) {
 	s.client.Kubectl("run", "bare", "-n", "shop", "--image="+probeImage)
 	s.says("", "", "wait", "pod/bare", "--for=condition=Ready", "--timeout=4m")
 	for pod, container := range map[string]string{s.pod(): "web", "bare": "bare"} {
-		s.says("/ko-app/syncer", "go\n", "debug", pod, "-i", "--image="+probeImage, "--target="+container, "--profile=baseline",
-			"--", "busybox", "sh", "-c", "read line; busybox cat /proc/1/cmdline")
+		s.says("", "typed\n", "debug", pod, "-i", "--container=tools", "--image="+probeImage, "--target="+container, "--profile=baseline",
+			"--", "busybox", "sh", "-c", "read line; echo $line $(busybox head -c 14 /proc/1/cmdline)")
+		s.await("what the debug container saw", "typed /ko-app/syncer\n", func() string { return s.run("", "logs", pod, "-c", "tools").Stdout })
 	}
 	s.says("", "", "delete", "pod/bare")
 }

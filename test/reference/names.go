@@ -19,7 +19,7 @@ type Names struct {
 }
 
 var (
-	keyPattern   = regexp.MustCompile(`^([a-z0-9.]+\.)?kcp\.io/([a-z][a-z0-9-]*)?$`)
+	keyPattern   = regexp.MustCompile(`^([a-z0-9.]+\.)?kcp\.io/([a-z][a-z-]*|v1alpha1-[a-z-]+)?$`)
 	quotedInCell = regexp.MustCompile("`([^`<]+)[^`]*`")
 )
 
