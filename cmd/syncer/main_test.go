@@ -42,6 +42,12 @@ func TestEveryStockFlagIsTaken(t *testing.T) {
 	}
 }
 
+func TestStandbyTakesOverBeforeTheTargetIsNotReady(t *testing.T) {
+	if c := newOptions().config; c.HeartbeatInterval+c.LeaseDuration > 55*time.Second {
+		t.Errorf("a killed leader is silent for %s and then %s", c.HeartbeatInterval, c.LeaseDuration)
+	}
+}
+
 func TestJSONLogsHaveOnlyTheUsualLevels(t *testing.T) {
 	for level, want := range map[slog.Level]string{-7: "DEBUG", -2: "DEBUG", slog.LevelInfo: "INFO", slog.LevelError: "ERROR"} {
 		if got := plainLevel(nil, slog.Any(slog.LevelKey, level)).Value.String(); got != want {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -14,6 +15,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/testrig"
@@ -87,7 +89,12 @@ func TestCertificateIsKeptAndPodsDoNotWaitForARefusal(t *testing.T) {
 			r.Require(known && strings.HasPrefix(string(bundle), string(front.ca)), "pods do not trust kcp's address")
 			return strings.Count(string(bundle), "BEGIN")
 		}
-		r.Cluster.Block("create", kube.Secrets)
+		r.Cluster.Fail(func(request testrig.Request) *apierrors.StatusError {
+			if request.Verb != "create" {
+				return nil
+			}
+			return apierrors.NewForbidden(kube.Secrets, SecretName, errors.New("no"))
+		})
 		r.Require(start() == 1, "there is an authority without a certificate")
 		r.Cluster.Fail(nil)
 		r.Require(start() == 2, "the proxy's authority is missing")

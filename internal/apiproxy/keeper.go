@@ -60,7 +60,7 @@ func (k *Keeper) Run(ctx context.Context) {
 			delay = backoff.Delay(failures, err)
 		}
 		// Pods need not wait for what the cluster refuses.
-		if _, answered := kube.StatusOf(err); err == nil || answered && failures > 1 || failures > 3 {
+		if class := retry.Classify(err); err == nil || (class == retry.Forbidden || class == retry.Rejected) && failures > 1 || failures > 5 {
 			trust := k.config.KCP.Trust()
 			k.authorities.Store(new(kube.JoinCAs(nil, []byte(trust.CA), []byte(proxyCA))))
 			if state := fmt.Sprint(trust, proxyCA); state != announced {

@@ -46,6 +46,9 @@ func (j Judge) contents(namespace string) (lifecycle.Copy, lifecycle.Keeping) {
 		return lifecycle.CopyUnknown, lifecycle.KeepUnknown
 	}
 	holds, kept := lifecycle.Unstamped, slices.ContainsFunc(claims, isKept)
+	if slices.ContainsFunc(claims, func(claim *kube.Object) bool { return claim.DeletionTimestamp == nil }) {
+		holds = lifecycle.HoldsClaims
+	}
 	for _, resource := range j.Cluster.Resources() {
 		for _, copied := range j.Cluster.Copies(resource, namespace) {
 			holds, kept = lifecycle.Occupied, kept || isKept(copied)

@@ -76,8 +76,8 @@ func withoutSource(f Facts) Decision {
 		return wait(f.whyDetachHolds())
 	case f.Placement == Elsewhere:
 		return remove(f, PlacedElsewhere, Confirmed)
-	case (f.Source == Vanished || f.Source == Unlisted) && f.Kind == Namespace:
-		return remove(f, SourceVanished, Confirmed) // Each copy in it has passed the guard.
+	case (f.Source == Vanished || f.Source == Unlisted) && f.Kind == Namespace && f.Copy != HoldsClaims:
+		return remove(f, SourceVanished, Confirmed) // Each copy in it has passed the guard, and it has no data of its own.
 	case f.Source == Vanished:
 		return remove(f, SourceVanished, Admitted)
 	case f.Source == Unlisted:

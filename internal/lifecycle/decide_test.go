@@ -46,12 +46,12 @@ func exists(f Facts) bool { return f.Source == Standing || f.Source == Deleting 
 // evidence is the promise "no deletion without evidence", written apart from the rules.
 func evidence(f Facts) bool {
 	confirmed := f.Proof >= Confirmed
-	return f.Source == Deleting && (f.Copy == Own || f.Copy == Unstamped && confirmed) ||
+	return f.Source == Deleting && (f.Copy == Own || (f.Copy == Unstamped || f.Copy == HoldsClaims) && confirmed) ||
 		f.Source == Deleted && confirmed ||
 		f.Detach == DetachRemove && confirmed ||
 		f.Placement == Elsewhere && f.Detach == Attached && confirmed ||
 		f.Placement == NamesakeElsewhere && f.Source == Standing && f.Copy != Earlier && f.Detach == Attached && confirmed ||
-		f.Source >= Vanished && (f.Proof == Admitted || f.Kind == Namespace && confirmed) ||
+		f.Source >= Vanished && (f.Proof == Admitted || f.Kind == Namespace && f.Copy != HoldsClaims && confirmed) ||
 		f.Copy == Earlier && exists(f) && (f.Proof == Admitted || f.Edit >= Immutable && f.Kind == Data && confirmed) ||
 		f.Edit == Recreate && f.Wanted() && confirmed
 }
@@ -101,7 +101,7 @@ func brokenByDelete(f Facts) string {
 		return "no deletion without evidence"
 	case f.Source == SourceUnknown || f.Keep == KeepUnknown:
 		return "nothing is deleted before the caches have loaded"
-	case f.Copy != Own && f.Copy != Unstamped && f.Copy != Earlier && f.Copy != JustEmptied:
+	case f.Copy != Own && f.Copy != Unstamped && f.Copy != Earlier && f.Copy != JustEmptied && f.Copy != HoldsClaims:
 		return "only our own copy is deleted, and a namespace only when it is empty"
 	case f.Keep == Kept && !moved && (f.Edit != Recreate || f.Kind == Namespace):
 		return "what is kept stays"
@@ -149,7 +149,7 @@ func TestLosingAFactNeverCausesADeletion(t *testing.T) {
 // With every fact known and proven, a copy that should not be here has a way out, and its source a way to be released.
 func TestNoCopyIsLeftWithoutARule(t *testing.T) {
 	walk(&Facts{Proof: Admitted, Edit: Ordinary, Progress: NotStarted}, append(facets[:6:6], facets[7]), func(f Facts) {
-		settled := f.Copy == Absent || f.Copy == Foreign || f.Copy == Own || f.Copy == Unstamped || f.Copy == Earlier
+		settled := f.Copy == Absent || f.Copy == Foreign || f.Copy == Own || f.Copy == Unstamped || f.Copy == Earlier || f.Copy == HoldsClaims
 		known := f.Kind != KindUnknown && f.Source != SourceUnknown && f.Keep != KeepUnknown && (f.Detach == Attached || f.Detach == DetachRemove)
 		unwanted := f.Course() == Ending || f.Course() == Leaving || !exists(f) &&
 			(f.Source != Missing || f.Placement == Elsewhere || f.Detach == DetachRemove)

@@ -132,6 +132,8 @@ const (
 	Terminating
 	// Occupied is a namespace that holds copies.
 	Occupied
+	// HoldsClaims is a namespace without copies, but with volume claims such as a StatefulSet leaves.
+	HoldsClaims
 	// JustEmptied is a namespace whose last copy went less than the clean delay ago.
 	JustEmptied
 )

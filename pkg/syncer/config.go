@@ -83,9 +83,10 @@ type Config struct {
 
 // DefaultConfig returns the settings that flags default to.
 func DefaultConfig() Config {
+	// A heartbeat and a lease together stay under the minute after which a target is not ready, so that a killed leader moves nothing.
 	return Config{
 		ImportPollInterval: time.Minute, Burst: 20, Workers: 16,
-		HeartbeatInterval: 20 * time.Second, RemovalGrace: 2 * time.Minute, SweepGrace: time.Minute, NamespaceCleanDelay: 30 * time.Second,
+		HeartbeatInterval: 15 * time.Second, RemovalGrace: 2 * time.Minute, SweepGrace: time.Minute, NamespaceCleanDelay: 30 * time.Second,
 		DeletionBudget: 25, DeletionBudgetPercent: 50,
 		LeaderElect: true, LeaseDuration: 40 * time.Second, ListenAddress: ":8080",
 		Isolation: isolation.DefaultOptions(),

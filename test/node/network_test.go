@@ -187,6 +187,9 @@ func checkDNSPolicies(s *site) {
 		s.Logf("%s resolves %s", policy, want)
 		s.await("what resolves with "+policy, want, func() string { return resolved(synced + i) })
 	}
+	if got, want := probeAt(servers.NodeIPv4, synced+1).lookUp("A", "near", "udp"), a.field("host", "service/near", "{.spec.clusterIP}"); got != want {
+		s.Errorf("with %s, near is %s and not the tenant's own %s", dnsPolicies[1], got, want)
+	}
 	a.Kubectl("delete", "namespace", "host")
 	cluster.Kubectl("delete", "namespace", "host", namespace, "--ignore-not-found")
 }

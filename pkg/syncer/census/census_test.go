@@ -61,11 +61,13 @@ func TestNothingIsSaidFromCachesThatHaveNotLoaded(t *testing.T) {
 			r.KCP.Put(web, "{}")
 			start(r)
 			r.Stop()
-			r.KCP.Annotate(testrig.West, workload.AnnotationDetach, workload.DetachOrphan)
 			r.KCP.Block("list", resource)
 			start(r)
-			requireCondition(r, workload.ConditionDetached, "False", "waiting until every watch works")
+			r.Pass(5 * time.Minute)
 			r.Require(!strings.Contains(r.Issues(), "no longer lists the shard"), "it gives advice without a list of %s", resource)
+			r.KCP.Annotate(testrig.West, workload.AnnotationDetach, workload.DetachOrphan)
+			r.Pass(time.Minute)
+			requireCondition(r, workload.ConditionDetached, "False", "waiting until every watch works")
 		})
 	}
 }

@@ -24,7 +24,7 @@ const (
 	labelExposure  = "workload.kcp.io/exposure"
 )
 
-// exposureSpec admits anybody to a Service's own ports on its own pods. It is nil for one that is not exposed.
+// exposureSpec admits anybody, or its source ranges, to a Service's own ports on its own pods. It is nil for one that is not exposed.
 func exposureSpec(service *kube.Object) kube.Map {
 	if service == nil {
 		return nil
@@ -38,6 +38,10 @@ func exposureSpec(service *kube.Object) kube.Map {
 	var rule networkingv1.NetworkPolicyIngressRule
 	for _, port := range spec.Ports {
 		rule.Ports = append(rule.Ports, networkingv1.NetworkPolicyPort{Protocol: &port.Protocol, Port: &port.TargetPort})
+	}
+	// The tenant's own restriction must not be open to the neighbours. The cluster has validated it.
+	for _, source := range spec.LoadBalancerSourceRanges {
+		rule.From = append(rule.From, networkingv1.NetworkPolicyPeer{IPBlock: &networkingv1.IPBlock{CIDR: strings.TrimSpace(source)}})
 	}
 	return toMap(&networkingv1.NetworkPolicySpec{
 		PodSelector: metav1.LabelSelector{MatchLabels: spec.Selector},

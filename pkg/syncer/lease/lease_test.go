@@ -1,6 +1,7 @@
 package lease
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -32,6 +33,8 @@ type server struct {
 	mu      sync.Mutex
 	lease   *coordinationv1.Lease
 	version int
+	// duration replaces the tests' usual one.
+	duration time.Duration
 }
 
 func (s *server) serve(req *http.Request) (*http.Response, error) {
@@ -75,7 +78,7 @@ func (s *server) join(t *testing.T, name string) *replica {
 	})
 	var err error
 	r.Lease, err = New(Config{
-		REST: &rest.Config{Host: "https://cluster.test", Transport: transport, QPS: -1}, Namespace: "own", Name: "lease", Holder: name, Duration: duration,
+		REST: &rest.Config{Host: "https://cluster.test", Transport: transport, QPS: -1}, Namespace: "own", Name: "lease", Holder: name, Duration: cmp.Or(s.duration, duration),
 		Report: func(err error) { r.failing.Store(err != nil) },
 	})
 	if err != nil {
@@ -222,6 +225,21 @@ func TestALeaseHeldUnderAnotherIsFencedWithIt(t *testing.T) {
 		})
 		if holder := *location.lease.Spec.HolderIdentity; err != nil || holder != "west" {
 			t.Errorf("the inner lease was released, and is held by %q: %v", holder, err)
+		}
+	})
+}
+
+func TestLeaderOutlastsAStallAtTheDefaultDuration(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{duration: 40 * time.Second}
+		a, b := s.join(t, "a"), s.join(t, "b")
+		term := a.term.Load()
+		time.Sleep(time.Second * 19 / 10) // Just before a renewal.
+		a.cutOff.Store(true)
+		watchFor(t, 25*time.Second, a, b)
+		a.cutOff.Store(false)
+		if watchFor(t, time.Minute, a, b); a.term.Load() != term || !a.working.Load() || b.term.Load() != nil {
+			t.Error("the leader's work was interrupted")
 		}
 	})
 }

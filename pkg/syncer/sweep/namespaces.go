@@ -31,6 +31,10 @@ func (c *Controller) sweepNamespace(ctx context.Context, key kube.Key) error {
 		return cmp.Or(c.checkAbsence(ctx, v), error(retry.Later(time.Second)))
 	default:
 	}
+	if v.Facts.Copy == lifecycle.HoldsClaims && v.Action == lifecycle.Suspect {
+		return c.pursue(ctx, v, suspectID{uid: v.Copy.UID}, c.config.Grace)
+	}
+	c.guard.clear(key)
 	v, err := c.judge.Settle(ctx, v)
 	if err != nil {
 		return err

@@ -238,3 +238,29 @@ func TestKindThatOnlyDiscoveryLacksHoldsEveryNamespace(t *testing.T) {
 		r.Require(r.Copy(testrig.Shop) == nil, "the namespace stayed when the kind was uninstalled")
 	})
 }
+
+// A StatefulSet's claims are no copies, so nothing of this namespace has passed the guard.
+func TestNamespaceWithVolumeClaimsGoesOnlyThroughTheGuard(t *testing.T) {
+	for name, lose := range map[string]func(*testrig.Rig){
+		"its shard is unlisted": func(r *testrig.Rig) {
+			r.KCP.Put(testrig.Export.Sibling(testrig.EndpointSlices, testrig.Export.Name), "status: {endpoints: []}")
+		},
+		"it has vanished": func(r *testrig.Rig) { r.KCP.Lose(testrig.Shop) },
+	} {
+		testrig.OnCurrent(t, func(r *testrig.Rig) {
+			start(r, web)
+			r.Cluster.Put(r.CopyKey(testrig.InShop(kube.Claims, "data-db-0")), "{}")
+			r.KCP.Delete(web)
+			r.Pass(5 * time.Minute)
+			r.Stop()
+			lose(r)
+			r.Start(parts.Spec(&health.Objects{}), parts.Sweep(0))
+			r.Pass(time.Hour)
+			held := r.Monitor.Current().Condition(workload.ConditionDeletionsAllowed).Message
+			r.Require(r.Copy(testrig.Shop) != nil && strings.Contains(held, "shop"), "%s: the namespace went, or is not shown in %q", name, held)
+			r.KCP.Annotate(testrig.West, workload.AnnotationApprovedDeletions, workload.HeldDigest(held))
+			r.Pass(5 * time.Minute)
+			r.Require(r.Copy(testrig.Shop) == nil, "%s: the namespace stayed after its approval", name)
+		})
+	}
+}
