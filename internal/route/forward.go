@@ -32,12 +32,31 @@ func (h Hop) Forward(w http.ResponseWriter, r *http.Request) {
 	proxy := httputil.ReverseProxy{
 		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = to, "" },
 		Transport:      h.Transport,
-		ModifyResponse: h.Edit,
+		ModifyResponse: h.edit,
 		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { h.Failed(err) },
 		ErrorLog:       Quiet,
 		BufferPool:     buffers{},
 	}
 	proxy.ServeHTTP(w, r)
+}
+
+func (h Hop) edit(answer *http.Response) error {
+	if conn, upgraded := answer.Body.(io.ReadWriteCloser); upgraded {
+		answer.Body = readToTheEnd{conn}
+	}
+	if h.Edit == nil {
+		return nil
+	}
+	return h.Edit(answer)
+}
+
+// readToTheEnd ignores a failed write. A server hangs up once it has sent a command's output, and a
+// ping from the client would otherwise end the stream before a slow reader has all of that.
+type readToTheEnd struct{ io.ReadWriteCloser }
+
+func (r readToTheEnd) Write(data []byte) (int, error) {
+	_, _ = r.ReadWriteCloser.Write(data)
+	return len(data), nil
 }
 
 // Quiet is the log for broken connections, which are how streams usually end.
