@@ -107,7 +107,7 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (g *gateway) passToKCP(w http.ResponseWriter, r *http.Request) {
-	edit := discoveryEdit(r)
+	edit := discoveryEdit(r) //nolint:bodyclose // It is a function, and no response.
 	route.Hop{
 		URL: g.kcpServer + r.URL.EscapedPath(), Transport: roundTripper(g.askKCP), Edit: edit,
 		Failed: func(err error) { route.Fail(w, fmt.Errorf("the gateway cannot reach kcp: %w", err)) },

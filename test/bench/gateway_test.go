@@ -123,7 +123,7 @@ func (s podClient) readForwarded(l *lab) io.ReadCloser {
 	}
 	ports, err := forwarder.GetPorts()
 	l.must(err)
-	response, err := http.Get(fmt.Sprint("http://127.0.0.1:", ports[0].Local)) //nolint:bodyclose // The caller does.
+	response, err := http.Get(fmt.Sprint("http://127.0.0.1:", ports[0].Local))
 	l.must(err)
 	return response.Body
 }

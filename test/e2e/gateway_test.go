@@ -271,13 +271,13 @@ func debugKeepsTheRules(s gatewayScene) {
 }
 
 func streamsAreLimited(s gatewayScene) {
-	var followed []*http.Response
+	var followed []io.Closer
 	framework.Eventually(s.t, "the workspace's streams are open", func() error {
-		response := open(s.t, s.gateway.Through(len(followed)%2, s.tenant.Access), http.MethodGet, sameLog+"?follow=true") //nolint:bodyclose // It is, below.
+		response := open(s.t, s.gateway.Through(len(followed)%2, s.tenant.Access), http.MethodGet, sameLog+"?follow=true")
 		if line, _ := bufio.NewReader(response.Body).ReadString('\n'); !strings.Contains(line, servers.SimulatedLog) {
 			return errors.Join(errors.New(line), response.Body.Close()) // The watch of an earlier act may be on its way out.
 		}
-		if followed = append(followed, response); len(followed) < streamLimit {
+		if followed = append(followed, response.Body); len(followed) < streamLimit {
 			return errors.New("there are too few")
 		}
 		return nil
@@ -288,8 +288,8 @@ func streamsAreLimited(s gatewayScene) {
 	}
 	health := servers.Access{URL: s.gateway.Replicas[0].HealthURL}
 	awaitAnswer(s.t, health, "/metrics", "kcp_gateway_streams 3\n")
-	for _, response := range followed {
-		response.Body.Close()
+	for _, log := range followed {
+		log.Close()
 	}
 	awaitAnswer(s.t, health, "/metrics", "kcp_gateway_streams 0\n")
 	framework.Eventually(s.t, "the cluster's streams have ended too", func() error {
