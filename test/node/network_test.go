@@ -164,6 +164,8 @@ var dnsPolicies = []string{"ClusterFirst", "ClusterFirstWithHostNet", "Default",
 func checkDNSPolicies(s *site) {
 	const synced, direct = 7000, 7100
 	a, cluster := s.alice, s.env.Cluster
+	s.setSyncerArg("--ingress-cidrs=public," + servers.NodeIPv4 + "/32") // As docs/dns.md asks, for pods on the host's network.
+	defer s.setSyncerArg("")
 	a.Kubectl("create", "namespace", "host")
 	namespace := s.target.DownstreamNamespace(a.Workspace, "host")
 	cluster.Kubectl("wait", "--for=create", "namespace/"+namespace, "--timeout=2m")

@@ -59,12 +59,12 @@ func TestRealNode(t *testing.T) {
 			})
 			if way.name == "manifest" {
 				s.step("streams", checkStreams)
+				s.step("stall", checkStallKeepsTheLease)
+				s.step("host network", checkDNSPolicies)
 			}
 			s.step("names", checkNames)
 			s.step("exposure", checkExposure)
 			s.step("token", checkReplacedToken)
-			s.step("host network", checkDNSPolicies)
-			s.step("stall", checkStallKeepsTheLease)
 			s.step("volume", func(s *site) { checkDataSurvives(s, way) })
 		})
 	}
@@ -83,6 +83,14 @@ func (s *site) step(name string, run func(*site)) {
 func applyManifest(s *site, image string) {
 	s.env.Location.Plugin("sync", "west", "--syncer-image", image, "-o", s.target.ManifestFile)
 	s.env.Cluster.Kubectl("apply", "-f", s.target.ManifestFile)
+}
+
+// setSyncerArg replaces the operator's own flags, and waits for the pods that have them.
+func (s *site) setSyncerArg(arg string) {
+	s.env.Location.Plugin("sync", "west", "--syncer-image", firstImage, "-o", s.target.ManifestFile, "--syncer-arg="+arg)
+	s.env.Cluster.Kubectl("apply", "-f", s.target.ManifestFile)
+	s.env.Cluster.Kubectl("rollout", "status", "deployment/"+s.target.SyncerID(), "-n", s.target.SyncerID())
+	s.awaitSyncer(firstImage)
 }
 
 func deleteAsTold(s *site, report string) {
