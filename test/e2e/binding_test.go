@@ -271,7 +271,7 @@ func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 		options := eagerSweep
 		options.SeparateVirtualProxy = true
 		s := prepareScene(t, env, sceneOptions{syncer: options})
-		if entry := s.target.Manifest.Kubeconfig.Clusters["kcp-shards"]; entry == nil || !bytes.Equal(entry.CertificateAuthorityData, env.KCP.Shards[0].CA) {
+		if entry := s.target.Manifest.Kubeconfig.Clusters["kcp-shards"]; entry == nil || !bytes.Equal(entry.CertificateAuthorityData, []byte(env.KCP.Shards[0].CA)) {
 			t.Error("the syncer's kubeconfig lacks the shards' authority")
 		}
 		s.syncer.Start()

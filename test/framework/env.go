@@ -55,7 +55,7 @@ func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 func NewPrivateEnv(t *testing.T, generation servers.Generation, kcpFlags ...string) *Env {
 	t.Helper()
 	e := emptyEnv(t)
-	e.ownKCP(servers.StartKCP(t.Context(), servers.KCPConfig{Generation: generation, Dir: filepath.Join(e.Dir, "kcp"), Flags: kcpFlags}))
+	e.ownKCP(servers.StartKCPWith(t.Context(), servers.KCPConfig{Generation: generation, Dir: filepath.Join(e.Dir, "kcp"), Flags: kcpFlags}))
 	e.Cluster = e.NewPrivateCluster()
 	e.Location = e.NewWorkspaceOn("root")
 	return e
@@ -69,7 +69,7 @@ func NewNodeEnv(t *testing.T, images ...string) *Env {
 	e.Cluster = e.startCluster(func(ctx context.Context, dir string) (*servers.Cluster, error) {
 		return servers.StartRealCluster(ctx, dir, images...)
 	})
-	e.ownKCP(servers.StartKCP(t.Context(), servers.KCPConfig{Generation: servers.Current, Dir: filepath.Join(e.Dir, "kcp"), Host: servers.NodeGateway}))
+	e.ownKCP(servers.StartKCPWith(t.Context(), servers.KCPConfig{Generation: servers.Current, Dir: filepath.Join(e.Dir, "kcp"), Host: servers.NodeGateway}))
 	e.Location = e.NewWorkspace()
 	return e
 }
@@ -96,7 +96,7 @@ func (e *Env) startKCP(generation servers.Generation, needs []Need) {
 		}
 		e.ownKCP(servers.StartShardedKCP(e.t.Context(), dir))
 	case slices.Contains(needs, OldestKCP):
-		e.ownKCP(servers.StartKCP(e.t.Context(), servers.KCPConfig{Generation: generation, Dir: dir, Program: servers.OldestKCP()}))
+		e.ownKCP(servers.StartKCPWith(e.t.Context(), servers.KCPConfig{Generation: generation, Dir: dir, Program: servers.OldestKCP()}))
 	case slices.Contains(needs, PrivateKCP):
 		e.ownKCP(servers.StartDefaultKCP(e.t.Context(), generation, dir))
 	default:

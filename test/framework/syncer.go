@@ -121,10 +121,10 @@ func (s *Syncer) startProxies() {
 	for _, shard := range kcp.Shards {
 		s.Virtual[shard.Name] = s.Upstream
 		if s.Options.SeparateVirtualProxy {
-			s.Virtual[shard.Name] = s.startProxy("virtual-"+shard.Name, proxy.Config{Backend: shard.URL, BackendCA: shard.CA, Authority: s.shardAuthority})
+			s.Virtual[shard.Name] = s.startProxy("virtual-"+shard.Name, proxy.Config{Backend: shard.URL, BackendCA: []byte(shard.CA), Authority: s.shardAuthority})
 			s.Upstream.Advertise(s.Virtual[shard.Name])
 		} else if shard.URL != kcp.Admin.URL {
-			Must(s.t, s.Upstream.Mount(shard.Name, shard.URL, shard.CA))
+			Must(s.t, s.Upstream.Mount(shard.Name, shard.URL, []byte(shard.CA)))
 		}
 	}
 }

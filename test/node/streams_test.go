@@ -37,7 +37,7 @@ const gatewayURL = "https://" + servers.NodeIPv4 + ":30443"
 func installGateway(t *testing.T, env *framework.Env) []string {
 	authority, err := pki.NewAuthority()
 	framework.Must(t, err)
-	pair, err := authority.Server(servers.NodeIPv4)
+	pair, err := authority.ServerAt(servers.NodeIPv4)
 	framework.Must(t, err)
 	file := func(name string, data []byte) string {
 		framework.Must(t, os.WriteFile(filepath.Join(env.Dir, name), data, 0o600))

@@ -45,8 +45,11 @@ func NewAuthority() (*Authority, error) {
 	return &Authority{PEM: encode("CERTIFICATE", der), certificate: certificate, key: key}, nil
 }
 
-// Server issues a certificate for the loopback interface and any further IP addresses.
-func (a *Authority) Server(addresses ...string) (Pair, error) {
+// Server issues a certificate for the loopback interface.
+func (a *Authority) Server() (Pair, error) { return a.ServerAt() }
+
+// ServerAt is Server for further IP addresses too.
+func (a *Authority) ServerAt(addresses ...string) (Pair, error) {
 	template := newTemplate(pkix.Name{CommonName: "localhost"})
 	template.DNSNames = []string{"localhost"}
 	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}

@@ -95,7 +95,7 @@ func newCredentials(dir, adminGroup, host string) (*credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	serving, err := authority.Server(host, apiServiceIP)
+	serving, err := authority.ServerAt(host, apiServiceIP)
 	if err != nil {
 		return nil, err
 	}

@@ -57,7 +57,7 @@ type Shard struct {
 	Name    string `json:"name"`
 	URL     string `json:"url"`
 	// CA is not the front proxy's.
-	CA []byte `json:"ca"`
+	CA string `json:"ca"`
 
 	data string
 }
@@ -72,8 +72,13 @@ type KCPConfig struct {
 	Flags         []string
 }
 
-// StartKCP starts a kcp of one shard.
-func StartKCP(ctx context.Context, config KCPConfig) (*KCP, error) {
+// StartKCP starts a kcp of one shard on loopback.
+func StartKCP(ctx context.Context, generation Generation, dir string, flags ...string) (*KCP, error) {
+	return StartKCPWith(ctx, KCPConfig{Generation: generation, Dir: dir, Flags: flags})
+}
+
+// StartKCPWith starts a kcp of one shard.
+func StartKCPWith(ctx context.Context, config KCPConfig) (*KCP, error) {
 	creds, err := newCredentials(config.Dir, "system:kcp:admin", cmp.Or(config.Host, loopback))
 	if err != nil {
 		return nil, err
@@ -98,7 +103,7 @@ func StartKCP(ctx context.Context, config KCPConfig) (*KCP, error) {
 
 // newShard takes three ports: the shard's own, and two for its etcd.
 func newShard(name, program string, creds *credentials, ports []string) *Shard {
-	s := &Shard{Name: name, URL: creds.url(ports[0]), CA: creds.authority.PEM, data: creds.file(name + "-data")}
+	s := &Shard{Name: name, URL: creds.url(ports[0]), CA: string(creds.authority.PEM), data: creds.file(name + "-data")}
 	args := []string{
 		"start", "--root-directory=" + s.data, "--shard-name=" + name, "--shard-base-url=" + s.URL,
 		"--shard-virtual-workspace-url=" + s.URL,

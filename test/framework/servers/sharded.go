@@ -170,7 +170,7 @@ func writePeerKubeconfig(creds *credentials, user string, to Access, group strin
 func StartDefaultKCP(ctx context.Context, generation Generation, dir string) (*KCP, error) {
 	switch shards := os.Getenv("KCP_SHARDS"); {
 	case shards == "" || shards == "1" || generation == V011:
-		return StartKCP(ctx, KCPConfig{Generation: generation, Dir: dir})
+		return StartKCP(ctx, generation, dir)
 	case shards == "2":
 		return StartShardedKCP(ctx, dir)
 	default:
