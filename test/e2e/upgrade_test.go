@@ -40,6 +40,7 @@ func TestUpgradeReplacesNothing(t *testing.T) {
 		s.act("under the old manifest", func(s *scene) {
 			s.syncer.Options.Program = ""
 			restartAndSettle(s)
+			expectAdditions(s, before)
 			requireUntouched(s)
 			if now := resolverState(s); now != resolver {
 				s.t.Errorf("the resolver was %s and is %s", resolver, now)
@@ -135,6 +136,17 @@ func inventory(s *scene) map[string]string {
 		add("kcp", s.up("shop"), replicaSets, pods)
 	}
 	return found
+}
+
+// expectAdditions puts into an inventory the two things that the release did not write: a NodePort's policy, and a Job's selector.
+func expectAdditions(s *scene, before map[string]string) {
+	down := s.down("shop")
+	policy, job := "cluster NetworkPolicy "+down.namespace+"/kcp-exposed-web", "kcp Job shop/once"
+	before[policy] = fmt.Sprintf("UID %s, generation 1, deleted <nil>", down.get(policiesAPI, "kcp-exposed-web").GetUID())
+	if !s.env.IsV011() {
+		s.up("shop").require(jobs, "once", "{.spec.selector.matchLabels.*}", string(down.get(jobs, "once").GetUID()))
+		before[job] = strings.Replace(before[job], "generation 1", "generation 2", 1)
+	}
 }
 
 func resolverState(s *scene) string {

@@ -167,6 +167,9 @@ func (m Mirror) Patch(mirror *kube.Object) kube.Map {
 	wanted := m.Object()
 	// kcp's own keys stay. So do other annotations, which select nothing and may be a tenant's controller's.
 	current := kube.Map{"spec": kube.Field[kube.Map](mirror, "spec"), "metadata": kube.Map{}}
+	if m.Key.Resource == kube.Pods {
+		ensureChild(current, "spec", "securityContext") // The schema's default fills it in, without a write.
+	}
 	for field, entries := range map[string]map[string]string{"labels": mirror.Labels, "annotations": mirror.Annotations} {
 		kept := ensureChild(current, "metadata", field)
 		for key, value := range entries {
