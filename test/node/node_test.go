@@ -31,6 +31,8 @@ type site struct {
 	env        *framework.Env
 	target     *framework.Target
 	alice, bob *tenant
+	// gatewayFlags connect a target, and must be given again after a detach.
+	gatewayFlags []string
 }
 
 // way is one of the ways to install the syncer.
@@ -45,7 +47,8 @@ type way struct {
 func TestRealNode(t *testing.T) {
 	archive := func(name string) string { return servers.Path("bin", "node", name+".tar") }
 	s := &site{T: t, env: framework.NewNodeEnv(t, archive("probe"), archive("first"), archive("second"))}
-	s.target = s.env.Register(framework.TargetOptions{Flags: append(installGateway(t, s.env), "--syncer-image="+firstImage)})
+	s.gatewayFlags = installGateway(t, s.env)
+	s.target = s.env.Register(framework.TargetOptions{Flags: append([]string{"--syncer-image=" + firstImage}, s.gatewayFlags...)})
 	s.awaitSyncer(firstImage)
 	s.alice, s.bob = s.newTenant("alice", 30001), s.newTenant("bob", 30002)
 
@@ -99,7 +102,8 @@ func deleteAsTold(s *site, report string) {
 
 func installChart(s *site, image string) {
 	values, credentials := filepath.Join(s.env.Dir, "west.yaml"), filepath.Join(s.env.Dir, "west.kubeconfig")
-	s.env.Location.Plugin("sync", "west", "--syncer-image", image, "--format", "helm", "-o", values, "--credentials-file", credentials)
+	sync := []string{"sync", "west", "--syncer-image", image, "--format", "helm", "-o", values, "--credentials-file", credentials}
+	s.env.Location.Plugin(append(sync, s.gatewayFlags...)...)
 	s.env.Cluster.Helm("upgrade", "--install", "west", servers.Path("deploy", "chart"), "-n", "kube-system", "-f", values, "--set-file", "kubeconfig="+credentials)
 	s.target.Identity = s.target.Get().Identity()
 }
