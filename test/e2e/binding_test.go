@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -107,8 +108,8 @@ func requirePartialClaimIsTold(s *scene, up place) {
 	bindings, narrowed := apiBindings, map[string]string{"only for some of them": `"resourceSelector":[{"name":"other"}]`}
 	if s.env.KCPIsAtLeast("v0.29.0") {
 		bindings.Version, narrowed = "v1alpha2", map[string]string{
-			`labelled "shared=true"`: `"verbs":["*"],"selector":{"matchLabels":{"shared":"true"}}`,
-			`the verbs "get,list"`:   `"verbs":["get","list"],"selector":{"matchAll":true}`,
+			`labelled "shared=true"`:                 `"verbs":["*"],"selector":{"matchLabels":{"shared":"true"}}`,
+			`the verbs "get,list", and not with "*"`: `"verbs":["get","list"],"selector":{"matchAll":true}`,
 		}
 	}
 	up.create(deployments, workloadYAML("Deployment", "reader", `{automountServiceAccountToken: false, containers: [{name: app, image: app, envFrom: [{secretRef: {name: later}}]}]}`))
@@ -318,9 +319,13 @@ func TestEachShardIsServedAndFailsAlone(t *testing.T) {
 func requireSliceIsGivenAPath(s *scene) {
 	location := place{s.t, s.env.Location.Client, ""}
 	endpointSlices := apiExports.GroupVersion().WithResource("apiexportendpointslices")
-	const blind = `{"apiVersion":"apis.kcp.io/v1alpha1","kind":"APIExportEndpointSlice","metadata":{"name":"kubernetes"},"spec":{"export":{"name":"kubernetes"}}}`
+	blind := &unstructured.Unstructured{}
+	framework.Must(s.t, blind.UnmarshalJSON([]byte(
+		`{"apiVersion":"apis.kcp.io/v1alpha1","kind":"APIExportEndpointSlice","metadata":{"name":"kubernetes"},"spec":{"export":{"name":"kubernetes"}}}`)))
 	framework.Eventually(s.t, "ours comes before the one that newer kcp makes", func() error {
-		return s.env.Location.Run(framework.Command{Path: servers.KubeTool("kubectl"), Args: []string{"replace", "--force", "-f-"}, Stdin: blind}).Err
+		location.delete(endpointSlices, workload.ExportName)
+		_, err := location.api(endpointSlices).Create(s.t.Context(), blind, metav1.CreateOptions{})
+		return err
 	})
 	s.env.Register(framework.TargetOptions{Lean: true})
 	location.require(endpointSlices, workload.ExportName, "{.spec.export.path}", s.env.Location.Path)
