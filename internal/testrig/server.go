@@ -21,7 +21,7 @@ import (
 // kinds are served by every Server, in whichever version is asked for.
 var kinds = map[schema.GroupResource]string{
 	kube.Namespaces: "Namespace", kube.ConfigMaps: "ConfigMap", kube.Secrets: "Secret", kube.ServiceAccounts: "ServiceAccount",
-	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim", kube.APIBindings: "APIBinding",
+	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.CoreEvents: "Event", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim", kube.APIBindings: "APIBinding",
 	Exports: "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
 }
 
