@@ -60,7 +60,10 @@ func (v Verdict) decided() Verdict {
 
 // Look decides about a key from the caches alone.
 func (j Judge) Look(key kube.Key) Verdict {
-	source, _ := j.Sources.Get(key)
+	source, found := j.Sources.Get(key)
+	if found && j.KCP.Lingers(source) && lifecycle.ReadKeep(source.Annotations) != lifecycle.Kept {
+		source = upstream.Source{}
+	}
 	source.Key = key
 	return j.LookAt(source)
 }

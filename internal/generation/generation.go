@@ -22,6 +22,8 @@ type Generation interface {
 	Confirm(ctx context.Context, source upstream.Source) (upstream.Source, lifecycle.Facts, error)
 	// Search finds out, from live reads, why a source is in no cache. If it exists after all, the error is ErrPresent.
 	Search(ctx context.Context, missing upstream.Missing) (lifecycle.Facts, error)
+	// Lingers reports whether kcp still shows a source although its workspace is no longer ours. It then counts as missing.
+	Lingers(source upstream.Source) bool
 	// Detach says whether the operator is giving the target up.
 	Detach() lifecycle.Detach
 	// KindsKnown is false until kcp has said which kinds may have copies.

@@ -108,6 +108,11 @@ func (c *Controller) copyChanged(event downstream.Event) {
 }
 
 func (c *Controller) enqueueAll(resource schema.GroupResource) {
+	if resource == kube.APIBindings { // They say which sources only linger.
+		for _, claimed := range []schema.GroupResource{kube.Namespaces, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts} {
+			c.enqueueAll(claimed)
+		}
+	}
 	for key := range c.config.Cluster.Copies(resource, "") {
 		c.queue.Add(key, retry.Backlog)
 	}

@@ -264,3 +264,19 @@ func TestNamespaceWithVolumeClaimsGoesOnlyThroughTheGuard(t *testing.T) {
 		})
 	}
 }
+
+// kcp v0.26 and v0.27 go on showing claimed objects after their binding has gone.
+func TestWorkspaceThatUnboundWhileWeWereAwayIsSwept(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		start(r, secret)
+		r.Stop()
+		r.KCP.Block("list", kube.APIBindings)
+		r.KCP.Lose(testrig.Binding)
+		start(r)
+		r.Pass(time.Hour)
+		r.Require(r.Copy(secret) != nil, "the copy went before the bindings were known")
+		r.KCP.Fail(nil)
+		r.Pass(10 * time.Minute)
+		r.Require(r.Copy(secret) == nil && r.Copy(testrig.Shop) == nil, "the copy or its namespace stayed")
+	})
+}

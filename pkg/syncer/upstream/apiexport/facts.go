@@ -64,6 +64,12 @@ func (u *Upstream) Confirm(ctx context.Context, source upstream.Source) (live up
 	return live, u.facts(live, namespace.Object), err
 }
 
+// Lingers is for the claimed objects that kcp v0.26 and v0.27 show after their binding has gone.
+func (u *Upstream) Lingers(source upstream.Source) bool {
+	_, bound, released := u.binding(source.Key.Cluster)
+	return !bound && !released && claimIndex(source.Key.Resource) >= 0 && source.DeletionTimestamp == nil && source.Shard.Current(kube.APIBindings)
+}
+
 // Detach reads the SyncTarget.
 func (u *Upstream) Detach() lifecycle.Detach {
 	return lifecycle.ReadDetach(u.config.Target.Current().Annotations)

@@ -99,6 +99,9 @@ func (u *Upstream) Detach() lifecycle.Detach {
 // KindsKnown is false until kcp has listed the target's APIs, and they are followed.
 func (u *Upstream) KindsKnown() bool { return u.kindsKnown.Load() }
 
+// Lingers is false, since kcp v0.11 shows only what is placed here.
+func (u *Upstream) Lingers(upstream.Source) bool { return false }
+
 // ClaimGap is empty, since kcp v0.11 asks tenants for no claims.
 func (u *Upstream) ClaimGap(string, schema.GroupResource) string { return "" }
 
