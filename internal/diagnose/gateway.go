@@ -1,7 +1,5 @@
 package diagnose
 
-import "github.com/syncer/syncer/internal/cli/gatewayaddress"
-
 // checkGateway says how to get logs and exec. Being without them is no fault.
 func (w *Workspace) checkGateway() Finding {
 	t := topic{check: "logs"}
@@ -12,10 +10,9 @@ func (w *Workspace) checkGateway() Finding {
 	if w.Gateway.Value != "" {
 		return t.is(OK, "this context goes through a gateway, for kubectl logs, exec and port-forward")
 	}
-	for _, binding := range w.Bindings.Value {
-		if gateway, offered := gatewayaddress.Offered(binding.Annotations); offered {
-			return t.is(Skipped, "for kubectl logs, exec and port-forward, go through %s with `%s`", gateway.URL, w.plugin("connect"))
-		}
+	if w.OfferedGateway != "" {
+		return t.is(Skipped, "for kubectl logs, exec and port-forward, go through %s with `%s`", w.OfferedGateway, w.plugin("connect"))
 	}
-	return t.is(Skipped, "kubectl logs, exec and port-forward need a gateway, which the location's operator connects with `sync --gateway`")
+	return t.is(Skipped, "kubectl logs, exec and port-forward need a gateway. The location's operator connects one with `sync --gateway`, "+
+		"and can give you its address for `connect`")
 }

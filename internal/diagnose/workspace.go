@@ -18,6 +18,8 @@ type Workspace struct {
 	Placements Fact[[]Placement]
 	// Targets are those of the bound locations, which most tenants may not read.
 	Targets []*workload.SyncTarget
+	// OfferedGateway is the address of the location's, if that is known.
+	OfferedGateway string
 	// Served may hold the healthy groups' resources beside an error.
 	Served Fact[[]string]
 

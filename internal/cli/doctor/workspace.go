@@ -38,6 +38,8 @@ func readWorkspace(ctx context.Context, w *kcp.Workspace, run diagnose.Run, serv
 			}
 		}
 	}
+	offered, _, _ := w.OfferedGateway(ctx) // The check of the bindings reports why they cannot be read.
+	tenant.OfferedGateway = offered.URL
 	for _, location := range sets.List(sets.New(locations...)) {
 		tenant.Targets = append(tenant.Targets, w.TargetsOf(ctx, location)...)
 	}

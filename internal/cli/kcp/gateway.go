@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/url"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -84,8 +85,14 @@ func (w *Workspace) OfferedGateway(ctx context.Context) (gateway gatewayaddress.
 	bindings, err := w.Bindings().List(ctx)
 	for _, binding := range bindings {
 		export := binding.Spec.Reference.Export
+		if export.Name != workload.ExportName {
+			continue
+		}
 		offered, found := gatewayaddress.Offered(binding.Annotations)
-		if !found || export.Name != workload.ExportName {
+		if !found {
+			offered, found = w.gatewayOfExport(ctx, cmp.Or(export.Path, w.Path))
+		}
+		if !found {
 			continue
 		}
 		// Whichever we chose would get the tenant's token.
@@ -95,4 +102,17 @@ func (w *Workspace) OfferedGateway(ctx context.Context) (gateway gatewayaddress.
 		gateway, location = offered, cmp.Or(export.Path, w.Path)
 	}
 	return gateway, location, err
+}
+
+// gatewayOfExport is for a location on another shard, from which kcp copies no annotation. Few tenants may read the export.
+func (w *Workspace) gatewayOfExport(ctx context.Context, path string) (gatewayaddress.Address, bool) {
+	location, err := w.At(w.Server + "/clusters/" + url.PathEscape(path))
+	if err != nil {
+		return gatewayaddress.Address{}, false
+	}
+	export, err := location.Exports().Get(ctx, workload.ExportName)
+	if err != nil {
+		return gatewayaddress.Address{}, false
+	}
+	return gatewayaddress.Offered(export.Annotations)
 }
