@@ -27,6 +27,7 @@ const (
 	doctorLocationRules = `[{nonResourceURLs: [/], verbs: [access]},
   {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]},
   {apiGroups: [workload.kcp.io], resources: [synctargets], verbs: [get, list, sync]},
+  {apiGroups: [""], resources: [configmaps], resourceNames: [kube-root-ca.crt], verbs: [get]},
   {apiGroups: ["", apis.kcp.io, apiresource.kcp.io, coordination.k8s.io], verbs: [get, list], resources:
     [serviceaccounts, leases, apiresourceimports, apiresourceschemas, apiexports, apiexports/content, apiexportendpointslices]}]`
 	doctorClusterRules = `[{apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]},

@@ -58,6 +58,11 @@ func TestCredentialsRotateWithoutARestart(t *testing.T) {
 				user.Token, user.TokenFile, cluster.CertificateAuthorityData, cluster.CertificateAuthority = "", r.tokenFile, nil, r.caFile
 			})
 		}
+		for _, shard := range env.KCP.Shards {
+			if shard.URL != env.KCP.Admin.URL {
+				framework.Must(t, both[0].spare.Mount(shard.Name, shard.URL, []byte(shard.CA)))
+			}
+		}
 		s.syncer.Start()
 		s.tenant = s.newTenant()
 		copied := s.syncedNow("default", configMaps, configMapYAML("settings", "blue"))

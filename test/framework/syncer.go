@@ -155,7 +155,11 @@ func (s *Syncer) writeKubeconfigs() {
 			continue
 		}
 		cluster.Server = strings.Replace(cluster.Server, s.target.env.KCP.Admin.URL, s.Upstream.URL(), 1)
-		cluster.CertificateAuthorityData = s.Upstream.CA()
+		// The front proxy's authority stays, since pods that go past our proxy learn it only from here.
+		if len(s.target.env.KCP.Shards) == 1 {
+			cluster.CertificateAuthorityData = nil
+		}
+		cluster.CertificateAuthorityData = kube.JoinCAs(s.Upstream.CA(), cluster.CertificateAuthorityData)
 	}
 	Must(s.t, servers.WriteKubeconfig(upstream, s.Pod.UpstreamKubeconfig))
 	token, err := s.target.Manifest.Token(s.t.Context(), s.target.Cluster.Kube)
