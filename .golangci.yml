@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, soak, bench, compat, oldest, node]
+  build-tags: [e2e, soak, bench, compat, oldest, node, conformance]
   timeout: 20m
 
 linters:

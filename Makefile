@@ -30,7 +30,7 @@ BENCH_ARGS ?=
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
 .PHONY: help build tools lint test test-all test-unit test-e2e test-race test-compat test-soak test-safeguards bench demo servers
-.PHONY: server-tools test-oldest test-node image released test-release snapshot release
+.PHONY: server-tools test-oldest test-node test-conformance image released test-release snapshot release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,7 +51,7 @@ tools: server-tools $(OLDEST_KCP)/.done ## Get kcp, Kubernetes, kwok and Helm in
 server-tools: $(SERVER_TOOLS)
 
 lint: $(LINTER)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done ## Check all code, the release configuration and the workflows
-	$(GO) vet -tags e2e,soak,bench,compat,oldest,node ./...
+	$(GO) vet -tags e2e,soak,bench,compat,oldest,node,conformance ./...
 	$(LINTER)/golangci-lint run ./...
 	cd hack/image && $(abspath $(LINTER))/golangci-lint run ./...
 	$(GORELEASER)/goreleaser check
@@ -81,6 +81,10 @@ test-node: build server-tools $(TOOLS)/node/.done $(TOOLS)/network-policies/.don
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w' -o bin/node/amd64/probe ./test/node/probe
 	bin/image/pack -version=probe -archive=bin/node/probe.tar $(foreach name,busybox tar,-with=$(name)=$(TOOLS)/node/busybox) bin/node/amd64/probe
 	PATH=$$PATH:/usr/sbin:/sbin $(GO) test -tags node -count=1 -timeout 60m -v -exec 'unshare --map-root-user --net' $(TEST_ARGS) ./test/node
+
+# Some of these tests have the API server dial pods' addresses, which must lead nowhere.
+test-conformance: build server-tools $(TOOLS)/conformance/.done ## Run Kubernetes' conformance tests in a cluster and from a workspace (TEST_ARGS=-focus=REGEXP)
+	PATH=$$PATH:/usr/sbin:/sbin $(GO) test -tags conformance -count=1 -timeout 90m -v -exec 'unshare --map-root-user --net' ./test/conformance $(TEST_ARGS)
 
 test-race: build server-tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
 	$(GO) build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/syncer
