@@ -53,6 +53,17 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch]
+# Passing on a tenant's resize, and their readiness gates.
+- apiGroups: [""]
+  resources: [pods/resize, pods/status]
+  verbs: [patch]
+# Keeping tenants' Endpoints from the cluster's own addresses.
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list]
+- apiGroups: [networking.k8s.io]
+  resources: [servicecidrs]
+  verbs: [list]
 # Leaving replicas to an autoscaler.
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]

@@ -33,6 +33,13 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.Downstream.Kubeconfig, "to-kubeconfig", "", "Kubeconfig file for the cluster, instead of the pod's ServiceAccount.")
 	flags.StringVar(&c.Downstream.Context, "to-context", "", "Context in --to-kubeconfig, instead of its current one.")
 	flags.StringArrayVarP(&c.Resources, "resources", "r", nil, "Resources to import into kcp, repeated or separated by commas.")
+	flags.StringArrayVar(&c.ShownResources, "show-resources", nil, "Resources to import that tenants can only read, as PLURAL.GROUP.")
+	flags.StringArrayVar(&c.ReturnSecretsOf, "return-secrets-of", nil,
+		"Custom resources, as PLURAL.GROUP, whose Secrets and ConfigMaps in the cluster come back to tenants.")
+	flags.StringArrayVar(&c.NamespaceFields, "namespace-fields", nil,
+		"Fields that name a namespace, to be translated within the workspace, as PLURAL.GROUP:FIELD.")
+	flags.StringArrayVar(&c.SharedNamespaces, "shared-namespaces", nil, "Namespaces of the cluster that such fields may name, as for a shared Gateway.")
+	flags.StringArrayVar(&c.AllowedEndpointCIDRs, "allow-endpoint-cidrs", nil, "Private address ranges to which tenants may point Endpoints.")
 	flags.DurationVar(&c.ImportPollInterval, "api-import-poll-interval", c.ImportPollInterval,
 		"How often built-in APIs are checked for changes; CRDs are watched.")
 	flags.Float32Var(&c.QPS, "qps", c.QPS, "Cap on object requests a second, to each side; 0 is no cap.")

@@ -17,6 +17,8 @@ replicas: 2
 args: []
 # What the syncer may write in the cluster, besides ConfigMaps and Secrets.
 syncedResources: []
+# What it may only read, to show it to tenants.
+shownResources: []
 # The rights for logs, exec and the like, which a gateway needs.
 streams: false
 

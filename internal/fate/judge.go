@@ -75,7 +75,7 @@ func (j Judge) LookAt(source upstream.Source) Verdict {
 		v.Facts = j.missingFacts(v.Key)
 	} else {
 		v.Facts = j.KCP.Facts(source)
-		v.Facts.Edit, v.Facts.Progress = lifecycle.ReadEdit(source.Object), lifecycle.ProgressOf(v.Key.Resource, source.Object)
+		v.Facts.Edit, v.Facts.Progress = lifecycle.ReadEdit(source.Object), j.progressOf(source)
 	}
 	if v.Key.Resource == kube.Namespaces {
 		return j.withNamespace(v)
@@ -89,6 +89,14 @@ func (j Judge) LookAt(source upstream.Source) Verdict {
 		v.Facts.Copy = lifecycle.Unseen
 	}
 	return v.decided()
+}
+
+// progressOf never says Expired where kcp would not let us delete the source.
+func (j Judge) progressOf(source upstream.Source) lifecycle.Progress {
+	if expiry := translate.Expiry(source.Key.Resource, source.Object); !expiry.IsZero() && time.Now().After(expiry) && j.KCP.Capabilities().WriteBack {
+		return lifecycle.Expired
+	}
+	return lifecycle.ProgressOf(source.Key.Resource, source.Object)
 }
 
 // missingFacts says Missing only if the cache that should have the source has loaded.

@@ -71,7 +71,7 @@ func (j Judge) confirm(ctx context.Context, v Verdict) (Verdict, error) {
 		return v, KCPError{upstream.ErrStale}
 	}
 	v.Source = live
-	v.Facts.Progress = max(v.Facts.Progress, lifecycle.ProgressOf(v.Key.Resource, live.Object))
+	v.Facts.Progress = max(min(v.Facts.Progress, lifecycle.Finished), j.progressOf(live))
 	if v.Copy != nil && v.Key.Resource != kube.Namespaces {
 		v.Facts.Keep = keepFact(v)
 	}

@@ -43,7 +43,7 @@ func discoveryEdit(r *http.Request) func(*http.Response) error {
 
 func replaceBody(answer *http.Response, edit func([]byte) ([]byte, error)) error {
 	defer answer.Body.Close()
-	data, err := io.ReadAll(answer.Body)
+	data, err := io.ReadAll(io.LimitReader(answer.Body, maxList+1))
 	if err == nil {
 		data, err = edit(data)
 	}

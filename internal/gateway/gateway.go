@@ -107,11 +107,29 @@ func (g *gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (g *gateway) passToKCP(w http.ResponseWriter, r *http.Request) {
-	edit := discoveryEdit(r) //nolint:bodyclose // It is a function, and no response.
-	route.Hop{
-		URL: g.kcpServer + r.URL.EscapedPath(), Transport: roundTripper(g.askKCP), Edit: edit,
+	path, at := r.URL.EscapedPath(), addressOf(r)
+	if at.resource.GroupResource() == kube.Pods && at.subresource == "resize" {
+		path = strings.TrimSuffix(path, "/resize") // kcp takes new resources on the pod itself, and the syncer passes them on.
+	}
+	body, err := completeBody(w, r, at)
+	if err != nil {
+		route.Fail(w, err)
+		return
+	}
+	hop := route.Hop{
+		URL: g.kcpServer + path, Transport: roundTripper(g.askKCP), Edit: discoveryEdit(r), //nolint:bodyclose // It is a function, and no response.
 		Failed: func(err error) { route.Fail(w, fmt.Errorf("the gateway cannot reach kcp: %w", err)) },
-	}.Forward(w, r)
+	}
+	switch filter := takeFieldFilter(r, at); {
+	case filter != nil:
+		hop.Edit = filter.edit(r) //nolint:bodyclose // Likewise.
+	case r.Method == http.MethodPut && body != nil && at.subresource != "scale":
+		hop.Transport = g.callerOf(r.Clone(r.Context())).updatingAnyVersion(path, body, hop.Transport)
+	case r.Method == http.MethodDelete && at.resource.Resource != "" && at.resource.GroupResource() != kube.Pods:
+		c := g.callerOf(r.Clone(r.Context()))
+		hop.Edit = func(answer *http.Response) error { return c.awaitDeletion(r.Context(), path, at, answer) }
+	}
+	hop.Forward(w, r)
 }
 
 // askKCP may change the request.

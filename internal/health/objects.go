@@ -24,30 +24,34 @@ type Objects struct {
 	// Changed is called after a verdict appears or changes.
 	Changed func(kube.Key)
 
-	mu       sync.RWMutex
-	judged   map[kube.Key]struct{}
+	mu sync.RWMutex
+	// judged holds the generation that each verdict is about.
+	judged   map[kube.Key]int64
 	problems map[kube.Key]Problem
 }
 
 // Set records a verdict, and reports whether it is a new problem.
-func (o *Objects) Set(key kube.Key, problem Problem) bool {
+func (o *Objects) Set(key kube.Key, problem Problem) bool { return o.SetFor(key, 0, problem) }
+
+// SetFor is Set for a verdict on one generation of the object.
+func (o *Objects) SetFor(key kube.Key, generation int64, problem Problem) bool {
 	if len(problem.Message) > maxMessage {
 		problem.Message = strings.ToValidUTF8(problem.Message[:maxMessage], "") + "…"
 	}
 	o.mu.Lock()
 	if o.judged == nil {
-		o.judged, o.problems = map[kube.Key]struct{}{}, map[kube.Key]Problem{}
+		o.judged, o.problems = map[kube.Key]int64{}, map[kube.Key]Problem{}
 	}
-	_, judged := o.judged[key]
+	last, judged := o.judged[key]
 	changed := !judged || o.problems[key] != problem
-	o.judged[key] = struct{}{}
+	o.judged[key] = generation
 	if problem == (Problem{}) {
 		delete(o.problems, key)
 	} else {
 		o.problems[key] = problem
 	}
 	o.mu.Unlock()
-	if changed && o.Changed != nil {
+	if (changed || last != generation) && o.Changed != nil {
 		o.Changed(key)
 	}
 	return changed && problem != Problem{}
@@ -55,13 +59,19 @@ func (o *Objects) Set(key kube.Key, problem Problem) bool {
 
 // Get returns the verdict on an object, or nil when there is none yet.
 func (o *Objects) Get(key kube.Key) *Problem {
+	problem, _ := o.GetFor(key)
+	return problem
+}
+
+// GetFor also returns the generation that the verdict is about.
+func (o *Objects) GetFor(key kube.Key) (*Problem, int64) {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
-	if _, judged := o.judged[key]; !judged {
-		return nil
+	generation, judged := o.judged[key]
+	if !judged {
+		return nil, 0
 	}
-	problem := o.problems[key]
-	return &problem
+	return new(o.problems[key]), generation
 }
 
 // Forget drops the verdict on an object that is no longer synced.

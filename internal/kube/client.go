@@ -75,7 +75,9 @@ func Get[T any](ctx context.Context, c Client, ref Ref) (*T, error) {
 
 // Create adds an object to the collection at ref.
 func Create[T, Body any](ctx context.Context, c Client, ref Ref, object Body) (*T, error) {
-	ref.Name = ""
+	if ref.Subresource == "" {
+		ref.Name = ""
+	}
 	return write[T](ctx, c, request{method: http.MethodPost, path: ref.Path(), contentType: "application/json"}, object)
 }
 

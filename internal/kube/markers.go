@@ -27,5 +27,5 @@ func (o *Object) Mirror() (workload.MirrorStamp, bool) {
 	return workload.MirrorStamp{}, false
 }
 
-// Mirrored are the kinds that can have mirrors.
-var Mirrored = []schema.GroupResource{Pods, ReplicaSets, Jobs}
+// PodMakers are pods, and the kinds that stand between them and a workload.
+var PodMakers = []schema.GroupResource{Pods, ReplicaSets, Jobs}

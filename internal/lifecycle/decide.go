@@ -106,6 +106,8 @@ func replaced(f Facts) Decision {
 // running is for a source that should have a copy here.
 func running(f Facts) Decision {
 	switch {
+	case f.Progress == Expired && f.Kind == Batch && f.Detach == Attached && f.Edit != EditUnknown && f.Edit != Paused:
+		return expired(f)
 	case f.Copy.none():
 		return starting(f)
 	case f.Edit == Paused:
@@ -122,10 +124,18 @@ func running(f Facts) Decision {
 	return Decision{Action: Apply, Reason: PlacedHere}
 }
 
+// expired deletes a Job as Kubernetes does, once kcp confirms that its tenant has not given it more time.
+func expired(f Facts) Decision {
+	if f.Proof < Confirmed {
+		return Decision{Suspect, TimeToLiveOver, ReadKCP}
+	}
+	return Decision{Action: End, Reason: TimeToLiveOver}
+}
+
 // starting makes a missing copy, also for a paused source, but runs no work twice.
 func starting(f Facts) Decision {
 	switch {
-	case f.Progress == Finished:
+	case f.Progress >= Finished:
 		return wait(AlreadyFinished)
 	case f.Progress == ProgressUnknown && (f.Kind == Batch || f.Kind == OneShotPod):
 		return wait(NotLoaded)
@@ -147,7 +157,7 @@ func starting(f Facts) Decision {
 func refused(f Facts) Decision {
 	leftover := f.Copy == Earlier && f.Kind == Data && f.Keep == NotKept
 	switch {
-	case f.Progress == Finished:
+	case f.Progress >= Finished:
 		return wait(AlreadyFinished)
 	case f.Edit != Recreate && !leftover || f.Progress == ProgressUnknown || f.Kind == Namespace:
 		return wait(ChangeRefused)

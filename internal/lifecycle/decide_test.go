@@ -23,7 +23,7 @@ var facets = []facet{
 	{"Detach", int(DetachPending) + 1, func(f *Facts, v int) { f.Detach = Detach(v) }},
 	{"Released", 2, func(f *Facts, v int) { f.Released = v == 1 }},
 	{"Copy", int(JustEmptied) + 1, func(f *Facts, v int) { f.Copy = Copy(v) }},
-	{"Progress", int(Finished) + 1, func(f *Facts, v int) { f.Progress = Progress(v) }},
+	{"Progress", int(Expired) + 1, func(f *Facts, v int) { f.Progress = Progress(v) }},
 	{"Keep", int(Kept) + 1, func(f *Facts, v int) { f.Keep = Keeping(v) }},
 	{"Edit", int(Recreate) + 1, func(f *Facts, v int) { f.Edit = Edit(v) }},
 	{"Proof", int(Admitted) + 1, func(f *Facts, v int) { f.Proof = Proof(v) }},
@@ -79,7 +79,7 @@ func broken(f Facts, d Decision) string {
 			return "a standing source is released only when kcp confirms that it leaves"
 		}
 	case Apply:
-		if !f.Wanted() || f.Copy.none() && f.Progress == Finished {
+		if !f.Wanted() || f.Copy.none() && f.Progress >= Finished {
 			return "only what is placed here runs, and finished work does not run again"
 		}
 		if f.Kind == OneShotPod && (f.Copy == Unseen || f.Copy == Absent) && f.Progress != NotStarted && f.Edit != Replaceable &&
@@ -87,8 +87,9 @@ func broken(f Facts, d Decision) string {
 			return "a pod that has started is not made again"
 		}
 	case End:
-		if f.Kind != OneShotPod || f.Progress != Started || f.Copy != Absent || f.Proof == Cached || f.Course() != Staying {
-			return "a source is deleted only for a pod that has run and is gone"
+		evicted, expired := f.Kind == OneShotPod && f.Progress == Started && f.Copy == Absent, f.Kind == Batch && f.Progress == Expired
+		if !evicted && !expired || f.Proof == Cached || f.Course() != Staying {
+			return "a source is deleted only for a pod that has run and is gone, or a Job whose time to live is over"
 		}
 	}
 	return ""

@@ -25,7 +25,7 @@ const (
 	Delete
 	// Release takes our finalizer off the source, and touches no copy.
 	Release
-	// End deletes the source of a pod that the cluster has evicted, as Kubernetes would.
+	// End deletes the source of an evicted pod or an expired Job, as Kubernetes would.
 	End
 )
 
@@ -66,6 +66,8 @@ const (
 	ShardUnlisted   Reason = "kcp no longer lists the shard of its workspace"
 	SourceReplaced  Reason = "its source was replaced by another of the same name"
 	Recreated       Reason = "an immutable field has changed"
+	MirrorDeleted   Reason = "its tenant has deleted its mirror"
+	TimeToLiveOver  Reason = "it has finished, and its ttlSecondsAfterFinished has passed"
 	PodEvicted      Reason = "its pod has run, and is gone from the cluster"
 )
 
@@ -73,6 +75,7 @@ const (
 const (
 	KeptOnPurpose Reason = "it is marked to be kept"
 	Orphaned      Reason = "its cluster is being detached, with the copies left running"
+	MirrorLost    Reason = "its mirror went without its tenant asking for that"
 	NoCopy        Reason = "it has no copy here"
 )
 

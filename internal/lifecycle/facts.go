@@ -45,6 +45,7 @@ const (
 	// Batch is a Job or CronJob: a Workload that two clusters must not both start.
 	Batch
 	// OneShotPod is a bare Pod that does not always restart: a Batch that is never started twice.
+	// So is a Pod or ReplicaSet that a workload has adopted, which makes its own in its place.
 	OneShotPod
 	// Other is any other kind.
 	Other
@@ -150,6 +151,8 @@ const (
 	Started
 	// Finished has succeeded or failed.
 	Finished
+	// Expired is a Job whose ttlSecondsAfterFinished has passed too.
+	Expired
 )
 
 // Keeping says whether the copy should outlive its source. A namespace is kept while anything in it is.

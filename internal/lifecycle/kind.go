@@ -8,7 +8,7 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/translate"
 )
 
-// KindOf classifies a resource. source may be nil, and matters only for a Pod.
+// KindOf classifies a resource. source may be nil, and matters only for a Pod or a ReplicaSet.
 func KindOf(resource schema.GroupResource, source *kube.Object) Kind {
 	switch resource {
 	case kube.Namespaces:
@@ -21,7 +21,7 @@ func KindOf(resource schema.GroupResource, source *kube.Object) Kind {
 		return Batch
 	}
 	switch {
-	case source != nil && translate.RunsOnce(resource, source):
+	case source != nil && (translate.RunsOnce(resource, source) || translate.Adopted(source)):
 		return OneShotPod
 	case translate.RunsPods(resource):
 		return Workload
@@ -44,7 +44,7 @@ func ProgressOf(resource schema.GroupResource, object *kube.Object) Progress {
 	switch {
 	case translate.Finished(resource, object):
 		return Finished
-	case status.StartTime != nil || status.Phase == corev1.PodRunning:
+	case status.StartTime != nil || status.Phase == corev1.PodRunning || translate.Adopted(object):
 		return Started
 	}
 	return NotStarted

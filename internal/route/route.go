@@ -27,6 +27,7 @@ const (
 	Attach      = "attach"
 	PortForward = "portforward"
 	Proxy       = "proxy"
+	Eviction    = "eviction"
 	Debug       = "ephemeralcontainers"
 )
 
@@ -94,7 +95,7 @@ func next(path string) (segment, rest string) {
 func (r Route) served(namespaced bool) bool {
 	switch r.Resource.GroupResource() {
 	case kube.Pods:
-		return namespaced && (r.Subresource == Proxy || r.Below == "" && slices.Contains([]string{Log, Exec, Attach, PortForward, Debug}, r.Subresource))
+		return namespaced && (r.Subresource == Proxy || r.Below == "" && slices.Contains([]string{Log, Exec, Attach, PortForward, Debug, Eviction}, r.Subresource))
 	case kube.Services:
 		return namespaced && r.Subresource == Proxy
 	case kube.CoreEvents:
@@ -153,6 +154,8 @@ func (r Route) Right(method string, query url.Values) (authorizationv1.ResourceA
 		verb, allowed = "create", allowed || method == http.MethodPost
 	case Debug:
 		allowed = allowed || method == http.MethodPut || method == http.MethodPatch
+	case Eviction:
+		allowed = method == http.MethodPost
 	case Proxy:
 		allowed = verb != ""
 	case "":

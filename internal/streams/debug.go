@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -21,8 +22,8 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/translate"
 )
 
-// maxDebugRequest is what an API server takes.
-const maxDebugRequest = 3 << 20
+// maxRequest is what an API server takes.
+const maxRequest = 3 << 20
 
 // debug adds ephemeral containers to a pod. It answers with the pod as its tenant sees it, and never with the real one.
 func (h *Handler) debug(w http.ResponseWriter, r *http.Request, found object) error {
@@ -80,16 +81,23 @@ func requestedContainers(w http.ResponseWriter, r *http.Request) ([]corev1.Ephem
 		return nil, route.Refusal(http.StatusUnsupportedMediaType, metav1.StatusReasonUnsupportedMediaType,
 			"add ephemeral containers with a strategic merge patch or an update, and not with a JSON patch")
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxDebugRequest))
+	pod := &corev1.Pod{}
+	err := decodeBody(w, r, corev1.SchemeGroupVersion, pod)
+	return pod.Spec.EphemeralContainers, err
+}
+
+// decodeBody takes JSON, YAML and protobuf.
+func decodeBody(w http.ResponseWriter, r *http.Request, version schema.GroupVersion, into runtime.Object) error {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequest))
 	if err != nil {
-		return nil, apierrors.NewRequestEntityTooLargeError("the limit is 3 MiB")
+		return apierrors.NewRequestEntityTooLargeError("the limit is 3 MiB")
 	}
-	scheme, pod := runtime.NewScheme(), &corev1.Pod{}
-	scheme.AddKnownTypes(corev1.SchemeGroupVersion, pod)
-	if _, _, err := serializer.NewCodecFactory(scheme).UniversalDeserializer().Decode(body, nil, pod); err != nil {
-		return nil, apierrors.NewBadRequest("the request is not a Pod, or a patch of one: " + err.Error())
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(version, into)
+	if _, _, err := serializer.NewCodecFactory(scheme).UniversalDeserializer().Decode(body, nil, into); err != nil {
+		return apierrors.NewBadRequest("the request is not of the kind that this path takes: " + err.Error())
 	}
-	return pod.Spec.EphemeralContainers, nil
+	return nil
 }
 
 // addContainers translates them as the containers of a Pod, so the same rules hold. The cluster then applies Pod Security.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -58,7 +60,13 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	if asked.Subresource == route.Debug {
+	switch sub := asked.Subresource; {
+	case sub == route.Eviction:
+		return h.evict(w, r, found)
+	case sub != route.Log && sub != route.Proxy && holdsClusterToken(found):
+		return route.Refusal(http.StatusForbidden, metav1.StatusReasonForbidden,
+			"pod %q is run by an operator of the cluster, and has a token of that cluster: you can read its log, but not enter it", found.key.Name)
+	case sub == route.Debug:
 		return h.debug(w, r, found)
 	}
 	h.forward(w, r, asked, found)
@@ -69,8 +77,19 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 type object struct {
 	key  kube.Key
 	real *kube.Object
-	// source is that of the object itself, or of the workload that made it.
+	// source is that of the object itself, or of the workload that made it. It has no Object for an orphan.
 	source upstream.Source
+}
+
+// holdsClusterToken can be true only for the pod of a custom resource, since we have not translated its spec.
+func holdsClusterToken(found object) bool {
+	if !translate.Custom(found.source.Key.Resource) {
+		return false
+	}
+	spec := kube.Field[corev1.PodSpec](found.real, "spec")
+	return spec.AutomountServiceAccountToken == nil || *spec.AutomountServiceAccountToken || slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool {
+		return v.Projected != nil && slices.ContainsFunc(v.Projected.Sources, func(s corev1.VolumeProjection) bool { return s.ServiceAccountToken != nil })
+	})
 }
 
 // find goes by the cluster's own record of who made what, and never by a mirror, which a tenant can write.
@@ -80,6 +99,9 @@ func (h *Handler) find(key kube.Key) (object, error) {
 	}
 	if lineage := h.lineage(key); lineage != nil {
 		root := lineage[len(lineage)-1]
+		if root.Loose {
+			return object{key: key, real: lineage[0].Object}, nil
+		}
 		if source, found := h.Sources.Get(root.Key); found && translate.MadeFrom(root.Object, source.Object) {
 			return object{key: key, real: lineage[0].Object, source: source}, nil
 		}

@@ -25,15 +25,16 @@ func (t Translator) Subject(key kube.Key, event *kube.Object) (upstream.Source, 
 	if len(lineage) == 0 {
 		return upstream.Source{}, false
 	}
-	root := lineage[len(lineage)-1]
-	source, found := t.Sources.Get(root.Key)
-	if !found || t.Upstream.State(source) != upstream.Active || !translate.MadeFrom(root.Object, source.Object) {
-		return source, false
+	if root := lineage[len(lineage)-1]; !root.Loose {
+		source, found := t.Sources.Get(root.Key)
+		if !found || t.Upstream.State(source) != upstream.Active || !translate.MadeFrom(root.Object, source.Object) {
+			return source, false
+		}
+		if len(lineage) == 1 || !t.Sources.Copied(lineage[0].Key.Resource) {
+			return source, true
+		}
 	}
-	if len(lineage) == 1 || !t.Sources.Copied(lineage[0].Key.Resource) {
-		return source, true
-	}
-	mirror, found := source.Shard.Get(lineage[0].Key)
+	mirror, found := t.Sources.Get(lineage[0].Key)
 	if !found {
 		return mirror, false
 	}

@@ -27,7 +27,7 @@ func (c *Controller) wantedPod(key kube.Key) (*image, error) {
 	if err != nil {
 		return nil, errUnlisted
 	}
-	if lineage == nil {
+	if lineage == nil || lineage[len(lineage)-1].Loose {
 		return nil, nil
 	}
 	root := lineage[len(lineage)-1]
@@ -46,6 +46,7 @@ func (c *Controller) wantedPod(key kube.Key) (*image, error) {
 		statusPatch: mirror.StatusPatch,
 	}
 	pod.labels[c.stateLabel()] = state
+	delete(pod.annotations, workload.AnnotationMirrorState) // kcp takes no edits of these.
 	return pod, nil
 }
 

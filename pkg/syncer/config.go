@@ -14,10 +14,14 @@ import (
 	"time"
 
 	"github.com/kcp-dev/logicalcluster/v3"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/syncer/syncer/internal/addresses"
+	"github.com/syncer/syncer/internal/mirrored"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/isolation"
+	"github.com/syncer/syncer/pkg/syncer/translate"
 )
 
 // Endpoint says how to reach one API server.
@@ -38,8 +42,14 @@ type Config struct {
 	Replica string
 
 	// Resources are imported into kcp, named as people type them.
-	Resources          []string
-	ImportPollInterval time.Duration
+	Resources []string
+	// ShownResources are imported too, but tenants can only read them. Each is PLURAL.GROUP.
+	ShownResources []string
+	// ReturnSecretsOf names, as PLURAL.GROUP, the custom resources whose Secrets and ConfigMaps come back to tenants.
+	ReturnSecretsOf []string
+	// NamespaceFields are RESOURCE:FIELD, for fields that name a namespace. They may name SharedNamespaces, which are the cluster's.
+	NamespaceFields, SharedNamespaces []string
+	ImportPollInterval                time.Duration
 
 	// QPS and Burst cap the requests to each side. A QPS of zero is no cap.
 	QPS   float32
@@ -54,6 +64,8 @@ type Config struct {
 	AllowExternalIPs bool
 	// AllowedCSIDrivers may serve tenants' inline volumes even if they get a token of the cluster.
 	AllowedCSIDrivers []string
+	// AllowedEndpointCIDRs are private ranges to which tenants may point Endpoints.
+	AllowedEndpointCIDRs []string
 	// Isolation says how tenants' namespaces are kept apart.
 	Isolation isolation.Options
 	// RelayEvents copies the cluster's Events to the workspaces that accept them.
@@ -131,11 +143,40 @@ func (c Config) Validate() error {
 	require(c.WorkloadServer == "" || err == nil && server.Scheme == "https" && server.Hostname() != "" &&
 		strings.Trim(server.Path, "/") == "",
 		"--workload-server must be https://HOST or https://HOST:PORT")
+	_, err = addresses.ParseRanges(splitLists(c.AllowedEndpointCIDRs))
+	require(err == nil, "--allow-endpoint-cidrs: %w", err)
+	_, err = c.namespaceFields()
+	require(err == nil, "--namespace-fields: %w", err)
+	for _, resource := range groupResources(c.ReturnSecretsOf) {
+		require(translate.Custom(resource), "--return-secrets-of: %q must be a custom resource as PLURAL.GROUP, such as clusters.postgresql.cnpg.io", resource)
+	}
+	for _, resource := range groupResources(c.ShownResources) {
+		_, shown := mirrored.Of(resource)
+		require(shown, "--show-resources: %q must be a kind that has mirrors, as PLURAL.GROUP, such as storageclasses.storage.k8s.io", resource)
+	}
 	_, err = c.Isolation.Parse()
 	return errors.Join(append(problems, err)...)
 }
 
 func (c Config) resources() []string { return splitLists(c.Resources) }
+
+func (c Config) namespaceFields() (translate.NamespaceFields, error) {
+	fields, err := translate.ParseNamespaceFields(splitLists(c.NamespaceFields))
+	fields.Shared = splitLists(c.SharedNamespaces)
+	return fields, err
+}
+
+// readOnly leaves out what Resources names too.
+func (c Config) readOnly() []schema.GroupResource {
+	return slices.DeleteFunc(groupResources(c.ShownResources), func(r schema.GroupResource) bool { return slices.Contains(groupResources(c.Resources), r) })
+}
+
+func groupResources(lists []string) (resources []schema.GroupResource) {
+	for _, name := range splitLists(lists) {
+		resources = append(resources, schema.ParseGroupResource(strings.ToLower(name)))
+	}
+	return resources
+}
 
 // splitLists splits lists such as "deployments, services".
 func splitLists(lists []string) []string {

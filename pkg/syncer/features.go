@@ -2,12 +2,14 @@ package syncer
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/addresses"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/isolation"
@@ -15,8 +17,8 @@ import (
 
 // features are the parts that the cluster's RBAC allows.
 type features struct {
-	election, autoscalers, children, restart, events, claims, drivers bool
-	isolation                                                         isolation.Rights
+	election, autoscalers, children, restart, events, claims, drivers, ranges bool
+	isolation                                                                 isolation.Rights
 }
 
 // feature is a part, and the rules without which it turns itself off.
@@ -43,6 +45,10 @@ func (p *process) optionalFeatures() []feature {
 		{name: "warnings from Events", on: &f.events, rules: rules("list watch", kube.CoreEvents)},
 		{name: "sparing namespaces for the kept volume claims that are no copies", on: &f.claims, rules: rules("list watch", kube.Claims)},
 		{name: "inline CSI volumes of drivers that --allow-csi-drivers does not name", on: &f.drivers, rules: rules("list watch", kube.CSIDrivers)},
+		{
+			name: "keeping Endpoints from the cluster's public addresses", on: &f.ranges, rules: rules("list", addresses.Nodes, addresses.ServiceCIDRs),
+			unwanted: !slices.ContainsFunc(p.config.resources(), func(name string) bool { return strings.HasPrefix(name, kube.Endpoints.Resource) }),
+		},
 		{name: "changing the labels of existing namespaces", on: &rights.PatchNamespaces, rules: rules("patch", kube.Namespaces)},
 		{
 			name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies),

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/mirrored"
 	"github.com/syncer/syncer/pkg/syncer/arrival"
 	"github.com/syncer/syncer/pkg/syncer/coverage"
 	"github.com/syncer/syncer/pkg/syncer/events"
@@ -71,7 +72,7 @@ func (s *session) addLocationWork(current *apiexport.Upstream) error {
 	// Even with no children to show, it has earlier mirrors to remove.
 	s.add(mirror.New(mirror.Config{
 		Identity: id, Sources: s.sources, Upstream: current, Cluster: s.copies, Children: s.children,
-		Restart: s.features.restart, Workers: s.config.Workers,
+		Restart: s.features.restart, Returns: new(mirrored.Returns(groupResources(s.config.ReturnSecretsOf))), Workers: s.config.Workers,
 	}).Run)
 	if s.relays() {
 		s.add(events.New(events.Config{Sources: s.sources, Upstream: current, Notices: s.notices, Binding: current.Binding}).Run)

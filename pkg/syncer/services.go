@@ -8,11 +8,13 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/leftovers"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/location/export"
 	"github.com/syncer/syncer/pkg/location/placement"
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
 	"github.com/syncer/syncer/pkg/syncer/upstream/apiexport"
 )
 
@@ -25,7 +27,7 @@ func (s *session) addImporter() error {
 	})
 	importer, err := apiimporter.New(apiimporter.Config{
 		KCP: s.kcp, Cluster: s.cluster, Target: s.config.Target, Legacy: s.upstream.Capabilities().NegotiatesAPIs,
-		Resources: s.config.resources(), PollInterval: s.config.ImportPollInterval,
+		Resources: append(s.config.resources(), splitLists(s.config.ShownResources)...), PollInterval: s.config.ImportPollInterval,
 		Report: func(failures []apiimporter.Failure) {
 			current := map[string]health.Issue{}
 			for _, f := range failures {
@@ -105,6 +107,11 @@ func (s *session) addLocation(current *apiexport.Upstream) error {
 	if err != nil {
 		return err
 	}
+	s.sources.Subscribe(func(event upstream.Event) {
+		if event.Key.Resource == kube.APIBindings && event.New != nil {
+			publisher.NoteBinding(event.New)
+		}
+	})
 	placer := placement.New(placement.Config{
 		Client: s.kcp, Location: location, Sources: s.sources, Upstream: current, Board: s.board, Binding: current.Binding,
 	})

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/flowcontrol"
 
+	"github.com/syncer/syncer/internal/addresses"
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -126,7 +127,7 @@ func (s *session) addCaches() {
 func (s *session) addUpkeep() {
 	config := s.config
 	s.add(status.New(status.Config{
-		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Finalizer: config.Target.Finalizer(),
+		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Children: s.children, Finalizer: config.Target.Finalizer(),
 		Problems: &s.problems, Warnings: &s.warnings, Refused: &s.refused, Workers: config.Workers,
 	}).Run)
 	s.add(sweep.New(sweep.Config{
@@ -153,7 +154,9 @@ func (s *session) addSpec() error {
 	if err != nil {
 		return err
 	}
+	fields, _ := s.config.namespaceFields() // Validate has checked them.
 	config := spec.Config{
+		Network: spec.Network{Admitted: s.isolation.Admitted(), Addresses: s.addressChecker()}, NamespaceFields: fields, ReadOnly: s.config.readOnly(),
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems,
 		Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers, Isolated: s.addIsolation().Ready,
 		WatchDrivers: s.features.drivers, AllowedDrivers: splitLists(s.config.AllowedCSIDrivers),
@@ -169,11 +172,20 @@ func (s *session) addSpec() error {
 		if resolvers, err = s.addDNS(); err != nil {
 			return err
 		}
-		config.Nameserver = resolvers.Address
+		config.Nameserver, config.Network.Resolver = resolvers.Address, resolvers.Resolver
 	}
 	config.Authorities = s.addAuthorities(resolvers).Authorities
 	s.add(spec.New(config).Run)
 	return nil
+}
+
+func (s *session) addressChecker() *addresses.Checker {
+	checker := &addresses.Checker{}
+	checker.Allowed, _ = addresses.ParseRanges(splitLists(s.config.AllowedEndpointCIDRs)) // Validate has checked them.
+	if s.features.ranges {
+		checker.Cluster = &s.cappedCluster
+	}
+	return checker
 }
 
 // touch has every controller look at a namespace's sources again or, without one, at a workspace's.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/templates"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/isolation"
@@ -19,7 +20,8 @@ import (
 func (s *session) addIsolation() *isolation.Controller {
 	controller := isolation.New(isolation.Config{
 		Identity: s.config.Target, Cluster: s.copies, Board: s.board, Settings: s.isolation, Rights: s.features.isolation,
-		Written: func(namespace kube.Key) { s.touch(namespace.Cluster, namespace.Name) },
+		Templates: templates.Reader{Sources: s.sources},
+		Written:   func(namespace kube.Key) { s.touch(namespace.Cluster, namespace.Name) },
 	})
 	s.add(controller.Run)
 	return controller

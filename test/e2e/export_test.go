@@ -44,6 +44,27 @@ func restoredExportHasLostFields(s *apiScene) {
 	apiAwaitField(s.t, s.tenant.Client, "default", s.widgets()+"/kept", "{.spec.colour}", "blue")
 }
 
+func TestTenantsOwnCRDBlocksNoOtherKind(t *testing.T) {
+	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
+		s, own, other := newScene(t, env, sceneOptions{noDeployments: true}), newCustomKind(env), newCustomKind(env)
+		own.Group = "a" + own.Group // It is exported before the other.
+		up := s.up("default")
+		s.tenant.Apply(own.crdYAML())
+		up.awaitAPI(own.GroupVersionResource)
+		mine := up.create(own.GroupVersionResource, own.objectYAML("mine", "{}"))
+
+		env.Cluster.Install(own.crdYAML() + "\n---\n" + other.crdYAML())
+		s.syncer.Stop()
+		s.target = env.Register(framework.TargetOptions{Resources: []string{own.name(), other.name()}})
+		s.target.StartSyncer(framework.SyncerOptions{}).AwaitReady()
+		up.awaitAPI(other.GroupVersionResource)
+		up.create(other.GroupVersionResource, other.objectYAML("offered", "{}"))
+		s.down("default").awaitObject(other.GroupVersionResource, "offered")
+		up.requireUnreplaced(own.GroupVersionResource, mine)
+		framework.Must(t, s.down("default").lacks(own.GroupVersionResource, "mine")())
+	})
+}
+
 func TestExportIsWhatEveryClusterAccepts(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		s, eastCluster := newAPIScene(t, env), env.NewPrivateCluster()

@@ -19,11 +19,27 @@ import (
 
 func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newLargeScene(t, env, sceneOptions{allDefaults: true})
+		gateway, kind := env.StartGateway(1), newCustomKind(env)
+		env.Cluster.Install(kind.crdYAML())
+		s := newLargeScene(t, env, sceneOptions{allDefaults: true, resources: []string{kind.name()}, target: framework.TargetOptions{Flags: append(gateway.SyncFlags(),
+			"--syncer-arg=--return-secrets-of="+kind.name(), "--syncer-arg=--namespace-fields="+kind.name()+":spec.backups[*].namespace",
+			"--syncer-arg=--shared-namespaces=shared", "--syncer-arg=--allow-endpoint-cidrs=10.96.0.0/15")}})
+		// These need the gateway for a subresource, a field selector or a typed client's body.
+		throughGateway := func(run func(check)) func(check) {
+			return func(c check) {
+				tenant := *c.tenant
+				tenant.Client = env.NewClient(gateway.Through(0, c.tenant.Access))
+				c.tenant = &tenant
+				run(c)
+			}
+		}
 		checks{
 			"everyday": checkEverydayCommands, "rollout": checkRollouts, "editing": checkAppliesAndEdit, "defaults": checkSchemaDefaults,
 			"helm-watcher": func(c check) { checkHelm(c, "--wait") }, "helm-legacy": func(c check) { checkHelm(c, "--wait=legacy") },
-			"cron": checkCronJobMirrors,
+			"cron": checkCronJobMirrors, "endpoints": checkEndpoints, "classes": checkClassesAndSystemNamespace, "stateful": checkStatefulSetsBelongings,
+			"refusals": checkRefusalsFailEveryWait, "values": checkClustersValuesComeBack, "policies": checkTenantsPolicies,
+			"writes": throughGateway(checkPodWrites), "eviction": throughGateway(checkEviction), "orphans": throughGateway(checkOrphansAndAdoption),
+			"clients": throughGateway(checkGoClientsCalls), "lenient": throughGateway(checkWhatKubernetesLetsPass), "operator": throughGateway(func(c check) { checkOperatorsService(c, kind) }),
 		}.run(s)
 		s.requireQuietRestart()
 	}, framework.FullSchemas)
@@ -107,8 +123,9 @@ func checkSchemaDefaults(c check) {
 		name, path string
 	}{
 		{deployments, "web", "{.spec.replicas} {.spec.strategy} {.spec.revisionHistoryLimit} {.spec.progressDeadlineSeconds} {..ports[0].protocol}"},
+		{deployments, "web", "{..restartPolicy} {..schedulerName} {..terminationGracePeriodSeconds}"},
 		{services, "web", "{.spec.type} {.spec.sessionAffinity} {.spec.ports[0].protocol}"},
-		{statefulSetsAPI, "db", "{.spec.replicas} {.spec.podManagementPolicy} {.spec.updateStrategy.type}"},
+		{statefulSetsAPI, "db", "{.spec.replicas} {.spec.podManagementPolicy} {.spec.updateStrategy}"},
 		{cronJobsAPI, "tick", "{.spec.concurrencyPolicy} {.spec.suspend} {.spec.successfulJobsHistoryLimit}"},
 	} {
 		want, err := fieldOf(c.down.awaitObject(field.resource, field.name), field.path)
@@ -142,10 +159,10 @@ func checkCronJobMirrors(c check) {
 	// This is what the schedule would make, without the wait for a full minute.
 	_, err := c.target.Cluster.TryKubectl("create", "job", "tick-1", "--from=cronjob/tick", "--namespace="+c.down.namespace)
 	framework.Must(c.t, err)
-	c.up.await(jobs, "tick-1", "{.status.succeeded} {.metadata.ownerReferences[0].name} {.metadata.finalizers}", "1 tick ")
+	c.up.await(jobs, "tick-1", "{.status.succeeded} {.metadata.ownerReferences[0].name} {.metadata.finalizers[*]}", "1 tick "+c.target.MirrorFinalizer())
 	pod := c.up.awaitLabelled(pods, "job-name=tick-1", 1)[0]
 	c.up.await(pods, pod.GetName(), "{.status.phase} {.metadata.ownerReferences[0].name}", "Succeeded tick-1")
-	c.down.delete(jobs, "tick-1")
-	c.up.awaitGone(jobs, "tick-1")
+	c.kubectl("delete job tick-1 --timeout=2m")
+	framework.Must(c.t, c.down.lacks(jobs, "tick-1")())
 	c.up.awaitGone(pods, pod.GetName())
 }

@@ -48,7 +48,7 @@ func TestMirrorsFollowTheClusterAndRestartOnlyOnRequest(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		s := newLargeScene(t, env, sceneOptions{resources: []string{"pods", "replicasets", "statefulsets"}})
 		checks{
-			"restart": checkMirrorDeletionRestarts, "content": checkMirrorContent, "readonly": checkMirrorIsReadOnly, "forged": checkForgedMirrors,
+			"restart": checkMirrorDeletionRestarts, "content": checkMirrorContent, "undone": checkOtherEditsAreUndone, "forged": checkForgedMirrors,
 			"lost": checkLostMirrors, "namespace": checkMirrorsOfDeletedNamespace, "source": checkMirrorsOfDeletedSource,
 		}.run(s)
 		checkMirrorsDeletedDuringDowntime(s)
@@ -113,13 +113,13 @@ func checkMirrorContent(c check) {
 	}
 }
 
-func checkMirrorIsReadOnly(c check) {
+func checkOtherEditsAreUndone(c check) {
 	pod, _ := runMirroredPod(c, "web")
 	name, set := pod.GetName(), pod.GetOwnerReferences()[0].Name
-	c.up.patch(pods, name, `{"metadata":{"finalizers":null,"labels":{"app":"other","`+workload.LabelMirror+`":null}},"spec":{"containers":[{"name":"app","image":"edited"}]}}`)
-	c.up.patch(replicaSets, set, `{"spec":{"replicas":5}}`)
+	c.up.patch(pods, name, `{"metadata":{"finalizers":null,"labels":{"`+workload.LabelMirror+`":null}},"spec":{"containers":[{"name":"app","image":"edited"}]}}`)
+	c.up.patch(replicaSets, set, `{"spec":{"selector":{"matchLabels":{"app":"other"}}}}`)
 	c.up.await(pods, name, "{.metadata.labels.app} {.spec.containers[0].image} {.metadata.finalizers[*]}", "web app:1 "+c.target.MirrorFinalizer())
-	c.up.await(replicaSets, set, "{.spec.replicas}", "1")
+	c.up.await(replicaSets, set, "{.spec.selector.matchLabels.app}", "web")
 	for _, resource := range []string{"pods", "replicasets"} {
 		for _, request := range c.syncer.Downstream.Requests(proxy.Match{Writes: true, Resource: resource, Namespace: c.down.namespace}) {
 			c.t.Errorf("a mirror was synced down: %v", request)
@@ -163,10 +163,10 @@ func checkLostMirrors(c check) {
 	pod, _ := runMirroredPod(c, "web")
 	set := pod.GetOwnerReferences()[0].Name
 	for _, policy := range []metav1.DeletionPropagation{metav1.DeletePropagationBackground, metav1.DeletePropagationForeground, metav1.DeletePropagationOrphan} {
-		mirror := c.up.get(pods, pod.GetName())
+		lost := c.up.get(replicaSets, set)
 		framework.Must(c.t, c.up.api(replicaSets).Delete(c.t.Context(), set, metav1.DeleteOptions{PropagationPolicy: &policy}))
-		c.up.awaitReplacement(pods, mirror)
-		c.up.await(pods, pod.GetName(), "{.metadata.ownerReferences[0].uid}", string(c.up.awaitObject(replicaSets, set).GetUID()))
+		c.up.awaitReplacement(replicaSets, lost)
+		c.up.await(pods, pod.GetName(), "{.metadata.ownerReferences[0].uid}{.metadata.deletionTimestamp}", string(c.up.get(replicaSets, set).GetUID()))
 	}
 	c.down.requireUnreplaced(pods, pod)
 	requirePodDeletes(c)

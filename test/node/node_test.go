@@ -62,6 +62,7 @@ func TestRealNode(t *testing.T) {
 			})
 			if way.name == "manifest" {
 				s.step("streams", checkStreams)
+				s.step("policies", checkTenantsPolicies)
 				s.step("stall", checkStallKeepsTheLease)
 				s.step("host network", checkDNSPolicies)
 			}

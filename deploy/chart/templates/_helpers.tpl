@@ -31,3 +31,18 @@ matchLabels:
 {{- end }}
 {{- if $elects }}true{{ end }}
 {{- end }}
+
+{{/* One rule for each API group, from a list of resources and their verbs. */}}
+{{- define "syncer.rules" }}
+{{- $groups := dict }}
+{{- range first . }}
+  {{- $parts := splitn "." 2 . }}
+  {{- $group := $parts._1 | default "" }}
+  {{- $_ := set $groups $group (append (get $groups $group | default list) $parts._0) }}
+{{- end }}
+{{- range $group, $resources := $groups }}
+- apiGroups: [{{ quote $group }}]
+  resources: {{ toJson $resources }}
+  verbs: [{{ last $ }}]
+{{- end }}
+{{- end }}

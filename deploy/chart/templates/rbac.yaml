@@ -28,6 +28,15 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, watch]
+- apiGroups: [""]
+  resources: [pods/resize, pods/status]
+  verbs: [patch]
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [list]
+- apiGroups: [networking.k8s.io]
+  resources: [servicecidrs]
+  verbs: [list]
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [list, watch]
@@ -41,17 +50,8 @@ rules:
   resources: [endpoints]
   resourceNames: [kubernetes]
   verbs: [get]
-{{- $groups := dict }}
-{{- range .Values.syncedResources }}
-  {{- $parts := splitn "." 2 . }}
-  {{- $group := $parts._1 | default "" }}
-  {{- $_ := set $groups $group (append (get $groups $group | default list) $parts._0) }}
-{{- end }}
-{{- range $group, $resources := $groups }}
-- apiGroups: [{{ quote $group }}]
-  resources: {{ toJson $resources }}
-  verbs: [get, list, watch, create, patch, delete]
-{{- end }}
+{{- include "syncer.rules" (list .Values.syncedResources "get, list, watch, create, patch, delete") }}
+{{- include "syncer.rules" (list .Values.shownResources "get, list, watch") }}
 {{- if .Values.streams }}
 - apiGroups: [""]
   resources: [pods/log]
@@ -59,6 +59,9 @@ rules:
 - apiGroups: [""]
   resources: [pods/attach, pods/exec, pods/portforward]
   verbs: [get, create]
+- apiGroups: [""]
+  resources: [pods/eviction]
+  verbs: [create]
 - apiGroups: [""]
   resources: [pods/ephemeralcontainers]
   verbs: [patch]

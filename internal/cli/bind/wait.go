@@ -123,10 +123,10 @@ func offeredResources(can capability.Set, targets []*workload.SyncTarget) []stri
 			return nil // The defaults may be more than it offers.
 		}
 		if i == 0 {
-			offered = slices.Clone(s.Resources)
+			offered = slices.Concat(s.Resources, s.Shown)
 		}
 		offered = slices.DeleteFunc(offered, func(resource string) bool {
-			return !slices.Contains(s.Resources, resource) || reportsTrouble(target, schema.ParseGroupResource(resource))
+			return !slices.Contains(slices.Concat(s.Resources, s.Shown), resource) || reportsTrouble(target, schema.ParseGroupResource(resource))
 		})
 	}
 	return offered

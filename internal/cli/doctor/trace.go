@@ -84,7 +84,7 @@ func (o *traceOptions) check(ctx context.Context, w *kcp.Workspace, run diagnose
 	}
 	t.Object = readObject(ctx, w.API, remote.Versioned(resource), t.Namespace, t.Name)
 	t.Home = readObject(ctx, w.API, kcp.NamespaceResource, "", t.HomeName())
-	for _, resource := range kube.Mirrored {
+	for _, resource := range kube.PodMakers {
 		if mirrored, found := served.lookUp(resource.String()); found && t.MakesPods() && !w.Can.SyncerWorkspaces {
 			mirrors := readObjects(ctx, w.API, mirrored, t.Namespace, workload.LabelMirror)
 			t.Mirrors = diagnose.Read(append(t.Mirrors.Value, mirrors.Value...), cmp.Or(t.Mirrors.Err, mirrors.Err))

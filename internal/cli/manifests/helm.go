@@ -20,6 +20,7 @@ type helmValues struct {
 	Replicas        int32             `json:"replicas"`
 	Args            []string          `json:"args"`
 	SyncedResources []string          `json:"syncedResources,omitempty"`
+	ShownResources  []string          `json:"shownResources,omitempty"`
 	Streams         bool              `json:"streams,omitempty"`
 }
 
@@ -27,7 +28,7 @@ func renderHelmValues(config Config) ([]byte, error) {
 	text, err := yaml.Marshal(helmValues{
 		Name: config.Target.SyncerID(), Namespace: config.Namespace, CreateNamespace: config.ownsNamespace(),
 		Target: config.Target, Image: config.Image, Replicas: config.Replicas, Args: config.Args, SyncedResources: config.Resources,
-		Streams: config.Streams,
+		ShownResources: config.Shown, Streams: config.Streams,
 	})
 	return append([]byte(generatedHeader), text...), err
 }

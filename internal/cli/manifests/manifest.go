@@ -30,8 +30,8 @@ type Config struct {
 	Namespace, Image string
 	Replicas         int32
 	Args             []string
-	// Resources are those that the syncer may write in the cluster.
-	Resources []string
+	// Resources are those that the syncer may write in the cluster, and Shown those that it may only read.
+	Resources, Shown []string
 	// Streams adds the rights for logs, exec and the like.
 	Streams    bool
 	Kubeconfig []byte
@@ -88,7 +88,7 @@ func newManifest(config Config) (*manifest, error) {
 	m.rename(config.Target, config.Namespace)
 	m.configurePod(config)
 	m.configureReplicas(config)
-	m.clusterRole.Rules = append(m.clusterRole.Rules, syncedRules(config.Resources)...)
+	m.clusterRole.Rules = slices.Concat(m.clusterRole.Rules, rulesFor(config.Resources, syncedVerbs), rulesFor(config.Shown, shownVerbs))
 	if config.Streams {
 		m.clusterRole.Rules = append(m.clusterRole.Rules, streamRules...)
 	}
@@ -189,13 +189,16 @@ func (m *manifest) configureReplicas(config Config) {
 var streamRules = []rbacv1.PolicyRule{
 	{APIGroups: []string{""}, Resources: []string{"pods/log"}, Verbs: []string{"get"}},
 	{APIGroups: []string{""}, Resources: []string{"pods/attach", "pods/exec", "pods/portforward"}, Verbs: []string{"get", "create"}},
+	{APIGroups: []string{""}, Resources: []string{"pods/eviction"}, Verbs: []string{"create"}},
 	{APIGroups: []string{""}, Resources: []string{"pods/ephemeralcontainers"}, Verbs: []string{"patch"}},
 	{APIGroups: []string{""}, Resources: []string{"pods/proxy", "services/proxy"}, Verbs: []string{"get", "create", "update", "patch", "delete"}},
 	{APIGroups: []string{"metrics.k8s.io"}, Resources: []string{"pods"}, Verbs: []string{"list"}},
 }
 
-// syncedRules returns one rule for each API group.
-func syncedRules(resources []string) []rbacv1.PolicyRule {
+var syncedVerbs, shownVerbs = []string{"get", "list", "watch", "create", "patch", "delete"}, []string{"get", "list", "watch"}
+
+// rulesFor returns one rule for each API group.
+func rulesFor(resources, verbs []string) []rbacv1.PolicyRule {
 	byGroup := map[string][]string{}
 	for _, name := range resources {
 		resource := schema.ParseGroupResource(name)
@@ -203,9 +206,7 @@ func syncedRules(resources []string) []rbacv1.PolicyRule {
 	}
 	var rules []rbacv1.PolicyRule
 	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
-		rules = append(rules, rbacv1.PolicyRule{
-			APIGroups: []string{group}, Resources: byGroup[group], Verbs: []string{"get", "list", "watch", "create", "patch", "delete"},
-		})
+		rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{group}, Resources: byGroup[group], Verbs: verbs})
 	}
 	return rules
 }
@@ -216,5 +217,5 @@ func Rights(namespace string, resources []string) (map[string][]rbacv1.PolicyRul
 	if err != nil {
 		return nil, err
 	}
-	return map[string][]rbacv1.PolicyRule{"": slices.Concat(syncedRules(resources), m.clusterRole.Rules), namespace: m.role.Rules}, nil
+	return map[string][]rbacv1.PolicyRule{"": slices.Concat(rulesFor(resources, syncedVerbs), m.clusterRole.Rules), namespace: m.role.Rules}, nil
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/cli/access"
 	"github.com/syncer/syncer/internal/cli/arguments"
@@ -15,6 +17,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/resourcename"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/mirrored"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -88,13 +91,13 @@ func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) er
 	}
 	return o.output(w, manifests.Config{
 		Target: target.Identity(), Namespace: s.Namespace, Image: o.image, Replicas: s.Replicas,
-		Args: o.syncerArgs(s), Resources: resources, Streams: o.streams(s), Kubeconfig: kubeconfig,
+		Args: o.syncerArgs(s), Resources: resources, Shown: s.Shown, Streams: o.streams(s), Kubeconfig: kubeconfig,
 	})
 }
 
 // checkWithServers comes before anything is written.
 func (o *syncOptions) checkWithServers(ctx context.Context, w *kcp.Workspace) error {
-	err := errors.Join(o.resolveNames(ctx, w), o.checkGateway(ctx, w))
+	err := errors.Join(o.resolveNames(ctx, w), o.resolveShown(w), o.checkGateway(ctx, w))
 	if err == nil && o.relayEvents {
 		err = w.CheckEventsClaim(ctx, "--relay-events")
 	}
@@ -136,4 +139,19 @@ func (o *syncOptions) resolveNames(ctx context.Context, w *kcp.Workspace) error 
 		w.Warnf("%s", note)
 	}
 	return err
+}
+
+func (o *syncOptions) resolveShown(w *kcp.Workspace) error {
+	typed := arguments.SplitList(o.shown)
+	if o.shown = nil; len(typed) > 0 && w.Can.PublishesAPIs {
+		return errors.New("--show-resources needs mirrors, which kcp v0.11 cannot have")
+	}
+	for _, name := range typed {
+		found := resourcename.Match(name, resourcename.Builtin)
+		if _, shown := mirrored.Of(schema.ParseGroupResource(strings.Join(found, ""))); !shown {
+			return fmt.Errorf("--show-resources: %q is no kind that has mirrors, as storageclasses and endpoints do", name)
+		}
+		o.shown = append(o.shown, found...)
+	}
+	return nil
 }

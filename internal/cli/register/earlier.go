@@ -3,6 +3,7 @@ package register
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -31,8 +32,9 @@ func earlierSettings(ctx context.Context, w *kcp.Workspace, target *workload.Syn
 		return s, fmt.Errorf("reading the imported APIs: %w", err)
 	}
 	for _, i := range imports {
-		if i.Spec.Location == target.Name {
-			s.Resources = append(s.Resources, schema.GroupResource{Group: i.Spec.GroupVersion.Group, Resource: i.Spec.Plural}.String())
+		// An import does not say whether its kind was only shown, and that is the safer guess.
+		if name := (schema.GroupResource{Group: i.Spec.GroupVersion.Group, Resource: i.Spec.Plural}).String(); i.Spec.Location == target.Name && !slices.Contains(s.Shown, name) {
+			s.Resources = append(s.Resources, name)
 		}
 	}
 	if target.Status.LastSyncerHeartbeatTime != nil {

@@ -35,6 +35,7 @@ type syncOptions struct {
 	gatewayURL, gatewayCAFile         string
 	kcpKubeconfig, kcpUser            string
 	resources, apiExports, labels     []string
+	shown                             []string
 	featureGates, extraArgs           []string
 	replaceResources, relayEvents     bool
 	replicas                          int32
@@ -62,7 +63,8 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	f.StringVar(&o.credentialsFile, "credentials-file", "",
 		"Where to write the kubeconfig with which the syncer reaches kcp, for --format helm or kustomize")
 	f.StringArrayVar(&o.resources, "resources", nil,
-		"Resources to sync besides the default and earlier ones, such as daemonsets,widgets.example.com")
+		"Resources to sync besides the default and earlier ones, such as widgets.example.com")
+	f.StringArrayVar(&o.shown, "show-resources", nil, "Resources that tenants can only read, besides the default and earlier ones, such as storageclasses")
 	f.BoolVar(&o.replaceResources, "replace-resources", false, "Sync only --resources, dropping the default and earlier ones")
 	f.StringArrayVar(&o.apiExports, "apiexports", nil,
 		"On kcp v0.11, the exports that the cluster serves, as WORKSPACE:NAME (default "+kcp.RootCompute.String()+")")
@@ -141,6 +143,9 @@ func (o *syncOptions) syncerArgs(s syncsettings.Settings) []string {
 	args := []string{"--api-import-poll-interval=" + o.pollInterval.String(), "--downstream-namespace-clean-delay=" + o.cleanDelay.String()}
 	for _, resource := range s.Resources {
 		args = append(args, "--resources="+resource)
+	}
+	for _, resource := range s.Shown {
+		args = append(args, "--show-resources="+resource)
 	}
 	if o.qps > 0 {
 		args = append(args, fmt.Sprint("--qps=", o.qps))

@@ -26,9 +26,9 @@ func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, er
 			"or give --kcp-kubeconfig='' to go back to a token")
 	}
 	if o.replaceResources {
-		s.Resources = nil
+		s.Resources, s.Shown = nil, nil
 	}
-	s.Resources = sets.List(sets.New(slices.Concat(s.Resources, o.resources)...))
+	s = s.With(o.resources, o.shown)
 	s.OwnKubeconfig = o.kcpKubeconfig != ""
 	if o.changed("kcp-user") || !s.OwnKubeconfig {
 		s.KCPUser = o.kcpUser
@@ -99,6 +99,9 @@ func (o *syncOptions) register(ctx context.Context, w *kcp.Workspace, name strin
 		return nil, syncsettings.Settings{}, fmt.Errorf("sync target %s is being deleted; run this again once it is gone", name)
 	}
 	s, err := earlierSettings(ctx, w, target)
+	if !w.Can.PublishesAPIs {
+		s = s.WithNewDefaults()
+	}
 	if err == nil {
 		s, err = o.update(s)
 	}

@@ -20,24 +20,20 @@ import (
 // DefaultReplicas is how many pods a new target's syncer has.
 const DefaultReplicas = 2
 
-// defaultResources are what a target offers on current kcp. On kcp v0.11 the
-// export root:compute:kubernetes decides.
-var defaultResources = []string{
-	"cronjobs.batch", "deployments.apps", "horizontalpodautoscalers.autoscaling", "ingresses.networking.k8s.io", "jobs.batch",
-	"persistentvolumeclaims", "pods", "replicasets.apps", "services", "statefulsets.apps",
-}
-
 // Settings are the choices of earlier runs of sync. Forgetting one would break
 // the syncer that is running, so they are kept on the SyncTarget.
 type Settings struct {
-	Resources     []string `json:"resources,omitempty"`
-	Namespace     string   `json:"namespace,omitempty"`
-	KCPNamespace  string   `json:"kcpNamespace"`
-	Replicas      int32    `json:"replicas"`
-	OwnKubeconfig bool     `json:"ownKubeconfig,omitempty"`
-	KCPUser       string   `json:"kcpUser,omitempty"`
-	RelayEvents   bool     `json:"relayEvents,omitempty"`
-	SyncerArgs    []string `json:"syncerArgs,omitempty"`
+	Resources []string `json:"resources,omitempty"`
+	Shown     []string `json:"shown,omitempty"`
+	// DefaultsVersion is the last step of the defaults that Resources and Shown were offered.
+	DefaultsVersion int      `json:"defaultsVersion,omitempty"`
+	Namespace       string   `json:"namespace,omitempty"`
+	KCPNamespace    string   `json:"kcpNamespace"`
+	Replicas        int32    `json:"replicas"`
+	OwnKubeconfig   bool     `json:"ownKubeconfig,omitempty"`
+	KCPUser         string   `json:"kcpUser,omitempty"`
+	RelayEvents     bool     `json:"relayEvents,omitempty"`
+	SyncerArgs      []string `json:"syncerArgs,omitempty"`
 
 	Gateway gatewayaddress.Address `json:"gateway,omitzero"`
 }
@@ -71,7 +67,7 @@ func Of(can capability.Set, target *workload.SyncTarget) (Settings, error) {
 	}
 	if !Recorded(target) {
 		if !can.PublishesAPIs {
-			s.Resources = slices.Clone(defaultResources)
+			s = s.With(defaults[0].resources, nil).WithNewDefaults()
 		}
 		return s, nil
 	}
@@ -106,7 +102,7 @@ func (s Settings) validate() error {
 			return fmt.Errorf("%.80q is not a namespace name", name)
 		}
 	}
-	for _, resource := range s.Resources {
+	for _, resource := range slices.Concat(s.Resources, s.Shown) {
 		plural, group, grouped := strings.Cut(resource, ".")
 		if len(validation.IsDNS1035Label(plural)) > 0 || grouped && len(validation.IsDNS1123Subdomain(group)) > 0 {
 			return fmt.Errorf("%.80q is not a resource name", resource)
@@ -115,8 +111,8 @@ func (s Settings) validate() error {
 	if _, err := gatewayaddress.Parse(s.Gateway.URL, ""); s.Gateway.URL != "" && err != nil {
 		return err
 	}
-	if s.Replicas < 0 {
-		return errors.New("its replicas are negative")
+	if s.Replicas < 0 || s.DefaultsVersion < 0 {
+		return errors.New("it has a negative number")
 	}
 	_, err := ParseSyncerArgs(s.SyncerArgs)
 	return err

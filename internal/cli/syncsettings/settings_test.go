@@ -55,3 +55,15 @@ func TestWhatSyncWroteIsRead(t *testing.T) {
 		t.Errorf("where the exports decide, no resource need be named: %v", err)
 	}
 }
+
+func TestNewDefaultsReachOnlyTargetsThatHadTheOld(t *testing.T) {
+	old := Settings{Resources: append([]string{"storageclasses.storage.k8s.io"}, defaults[0].resources...)}.WithNewDefaults()
+	if !slices.Contains(old.Resources, "daemonsets.apps") || len(old.Shown) != 2 {
+		t.Errorf("a target with the old defaults, which syncs StorageClasses, gets %+v", old)
+	}
+	for _, chosen := range []Settings{{Resources: []string{"services"}}, {Resources: defaults[0].resources, DefaultsVersion: old.DefaultsVersion}} {
+		if got := chosen.WithNewDefaults(); len(got.Resources) != len(chosen.Resources) || len(got.Shown) > 0 {
+			t.Errorf("%+v becomes %+v", chosen, got)
+		}
+	}
+}

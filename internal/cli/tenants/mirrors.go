@@ -51,9 +51,9 @@ func (o Object) removeIfMirror(ctx context.Context, id workload.Identity) error 
 	return nil
 }
 
-// isMirrorOf also asks for what the syncer gives every mirror: the UID of what it shows, and an owner. By now a detach
+// isMirrorOf also asks for what the syncer gives every mirror: the UID of what it shows, and its kind or an owner. By now a detach
 // has released the sources, so their finalizers no longer tell them from mirrors whose markers they were given.
 func isMirrorOf(object *kube.Object, id workload.Identity) bool {
 	stamp, mirror := object.Mirror()
-	return mirror && stamp.Target == id.Key() && stamp.UID != "" && metav1.GetControllerOfNoCopy(object) != nil
+	return mirror && stamp.Target == id.Key() && stamp.UID != "" && (stamp.Kind != "" || metav1.GetControllerOfNoCopy(object) != nil)
 }

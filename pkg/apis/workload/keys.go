@@ -27,6 +27,12 @@ const (
 	FieldManager = "syncer"
 )
 
+// The beginnings of the names of the NetworkPolicies that the syncer adds to kcp-isolation.
+const (
+	OpenPolicyPrefix    = "kcp-open-"
+	ExposedPolicyPrefix = "kcp-exposed-"
+)
+
 // ExportName names the APIExport of a location workspace.
 const ExportName = "kubernetes"
 
@@ -77,12 +83,16 @@ const (
 	AnnotationWarning = "workload.kcp.io/warning"
 	// AnnotationAllocated, on a source, records the values that the cluster allocated.
 	AnnotationAllocated = "workload.kcp.io/allocated"
+	// AnnotationAdopted, on a source, holds the UID of the workload that has adopted its copy.
+	AnnotationAdopted = "workload.kcp.io/adopted-by"
+	// AnnotationOutside, on a NetworkPolicy's copy, records what its tenant admits from outside the cluster.
+	AnnotationOutside = "workload.kcp.io/from-outside"
 	// AnnotationPlacementPrefix, completed by a location's logical cluster, holds a namespace's Placement.
 	AnnotationPlacementPrefix = "placement.workload.kcp.io/"
 	// AnnotationNamespace, on a pod, holds its upstream namespace for the downward API.
 	AnnotationNamespace = "workload.kcp.io/namespace"
 	// AnnotationIsolated marks a downstream namespace that gets the operator's isolation settings.
 	AnnotationIsolated = "workload.kcp.io/isolated"
-	// LabelMirror, with the target's key as value, marks a read-only upstream Pod, ReplicaSet or Job.
+	// LabelMirror, with the target's key as value, marks the upstream image of an object in the cluster.
 	LabelMirror = "workload.kcp.io/mirror"
 )

@@ -47,3 +47,13 @@ func TestCloneOfAMirrorInAnotherPlaceIsNone(t *testing.T) {
 		}
 	}
 }
+
+func TestMarkersCopiedFromAnotherKindMakeNoMirror(t *testing.T) {
+	for stamped, want := range map[string]bool{"Secret": true, "Service": false, "": false} {
+		stamp := MirrorStamp{Target: "key", Name: "db", Kind: stamped, UID: "u"}
+		meta := metav1.ObjectMeta{Name: "db", Labels: map[string]string{LabelMirror: "key"}, Annotations: map[string]string{AnnotationMirror: stamp.String()}}
+		if _, mirror := MirrorStampOf("Secret", &meta); mirror != want {
+			t.Errorf("with the stamp of a %q a Secret is a mirror: %t", stamped, mirror)
+		}
+	}
+}

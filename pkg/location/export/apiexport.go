@@ -97,7 +97,7 @@ func (e *apiExport) schemas() (map[schema.GroupResource]string, error) {
 }
 
 // withSchemas returns a copy that lists these schemas, each in place of any other for its resource.
-func (e *apiExport) withSchemas(names []string) (*apiExport, error) {
+func (e *apiExport) withSchemas(names []string, order func([]exportedResource) []exportedResource) (*apiExport, error) {
 	resources, err := e.resources()
 	if err != nil {
 		return nil, err
@@ -112,7 +112,7 @@ func (e *apiExport) withSchemas(names []string) (*apiExport, error) {
 				exportedResource{Name: resource.Resource, Group: resource.Group, Schema: name, Storage: []byte(`{"crd":{}}`)})
 		}
 	}
-	if !e.isV1alpha1() {
+	if resources = order(resources); !e.isV1alpha1() {
 		return withField(e, fieldResources, resources)
 	}
 	all := make([]string, 0, len(resources))

@@ -50,7 +50,10 @@ type Config struct {
 
 // Controller maintains the schemas of a location's APIExport. One may run in a workspace at a time.
 type Controller struct {
-	config Config
+	config    Config
+	conflicts *conflicts
+	// wake asks for a pass.
+	wake chan struct{}
 }
 
 // New returns a Controller. It sends no request.
@@ -62,7 +65,14 @@ func New(config Config) (*Controller, error) {
 	if config.Report == nil {
 		config.Report = func([]Failure) {}
 	}
-	return &Controller{config: config}, nil
+	return &Controller{config: config, conflicts: &conflicts{resources: map[schema.GroupResource]bool{}}, wake: make(chan struct{}, 1)}, nil
+}
+
+// NoteBinding takes a tenant's APIBinding to the export, whenever that changes.
+func (c *Controller) NoteBinding(binding *kube.Object) {
+	if c.conflicts.note(binding) {
+		signal(c.wake)
+	}
 }
 
 // Run publishes until ctx ends, and returns once its goroutines have. It may
@@ -75,6 +85,7 @@ func (c *Controller) Run(ctx context.Context) {
 	router := resourcemapper.NewSilentRouter(resourcemapper.Upstream, c.config.Client)
 	defer router.Gates.Stop()
 	p := newPublisher(router, c.config.Location, exports)
+	p.wake, p.conflicts = c.wake, c.conflicts
 	var watches sync.WaitGroup
 	defer watches.Wait()
 	for _, cache := range p.caches() {
@@ -112,7 +123,8 @@ func (c *Controller) awaitExports(ctx context.Context) (schema.GroupVersionResou
 
 // publisher is the state of one Run.
 type publisher struct {
-	wake chan struct{}
+	conflicts *conflicts
+	wake      chan struct{}
 
 	imports collection.Of[apiresource.APIResourceImport]
 	exports collection.Of[apiExport]
@@ -130,7 +142,6 @@ func newPublisher(router *resourcemapper.Router, location string, exports schema
 		return kube.Ref{Cluster: location, Resource: resource}
 	}
 	p := &publisher{
-		wake:     make(chan struct{}, 1),
 		imports:  collection.Of[apiresource.APIResourceImport]{Router: router, Ref: at(importsResource)},
 		exports:  collection.Of[apiExport]{Router: router, Ref: at(exports)},
 		schemas:  collection.Of[resourceSchema]{Router: router, Ref: at(schemasResource)},
@@ -157,9 +168,11 @@ func (p *publisher) targetChanged(change watch.Change) {
 	}
 }
 
-func (p *publisher) trigger() {
+func (p *publisher) trigger() { signal(p.wake) }
+
+func signal(wake chan struct{}) {
 	select {
-	case p.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }

@@ -178,8 +178,8 @@ func (p *publisher) loadOffer(ctx context.Context, in inputs) (offer, ancestor, 
 }
 
 func (p *publisher) list(ctx context.Context, export *apiExport, schemas []string) error {
-	if len(schemas) == 0 {
-		return nil
+	if listed, err := export.resources(); err != nil || len(schemas) == 0 && sameOrder(listed, p.conflicts.putLast(listed)) {
+		return err
 	}
 	// The cache leaves out some metadata, which an update must not drop.
 	whole, err := p.exports.Get(ctx, export.Name)
@@ -189,7 +189,7 @@ func (p *publisher) list(ctx context.Context, export *apiExport, schemas []strin
 	case whole.ResourceVersion != export.ResourceVersion:
 		return errStale
 	}
-	next, err := whole.withSchemas(schemas)
+	next, err := whole.withSchemas(schemas, p.conflicts.putLast)
 	if err != nil {
 		return err
 	}

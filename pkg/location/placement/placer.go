@@ -95,7 +95,7 @@ func (t *term) countStored(ctx context.Context) {
 func (t *term) sourceChanged(event upstream.Event) {
 	switch key := event.Key; {
 	case key.Resource == kube.Namespaces:
-		t.queue.Add(key, event.Priority())
+		t.enqueue(key, event.Priority())
 	case key.Resource == kube.APIBindings:
 		t.enqueueAll(key.Cluster)
 	case (event.Old == nil || event.New == nil) && t.Upstream.Finalizes(key.Resource):
@@ -105,7 +105,14 @@ func (t *term) sourceChanged(event upstream.Event) {
 
 func (t *term) enqueueAll(cluster string) {
 	for _, namespace := range t.Sources.List(kube.Namespaces, cluster, "") {
-		t.queue.Add(namespace.Key, retry.Backlog)
+		t.enqueue(namespace.Key, retry.Backlog)
+	}
+}
+
+func (t *term) enqueue(namespace kube.Key, priority retry.Priority) {
+	t.queue.Add(namespace, priority)
+	if namespace.Name == metav1.NamespaceDefault {
+		t.queue.Add(namespace.Sibling(kube.Namespaces, metav1.NamespaceSystem), retry.Backlog)
 	}
 }
 
@@ -121,6 +128,9 @@ func (t *term) reconcile(ctx context.Context, key kube.Key) error {
 	}
 	if key.Resource != kube.Namespaces {
 		return t.release(ctx, key, targets)
+	}
+	if key.Name == metav1.NamespaceSystem {
+		return t.ensureSystemNamespace(ctx, key)
 	}
 	namespace, exists := t.Sources.Get(key)
 	binding := t.Binding(key.Cluster)

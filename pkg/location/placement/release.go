@@ -19,7 +19,7 @@ func (t *term) findHeld(ctx context.Context) {
 	for retry.Sleep(ctx, heldScan) {
 		targets, current := t.targets.fleet()
 		for _, resource := range t.Sources.CopiedResources() {
-			if !current || !t.Upstream.Finalizes(resource) {
+			if !current {
 				continue
 			}
 			for _, source := range t.Sources.List(resource, "", "") {

@@ -13,15 +13,23 @@ import (
 // kube-apiserver fills in and that clients rely on, but OpenAPI leaves out.
 //
 // A default is copied down as if the tenant had written it, and a schema cannot
-// make it depend on another field. So a Job's parallelism and backoffLimit,
-// which do, are missing, as is everything in a pod template but a port's protocol.
+// make it depend on another field. So a Job's parallelism and a container's imagePullPolicy, which do, are missing.
 var serverDefaults = map[string]map[string]string{
 	// `kubectl debug` crashes on a pod without it.
-	"core.v1.Pod":                       {"spec.securityContext": `{}`},
-	"core.v1.ContainerPort":             {"protocol": `"TCP"`},
-	"core.v1.ServicePort":               {"protocol": `"TCP"`},
-	"core.v1.ServiceSpec":               {"type": `"ClusterIP"`, "sessionAffinity": `"None"`},
-	"core.v1.PersistentVolumeClaimSpec": {"volumeMode": `"Filesystem"`},
+	"core.v1.Pod": {"spec.securityContext": `{}`},
+	"core.v1.PodSpec": {
+		"restartPolicy": `"Always"`, "dnsPolicy": `"ClusterFirst"`, "schedulerName": `"default-scheduler"`, "terminationGracePeriodSeconds": `30`,
+	},
+	"core.v1.EndpointPort":                     {"protocol": `"TCP"`},
+	"discovery.v1.EndpointPort":                {"protocol": `"TCP"`, "name": `""`},
+	"networking.v1.NetworkPolicyPort":          {"protocol": `"TCP"`},
+	"core.v1.ReplicationControllerSpec":        {"replicas": `1`},
+	"batch.v1.JobSpec":                         {"backoffLimit": `6`, "suspend": `false`},
+	"apps.v1.RollingUpdateStatefulSetStrategy": {"partition": `0`},
+	"core.v1.ContainerPort":                    {"protocol": `"TCP"`},
+	"core.v1.ServicePort":                      {"protocol": `"TCP"`},
+	"core.v1.ServiceSpec":                      {"type": `"ClusterIP"`, "sessionAffinity": `"None"`},
+	"core.v1.PersistentVolumeClaimSpec":        {"volumeMode": `"Filesystem"`},
 	"apps.v1.DeploymentSpec": {
 		"replicas": `1`, "revisionHistoryLimit": `10`, "progressDeadlineSeconds": `600`,
 		// Only as a whole: the rollingUpdate block is invalid beside Recreate,
@@ -31,7 +39,8 @@ var serverDefaults = map[string]map[string]string{
 	"apps.v1.RollingUpdateDeployment": {"maxSurge": `"25%"`, "maxUnavailable": `"25%"`},
 	"apps.v1.ReplicaSetSpec":          {"replicas": `1`},
 	"apps.v1.StatefulSetSpec": {
-		"replicas": `1`, "revisionHistoryLimit": `10`, "podManagementPolicy": `"OrderedReady"`, "updateStrategy": `{}`,
+		"replicas": `1`, "revisionHistoryLimit": `10`, "podManagementPolicy": `"OrderedReady"`,
+		"updateStrategy": `{"rollingUpdate":{"partition":0},"type":"RollingUpdate"}`,
 	},
 	"apps.v1.StatefulSetUpdateStrategy": {"type": `"RollingUpdate"`},
 	"apps.v1.DaemonSetSpec":             {"revisionHistoryLimit": `10`, "updateStrategy": `{}`},
@@ -43,6 +52,31 @@ var serverDefaults = map[string]map[string]string{
 	},
 	"autoscaling.v1.HorizontalPodAutoscalerSpec": {"minReplicas": `1`},
 	"autoscaling.v2.HorizontalPodAutoscalerSpec": {"minReplicas": `1`},
+}
+
+// repeatable are the lists in which Kubernetes lets a key occur twice. A schema allows that only in a list that is merged whole.
+var repeatable = map[string][]string{"core.v1.Container": {"env", "ports"}, "core.v1.EphemeralContainer": {"env"}}
+
+func allowRepeats(definitionName string, node *apischema.Schema) {
+	for _, field := range repeatable[strings.TrimPrefix(definitionName, "io.k8s.api.")] {
+		if list, found := node.Properties[field]; found {
+			list.XListType, list.XListMapKeys = new("atomic"), nil
+			node.Properties[field] = list
+		}
+	}
+}
+
+// startUnobserved gives a status, and one to a kind that has none, the field by which kstatus waits for a cluster.
+func startUnobserved(root *apischema.Schema) {
+	status := root.Properties["status"]
+	if status.Properties == nil {
+		status = apischema.Schema{Type: "object", Properties: map[string]apischema.Schema{}}
+	}
+	status.Default = &apiextensionsv1.JSON{Raw: []byte(`{}`)}
+	status.Properties["observedGeneration"] = apischema.Schema{
+		Description: "The generation that has reached the cluster.", Type: "integer", Format: "int64", Default: &apiextensionsv1.JSON{Raw: []byte(`0`)},
+	}
+	root.Properties["status"] = status
 }
 
 func addDefaults(definitionName string, node *apischema.Schema) {
@@ -116,6 +150,9 @@ func allowConditions(root *apischema.Schema) {
 	items := apischema.ItemsOf(&conditions)
 	if items == nil || items.Properties == nil {
 		return
+	}
+	if _, found := items.Properties["observedGeneration"]; !found {
+		items.Properties["observedGeneration"] = apischema.Schema{Type: "integer", Format: "int64"}
 	}
 	formats := map[string]string{"type": "", "status": "", "reason": "", "message": "", "lastTransitionTime": "date-time"}
 	for name, format := range formats {

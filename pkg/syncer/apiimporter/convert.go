@@ -8,8 +8,10 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apischema"
 )
 
@@ -50,6 +52,9 @@ func convertKind(doc *document, kind schema.GroupVersionKind, kcp dialect) (*api
 	}
 	relaxRequired(&root)
 	if !kcp.comparesSchemas {
+		if resource, _ := meta.UnsafeGuessKindToResource(kind); kube.StartsUnobserved(resource.GroupResource()) {
+			startUnobserved(&root)
+		}
 		allowConditions(&root)
 		allowNulls(&root)
 	}
@@ -102,6 +107,9 @@ func (c *converter) named(name string) apischema.Schema {
 	node := c.convert(d)
 	c.open = c.open[:len(c.open)-1]
 	addDefaults(name, &node)
+	if !c.kcp.comparesSchemas {
+		allowRepeats(name, &node)
+	}
 	return node
 }
 

@@ -44,7 +44,7 @@ func builtinDraft(resource servedResource, doc *document, kcp dialect) (draft, e
 			Kind: resource.Kind, ListKind: resource.Kind + "List",
 			ShortNames: resource.ShortNames, Categories: resource.Categories,
 		},
-		SubResources: subresources(resource.status, resource.scale),
+		SubResources: subresources(resource.status || root.Properties["status"].Default != nil, resource.scale),
 	}}
 	if resource.Namespaced {
 		d.spec.Scope = apiextensionsv1.NamespaceScoped

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/failure"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apischema"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -85,14 +86,14 @@ func (i *Importer) pass(ctx context.Context) []Failure {
 func (p *pass) resolve(ctx context.Context) (resources []servedResource, failures []Failure) {
 	seen := map[schema.GroupResource]bool{}
 	for _, r := range p.requests() {
-		if servedByKCP(schema.GroupResource{Group: r.group, Resource: r.name}) {
+		if kube.ServedByKCP(schema.GroupResource{Group: r.group, Resource: r.name}) {
 			continue
 		}
 		resource, err := p.discovery.resolve(ctx, r)
 		switch {
 		case err != nil:
 			failures = append(failures, failure.Of(r.text, err))
-		case seen[resource.groupResource()] || servedByKCP(resource.groupResource()):
+		case seen[resource.groupResource()] || kube.ServedByKCP(resource.groupResource()):
 		case !slices.Contains(resource.Verbs, "watch"):
 			failures = append(failures, failure.Of(r.text, failure.Errorf(ReasonUnsupported,
 				"%s cannot be watched, so it cannot be synced: take it out of --resources", resource.groupResource())))

@@ -46,18 +46,3 @@ func (r request) matches(resource metav1.APIResource) bool {
 	return r.name == resource.Name || r.name == resource.SingularName ||
 		r.name == strings.ToLower(resource.Kind) || slices.Contains(resource.ShortNames, r.name)
 }
-
-// servedByKCP reports whether every workspace has the resource already. An
-// import of such a kind would clash with kcp's own.
-func servedByKCP(resource schema.GroupResource) bool {
-	switch resource.Group {
-	case "":
-		return slices.Contains([]string{
-			"configmaps", "events", "limitranges", "namespaces", "resourcequotas", "secrets", "serviceaccounts",
-		}, resource.Resource)
-	case "admissionregistration.k8s.io", "apiextensions.k8s.io", "authentication.k8s.io", "authorization.k8s.io",
-		"certificates.k8s.io", "coordination.k8s.io", "events.k8s.io", "rbac.authorization.k8s.io":
-		return true
-	}
-	return false
-}

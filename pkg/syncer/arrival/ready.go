@@ -34,7 +34,7 @@ func ready(resource schema.GroupResource, source, copied *kube.Object) bool {
 	old, now := kube.Field[status](source, "status"), kube.Field[status](copied, "status")
 	observed := now.ObservedGeneration >= copied.Generation
 	switch resource {
-	case kube.Deployments, kube.ReplicaSets, kube.StatefulSets:
+	case kube.Deployments, kube.ReplicaSets, kube.Controllers, kube.StatefulSets:
 		return observed && now.ReadyReplicas >= wantedReplicas(source, old)
 	case kube.DaemonSets:
 		return observed && now.NumberReady >= now.DesiredNumberScheduled

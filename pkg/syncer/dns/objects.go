@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/syncer/syncer/internal/apiproxy"
+	"github.com/syncer/syncer/internal/netpolicy"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -190,4 +191,10 @@ func (b blueprint) container() corev1.Container {
 			Capabilities:             &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		},
 	}
+}
+
+// Resolver describes a workspace's resolver for the policies that must let their pods reach it.
+func (p *Provisioner) Resolver(cluster string) *netpolicy.Resolver {
+	b := blueprint{name: resolverName(p.config.Target, cluster)}
+	return &netpolicy.Resolver{Namespace: p.config.Namespace, Labels: b.labels(), DNSPort: resolverPort, APIPort: apiPort}
 }

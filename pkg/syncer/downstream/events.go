@@ -143,7 +143,7 @@ func (n *Notices) Subject(key kube.Key, event *kube.Object) []Member {
 			}
 		}
 	}
-	resource, _ := translate.PodKind(reference.APIVersion, reference.Kind)
+	resource, _ := n.children.resourceOf(metav1.OwnerReference{APIVersion: reference.APIVersion, Kind: reference.Kind})
 	key = key.Sibling(resource, reference.Name)
 	if child := n.children.Get(key); child != nil && child.UID == reference.UID {
 		lineage, _ := n.children.Lineage(key, child) // An Event about a copy that is not listed yet concerns nobody.

@@ -2,6 +2,7 @@ package downstream
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"sync/atomic"
 
@@ -81,6 +82,15 @@ func trim(resource schema.GroupResource, object *kube.Object) {
 	case translate.Custom(resource):
 	case resource == kube.Services, resource == kube.Claims, resource == kube.StatefulSets:
 		object.KeepOnly("spec", "status")
+	case translate.RunsPods(resource) && resource != kube.Pods:
+		// These are written back to the source.
+		spec, _ := json.Marshal(kube.Field[struct { // It was decoded from JSON.
+			Replicas    json.RawMessage `json:"replicas,omitempty"`
+			Completions json.RawMessage `json:"completions,omitempty"`
+			Selector    json.RawMessage `json:"selector,omitempty"`
+		}](object, "spec"))
+		object.KeepOnly("status")
+		object.SetField("spec", spec)
 	default:
 		object.KeepOnly("status")
 	}

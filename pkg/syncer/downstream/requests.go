@@ -66,15 +66,19 @@ func (c *Cluster) Read(ctx context.Context, key kube.Key) (*kube.Object, error) 
 		return object, nil
 	}
 	// Somebody may have put another object's stamp on it. Its label and field manager still tell, and the next apply mends it.
-	if delete(object.Annotations, workload.AnnotationSource); !c.owns(key, object) && !clusterMade(key) {
+	if delete(object.Annotations, workload.AnnotationSource); !c.owns(key, object) && !c.clusterMade(key) {
 		return nil, Occupied{Key: key}
 	}
 	return object, nil
 }
 
-// clusterMade is true for the one object that the cluster puts in each of our
-// namespaces and that a source may stand for.
-func clusterMade(key kube.Key) bool {
+// clusterMade is true for the objects that the cluster puts in our namespaces and that a source may stand for:
+// the default account, and the Endpoints that are left of a Service which no longer has a selector.
+func (c *Cluster) clusterMade(key kube.Key) bool {
+	if key.Resource == kube.Endpoints {
+		service, _ := c.Copy(key.Sibling(kube.Services, key.Name))
+		return service != nil && !translate.SelectsPods(service)
+	}
 	return key.Resource == kube.ServiceAccounts && key.Name == "default"
 }
 

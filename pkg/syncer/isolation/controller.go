@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/templates"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
@@ -41,31 +43,32 @@ type Rights struct {
 
 // Config describes the controller.
 type Config struct {
-	Identity workload.Identity
-	Cluster  *downstream.Cluster
-	Board    *health.Board
-	Settings Settings
-	Rights   Rights
+	Identity  workload.Identity
+	Cluster   *downstream.Cluster
+	Board     *health.Board
+	Settings  Settings
+	Rights    Rights
+	Templates templates.Reader
 	// Written, if set, is told of a namespace for which Ready's answer may just have changed.
 	Written func(namespace kube.Key)
 }
 
-// isolating is a kind of which each isolated namespace has one object.
+// isolating is a kind of which each isolated namespace has an object called objectName, if it is wanted.
 type isolating struct {
-	resource schema.GroupResource
-	// spec returns nil when there should be none.
-	spec       func(tenantID string) kube.Map
-	changeable bool
-	cache      *downstream.Related
+	resource           schema.GroupResource
+	wanted, changeable bool
+	cache              *downstream.Related
 }
+
+type write func(context.Context) error
 
 // Controller isolates namespaces.
 type Controller struct {
 	config Config
-	kinds  []*isolating
-	// exposures is nil if we could not take a Service's policy away again.
-	exposures *isolating
-	queue     *retry.Queue
+	// kinds are those of policies and quotas that RBAC allows. The others are nil.
+	kinds            []*isolating
+	policies, quotas *isolating
+	queue            *retry.Queue
 	// repairs slows a fight with a controller that keeps undoing our settings.
 	repairs retry.Pacer
 
@@ -77,40 +80,36 @@ type Controller struct {
 func New(config Config) *Controller {
 	c := &Controller{
 		config: config, queue: retry.NewQueue("isolation"), failures: map[kube.Key]error{},
-		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 5},
+		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: 10 * time.Second}, Free: 10},
 	}
 	if config.Rights.CreatePolicies {
-		c.kinds = append(c.kinds, &isolating{
-			resource: kube.NetworkPolicies, spec: config.Settings.policySpec, changeable: config.Rights.ChangePolicies,
-		})
+		c.policies = c.watch(isolating{resource: kube.NetworkPolicies, wanted: config.Settings.WantsPolicy(), changeable: config.Rights.ChangePolicies}, kube.Selector{})
+		c.watchNetwork()
 	}
 	if config.Rights.Quotas {
-		c.kinds = append(c.kinds, &isolating{resource: kube.Quotas, spec: config.Settings.quotaSpec, changeable: true})
-	}
-	for _, k := range c.kinds {
-		k.cache = config.Cluster.NewRelated(downstream.RelatedConfig{
-			Resource: k.resource, Selector: kube.Selector{Fields: "metadata.name=" + objectName},
-			Changed: func(event downstream.Event) { c.queue.Add(event.Key.NamespaceKey(), event.Priority()) },
-		})
+		c.quotas = c.watch(isolating{resource: kube.Quotas, wanted: config.Settings.WantsQuota(), changeable: true}, kube.Selector{Fields: "metadata.name=" + objectName})
 	}
 	config.Cluster.Subscribe(func(event downstream.Event) {
 		if event.Key.Resource == kube.Namespaces {
 			c.queue.Add(event.Key, event.Priority())
 		}
 	})
-	if config.Rights.CreatePolicies && config.Rights.ChangePolicies {
-		c.watchExposures()
-	}
 	return c
+}
+
+func (c *Controller) watch(k isolating, selector kube.Selector) *isolating {
+	k.cache = c.config.Cluster.NewRelated(downstream.RelatedConfig{
+		Resource: k.resource, Selector: selector, Changed: func(event downstream.Event) { c.queue.Add(event.Key.NamespaceKey(), event.Priority()) },
+	})
+	c.kinds = append(c.kinds, &k)
+	return &k
 }
 
 // Run isolates until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	for _, k := range append([]*isolating{c.exposures}, c.kinds...) {
-		if k != nil {
-			wg.Go(func() { k.cache.Run(ctx) })
-		}
+	for _, k := range c.kinds {
+		wg.Go(func() { k.cache.Run(ctx) })
 	}
 	c.queue.Run(ctx, workers, c.reconcile)
 	wg.Wait()
@@ -127,7 +126,7 @@ func (c *Controller) Ready(source kube.Key) error {
 		return errPending
 	}
 	for _, k := range c.kinds {
-		if c.wanted(k, key, namespace) == nil || inForce(k.resource, k.cache.Get("", namespace.Name, objectName)) {
+		if !k.wanted || !namespace.Flag(workload.AnnotationIsolated) || inForce(k.resource, k.cache.Get("", namespace.Name, objectName)) {
 			continue
 		}
 		c.mu.Lock()
@@ -149,41 +148,36 @@ func inForce(resource schema.GroupResource, object *kube.Object) bool {
 	return object != nil && (resource != kube.Quotas || len(kube.Field[corev1.ResourceQuotaStatus](object, "status").Hard) > 0)
 }
 
-func (c *Controller) wanted(k *isolating, key kube.Key, namespace *kube.Object) kube.Map {
-	if !namespace.Flag(workload.AnnotationIsolated) {
-		return nil
-	}
-	return k.spec(c.config.Identity.TenantID(key.Cluster))
-}
-
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
-	if key.Resource == kube.Services {
-		return c.expose(ctx, key)
-	}
 	namespace := c.config.Cluster.NamespaceObject(key.Cluster, key.Name)
 	if namespace == nil || namespace.DeletionTimestamp != nil {
 		c.report(key, nil)
 		return nil
 	}
-	var writes []func(context.Context) error
+	if slices.ContainsFunc(c.kinds, func(k *isolating) bool { return !k.cache.Synced() }) {
+		return retry.Later(time.Second / 2)
+	}
+	var writes []write
 	labels, annotations := c.config.Settings.namespacePatch(namespace, c.config.Identity.TenantID(key.Cluster))
 	if c.config.Rights.PatchNamespaces && len(labels)+len(annotations) > 0 {
 		writes = append(writes, func(ctx context.Context) error {
 			return c.config.Cluster.PatchNamespace(ctx, key, namespace, labels, annotations)
 		})
 	}
-	for _, k := range c.kinds {
-		if !k.cache.Synced() {
-			return retry.Later(time.Second / 2)
+	if c.quotas != nil {
+		var quota kube.Map
+		if namespace.Flag(workload.AnnotationIsolated) {
+			quota = c.config.Settings.quotaSpec()
 		}
-		if write := c.plan(k, namespace, key, metav1.ObjectMeta{Name: objectName}, c.wanted(k, key, namespace)); write != nil {
-			writes = append(writes, write)
-		}
+		writes = append(writes, c.plan(c.quotas, namespace, key, metav1.ObjectMeta{Name: objectName}, quota)...)
+	}
+	if c.policies != nil {
+		writes = append(writes, c.planPolicies(key, namespace)...)
 	}
 	return c.write(ctx, key, writes)
 }
 
-func (c *Controller) write(ctx context.Context, key kube.Key, writes []func(context.Context) error) (err error) {
+func (c *Controller) write(ctx context.Context, key kube.Key, writes []write) (err error) {
 	if len(writes) > 0 {
 		if wait := c.repairs.Take(key); wait > 0 {
 			return retry.Later(wait)
@@ -193,16 +187,14 @@ func (c *Controller) write(ctx context.Context, key kube.Key, writes []func(cont
 		err = cmp.Or(err, write(ctx))
 	}
 	c.report(key, err)
-	if len(writes) > 0 && err == nil && c.config.Written != nil && key.Resource == kube.Namespaces {
+	if len(writes) > 0 && err == nil && c.config.Written != nil {
 		c.config.Written(key)
 	}
 	return err
 }
 
-// plan returns the write that gives an object the wanted spec, or removes it if that is nil. It is nil if there is nothing to do.
-func (c *Controller) plan(
-	k *isolating, namespace *kube.Object, key kube.Key, meta metav1.ObjectMeta, wanted kube.Map,
-) func(context.Context) error {
+// plan returns the write, if any is needed, that gives an object the wanted spec, or removes it if that is nil.
+func (c *Controller) plan(k *isolating, namespace *kube.Object, key kube.Key, meta metav1.ObjectMeta, wanted kube.Map) []write {
 	object := kube.Key{Resource: k.resource, Cluster: key.Cluster, Namespace: key.Name, Name: meta.Name}
 	existing := k.cache.Get("", namespace.Name, meta.Name)
 	switch {
@@ -218,21 +210,21 @@ func (c *Controller) plan(
 	case wanted == nil && !namespace.Flag(workload.AnnotationIsolated) && !optedOut(namespace):
 		return nil
 	case wanted == nil:
-		return func(ctx context.Context) error { return c.config.Cluster.DeleteRelated(ctx, object, existing.UID) }
+		return []write{func(ctx context.Context) error { return c.config.Cluster.DeleteRelated(ctx, object, existing.UID) }}
 	}
 	patch := translate.MergePatch(kube.Field[kube.Map](existing, "spec"), wanted)
 	if len(patch) == 0 {
 		return nil
 	}
 	return c.send(k, object, func(ctx context.Context, client kube.Client, ref kube.Ref) (*kube.Object, error) {
-		return kube.Patch[kube.Object](ctx, client, ref, kube.Map{"metadata": kube.Map{"uid": existing.UID}, "spec": patch})
+		return kube.Patch[kube.Object](ctx, client, ref, kube.Pinned(kube.Map{"spec": patch}, existing.UID))
 	})
 }
 
 func (c *Controller) send(
 	k *isolating, key kube.Key, request func(context.Context, kube.Client, kube.Ref) (*kube.Object, error),
-) func(context.Context) error {
-	return func(ctx context.Context) error {
+) []write {
+	return []write{func(ctx context.Context) error {
 		return c.config.Cluster.Do(ctx, resourcemapper.Request{Operation: "write", Key: key}, func(client kube.Client, ref kube.Ref) error {
 			ticket := k.cache.Ticket()
 			answer, err := request(ctx, client, ref)
@@ -241,7 +233,7 @@ func (c *Controller) send(
 			}
 			return err
 		})
-	}
+	}}
 }
 
 // report shows a refusal to the operator. The router shows the faults that are not about one object.

@@ -7,49 +7,36 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/syncer/syncer/internal/addresses"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
+	"github.com/syncer/syncer/internal/netpolicy"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 // annotationLabels, on a namespace, lists the labels that we set, so that one which the operator drops is removed.
 const annotationLabels = "workload.kcp.io/managed-labels"
 
-// nonPublic are the ranges from which clusters take their pods' addresses.
-// Some network plugins match pods by address, so "public" must leave them out.
-var nonPublic = []string{"10.0.0.0/8", "100.64.0.0/10", "172.16.0.0/12", "192.168.0.0/16", "198.18.0.0/15", "240.0.0.0/4"}
-
-// policySpec guards only the way in. That is enough to keep workspaces apart,
-// and leaves DNS, kcp and the internet in reach wherever they are.
-func (s Settings) policySpec(tenantID string) kube.Map {
+// Admitted returns who may connect to tenants' pods, or nil if everybody may.
+func (s Settings) Admitted() *netpolicy.Admitted {
 	if !s.policy {
 		return nil
 	}
-	peers := []networkingv1.NetworkPolicyPeer{
-		{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{workload.LabelTenant: tenantID}}},
-	}
-	for _, given := range s.selectors {
-		selector := given.DeepCopy()
-		selector.MatchExpressions = append(selector.MatchExpressions,
-			metav1.LabelSelectorRequirement{Key: workload.LabelTenant, Operator: metav1.LabelSelectorOpDoesNotExist})
-		peers = append(peers, networkingv1.NetworkPolicyPeer{NamespaceSelector: selector})
-	}
+	admitted := &netpolicy.Admitted{Namespaces: s.selectors}
 	for _, cidr := range s.cidrs {
-		block := &networkingv1.IPBlock{CIDR: cidr}
+		block := networkingv1.IPBlock{CIDR: cidr}
 		if cidr == public {
-			block = &networkingv1.IPBlock{CIDR: "0.0.0.0/0", Except: nonPublic}
+			// Some network plugins match pods by address.
+			block = networkingv1.IPBlock{CIDR: "0.0.0.0/0", Except: addresses.Private}
 		}
-		peers = append(peers, networkingv1.NetworkPolicyPeer{IPBlock: block})
+		admitted.Blocks = append(admitted.Blocks, block)
 	}
-	return toMap(&networkingv1.NetworkPolicySpec{
-		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress}, Ingress: []networkingv1.NetworkPolicyIngressRule{{From: peers}},
-	})
+	return admitted
 }
 
-func (s Settings) quotaSpec(string) kube.Map {
+func (s Settings) quotaSpec() kube.Map {
 	if !s.WantsQuota() {
 		return nil
 	}

@@ -39,7 +39,7 @@ func TestOptionsAreTakenAsPeopleTypeThem(t *testing.T) {
 		t.Errorf("the labels are %v", s.Labels())
 	}
 	// Only the form in which the cluster stores a value compares equal to it.
-	if hard := s.quotaSpec("")["hard"].(kube.Map); hard["memory"] != "1Gi" || !slices.Equal(s.cidrs, []string{"10.1.0.0/16", public}) {
+	if hard := s.quotaSpec()["hard"].(kube.Map); hard["memory"] != "1Gi" || !slices.Equal(s.cidrs, []string{"10.1.0.0/16", public}) {
 		t.Errorf("the quota is %v, and the ranges are %v", hard, s.cidrs)
 	}
 }
@@ -68,7 +68,7 @@ func TestNoSelectorLetsAnotherWorkspaceIn(t *testing.T) {
 			t.Fatal(err)
 		}
 		var spec networkingv1.NetworkPolicySpec
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(s.policySpec("own"), &spec); err != nil {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(s.basePolicy(network{tenantID: "own"}), &spec); err != nil {
 			t.Fatal(err)
 		}
 		tenant := rapid.SampledFrom([]string{"own", "other"}).Draw(t, "tenant")

@@ -2,7 +2,10 @@ package mirror
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -17,8 +20,11 @@ type view struct {
 	frozen bool
 	// wanted is nil when there should be no mirror.
 	wanted *translate.Mirror
-	// owner is the mirror of the real object's owner, or else the source.
+	shard  *upstream.Shard
+	// owner is the mirror of the real object's owner, or else the source. Neither has an Object if there is none.
 	owner, source upstream.Source
+	// deletable is true when the mirror should have our finalizer, so that a tenant can delete the real object through it.
+	deletable bool
 }
 
 type action string
@@ -27,17 +33,17 @@ const (
 	leave  action = "leave"
 	create action = "create"
 	update action = "update"
-	// terminate marks a mirror as deleted, as its real pod is, and keeps it until that is gone.
+	// reown gives the mirror the owner that the real object has come to have.
+	reown action = "reown"
+	// terminate marks a mirror as deleted, as the real object is, and keeps it until that is gone.
 	terminate action = "terminate"
-	// restart deletes the real pod, if live reads show that a tenant deleted its mirror.
-	restart action = "restart"
+	// judge has package lifecycle decide whether the real object goes with its mirror.
+	judge action = "judge"
 	// release takes off our finalizer, and remove deletes the mirror after that.
 	release action = "release"
 	remove  action = "remove"
 )
 
-// decide never changes a mirror's owner. The garbage collector may already
-// have condemned it for the old one, and that would pass for a tenant's request.
 func decide(v view, finalizer string) action {
 	switch {
 	case v.mirror.Object == nil && v.wanted != nil && v.wanted.Real.DeletionTimestamp == nil:
@@ -47,24 +53,46 @@ func decide(v view, finalizer string) action {
 	}
 	deleted, held := v.mirror.DeletionTimestamp != nil, v.mirror.HasFinalizer(finalizer)
 	switch {
-	case deleted && (!v.matches() || !held):
+	case deleted && lifecycle.DecideMirrored(v.facts(finalizer)).Reason == lifecycle.MirrorLost:
 		return release
 	case deleted && v.wanted.Real.DeletionTimestamp == nil:
-		return restart
+		return judge
 	case v.frozen:
 		return leave
 	case v.wanted == nil && v.stamp.UID == "":
 		return release // Anybody may have put the label there.
-	case !v.matches():
+	case !v.showsReal():
 		return remove
+	case !v.rightlyOwned():
+		return reown
 	case !deleted && held && v.wanted.Real.DeletionTimestamp != nil:
 		return terminate
 	}
 	return update
 }
 
-// matches reports whether the mirror stands for this very object, under this very owner.
-func (v view) matches() bool {
-	owner := metav1.GetControllerOfNoCopy(v.mirror.Object)
-	return v.wanted != nil && v.stamp.UID == v.wanted.Real.UID && owner != nil && owner.UID == v.owner.UID
+func (v view) facts(finalizer string) lifecycle.MirrorFacts {
+	f := lifecycle.MirrorFacts{Held: v.mirror.HasFinalizer(finalizer), Same: v.showsReal() && v.rightlyOwned(), Keep: lifecycle.NotKept}
+	if f.Same && v.wanted.Key.Resource == kube.Claims {
+		// The tenant's word may not have reached the real claim yet.
+		f.Keep = max(lifecycle.ReadKeep(v.mirror.Annotations), lifecycle.ReadKeep(v.wanted.Real.Annotations))
+	}
+	return f
+}
+
+func (v view) showsReal() bool { return v.wanted != nil && v.stamp.UID == v.wanted.Real.UID }
+
+// rightlyOwned allows no other owner beside none, since the garbage collector would follow it.
+func (v view) rightlyOwned() bool {
+	if v.owner.Object == nil {
+		return len(v.mirror.OwnerReferences) == 0
+	}
+	return controllerOf(v.mirror.Object) == v.owner.UID
+}
+
+func controllerOf(object *kube.Object) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+		return owner.UID
+	}
+	return ""
 }

@@ -67,8 +67,8 @@ func TestDecide(t *testing.T) {
 		"pod is gone":                    {[]change{unwanted}, remove},
 		"pod is gone at last":            {[]change{deleted, unwanted}, release},
 		"pod is replaced":                {[]change{namesake}, remove},
-		"owner is replaced":              {[]change{reowned}, remove},
-		"tenant deletes":                 {[]change{deleted}, restart},
+		"owner is replaced":              {[]change{reowned}, reown},
+		"tenant deletes":                 {[]change{deleted}, judge},
 		"only the label":                 {[]change{unstamped, unwanted}, release},
 		"workspace out of sight":         {[]change{frozen}, leave},
 		"deleted while out of our sight": {[]change{deleted, frozen}, release},
@@ -97,7 +97,7 @@ func TestNothingButADeletionOfThisPodsMirrorRestartsIt(t *testing.T) {
 			}
 		}
 		got := decide(v, held)
-		if (got == restart) != (isDeleted && others == 0) {
+		if (got == judge) != (isDeleted && others == 0) {
 			t.Fatalf("got %s for %+v", got, v)
 		}
 		if isDeleted && v.mirror.Object != nil && v.wanted == nil && got != release {

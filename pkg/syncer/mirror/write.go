@@ -1,15 +1,16 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
-	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
@@ -19,8 +20,10 @@ func (c *Controller) act(ctx context.Context, what action, v view) (err error) {
 		return c.create(ctx, v)
 	case update:
 		return c.update(ctx, v)
-	case restart:
-		return c.restart(ctx, v)
+	case reown:
+		return c.reown(ctx, v)
+	case judge:
+		return c.deleteIfAsked(ctx, v)
 	case terminate:
 		err = v.mirror.Delete(ctx)
 	case release:
@@ -34,8 +37,15 @@ func (c *Controller) act(ctx context.Context, what action, v view) (err error) {
 	return err
 }
 
-func (c *Controller) finalizes(key kube.Key) bool {
-	return key.Resource == kube.Pods && c.config.Restart
+func (v view) real() downstream.Member {
+	return downstream.Member{Object: v.wanted.Real, Key: v.wanted.Key}
+}
+
+func (v view) ownerReferences() []metav1.OwnerReference {
+	if v.owner.Object == nil {
+		return nil
+	}
+	return []metav1.OwnerReference{*metav1.NewControllerRef(v.owner, v.owner.GroupVersionKind())}
 }
 
 func (c *Controller) create(ctx context.Context, v view) error {
@@ -46,17 +56,11 @@ func (c *Controller) create(ctx context.Context, v view) error {
 	object := v.wanted.Object()
 	object["apiVersion"], object["kind"] = real.APIVersion, real.Kind
 	metadata := object["metadata"].(kube.Map)
-	metadata["name"] = key.Name
-	metadata["ownerReferences"] = []metav1.OwnerReference{
-		{
-			APIVersion: v.owner.APIVersion, Kind: v.owner.Kind, Name: v.owner.Name, UID: v.owner.UID, Controller: new(true),
-			BlockOwnerDeletion: new(true),
-		},
-	}
-	if c.finalizes(key) {
+	metadata["name"], metadata["generateName"], metadata["ownerReferences"] = key.Name, real.GenerateName, v.ownerReferences()
+	if v.deletable {
 		metadata["finalizers"] = []string{c.finalizer}
 	}
-	created, err := v.source.Shard.Create(ctx, key, object)
+	created, err := v.shard.Create(ctx, key, object)
 	if err != nil {
 		return err
 	}
@@ -66,62 +70,107 @@ func (c *Controller) create(ctx context.Context, v view) error {
 func (c *Controller) update(ctx context.Context, v view) (err error) {
 	mirror := v.mirror
 	patch := v.wanted.Patch(mirror.Object)
-	unheld := c.finalizes(mirror.Key) && mirror.DeletionTimestamp == nil && !mirror.HasFinalizer(c.finalizer)
+	unheld := v.deletable && mirror.DeletionTimestamp == nil && !mirror.HasFinalizer(c.finalizer)
 	if len(patch) == 0 && !unheld && len(v.wanted.StatusPatch(mirror.Object)) == 0 {
 		return nil
 	}
 	if wait := c.pacer.Take(mirror.Key); wait > 0 {
 		return retry.Later(wait)
 	}
-	if unheld {
-		if mirror, err = mirror.AddFinalizer(ctx, c.finalizer); err != nil {
+	if err := c.passOnEdits(ctx, v); err != nil {
+		return err
+	}
+	if patch = v.wanted.Patch(mirror.Object); len(patch) > 0 {
+		// An edit that we have yet to see must not be undone.
+		mirror, err = mirror.Patch(ctx, kube.IfUnchanged(patch, mirror.Object))
+		if retry.Classify(err) == retry.Conflict && v.wanted.Refusal != nil && *v.wanted.Refusal == "" {
+			// If that edit takes back the one just passed on, it would look like none.
+			_, failed := v.mirror.Patch(ctx, v.wanted.Acknowledgement(v.mirror.Object))
+			return cmp.Or(failed, err)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	if len(patch) > 0 {
-		if mirror, err = mirror.Patch(ctx, patch); err != nil {
+	if unheld {
+		if mirror, err = mirror.AddFinalizer(ctx, c.finalizer); err != nil {
 			return err
 		}
 	}
 	return c.writeStatus(ctx, v, mirror)
 }
 
+// passOnEdits leaves in the view the real object as it then is, and the cluster's refusal if there was one.
+func (c *Controller) passOnEdits(ctx context.Context, v view) (err error) {
+	patch, resize := v.wanted.Edits(v.mirror.Object)
+	if len(patch)+len(resize) == 0 {
+		return nil
+	}
+	if len(resize) > 0 {
+		err = c.config.Cluster.Resize(ctx, v.real(), resize)
+	}
+	var real *kube.Object
+	if err == nil {
+		real, err = c.config.Children.Patch(ctx, v.real(), patch)
+	}
+	switch retry.Classify(err) {
+	case retry.OK:
+		v.wanted.Real, v.wanted.Refusal = real, new("")
+	case retry.Rejected:
+		v.wanted.Refusal = new("an edit was undone: " + translate.Message(translate.Concise(err), v.wanted.Key, nil, v.wanted.Real.Namespace))
+	case retry.Forbidden, retry.RouteMissing:
+		v.wanted.Refusal = new("an edit was undone: the cluster does not let its syncer make it; its operator can see why on the SyncTarget")
+	default:
+		return err
+	}
+	return nil
+}
+
 func (c *Controller) writeStatus(ctx context.Context, v view, mirror upstream.Source) (err error) {
+	if gates := v.wanted.Gates(mirror.Object); len(gates) > 0 {
+		// The pod's event brings us back. If the cluster refuses, the status below undoes the tenant's write.
+		if err := c.config.Cluster.SetGates(ctx, v.real(), gates); retry.Classify(err) != retry.Forbidden && retry.Classify(err) != retry.Rejected {
+			return err
+		}
+	}
 	if patch := v.wanted.StatusPatch(mirror.Object); len(patch) > 0 {
-		_, err = mirror.PatchStatus(ctx, patch)
+		_, err = mirror.PatchStatusIfUnchanged(ctx, patch)
 	}
 	return err
 }
 
-func (c *Controller) restart(ctx context.Context, v view) error {
-	asked, err := c.tenantAsked(ctx, v)
-	if err != nil {
-		return err
-	}
-	if !asked || !c.config.Restart {
-		return c.act(ctx, release, v)
-	}
-	klog.FromContext(ctx).V(2).Info("Deleting a pod at its tenant's request", "object", v.mirror.Key.String())
-	return c.config.Children.Delete(ctx, downstream.Member{Object: v.wanted.Real, Key: v.mirror.Key})
-}
-
-// tenantAsked rules out kcp's own reasons to delete a mirror. Each begins with
-// the deletion of something else, which cannot be undone, so live reads that
-// are made afterwards cannot miss it, as the caches could.
-func (c *Controller) tenantAsked(ctx context.Context, v view) (bool, error) {
-	key := v.mirror.Key
-	namespace, found := v.mirror.Shard.Get(key.NamespaceKey())
-	bindings := slices.DeleteFunc(c.config.Sources.List(kube.APIBindings, key.Cluster, ""), func(binding upstream.Source) bool {
-		return binding.DeletionTimestamp != nil
-	})
-	if !found || len(bindings) == 0 {
-		return false, nil
-	}
-	for _, cached := range append(bindings, namespace, v.source, v.owner) {
-		live, found, err := cached.Shard.Read(ctx, cached.Key)
-		if err != nil || !found || live.UID != cached.UID || live.DeletionTimestamp != nil {
-			return false, err
+// reown replaces a mirror whose old owner is going. The garbage collector may already have condemned it, and that would pass for a tenant's request.
+func (c *Controller) reown(ctx context.Context, v view) error {
+	for _, old := range v.mirror.OwnerReferences {
+		resource, known := translate.PodKind(old.APIVersion, old.Kind)
+		if !known {
+			return c.act(ctx, remove, v)
+		}
+		live, found, err := v.shard.Read(ctx, v.mirror.Key.Sibling(resource, old.Name))
+		if err != nil && retry.Classify(err) != retry.RouteMissing {
+			return err
+		}
+		if !found || live.UID != old.UID || live.DeletionTimestamp != nil {
+			return c.act(ctx, remove, v)
 		}
 	}
-	return true, nil
+	if wait := c.pacer.Take(v.mirror.Key); wait > 0 {
+		return retry.Later(wait)
+	}
+	_, err := v.mirror.Patch(ctx, kube.IfUnchanged(kube.Map{"metadata": kube.Map{"ownerReferences": v.ownerReferences()}}, v.mirror.Object))
+	return err
+}
+
+func (c *Controller) deleteIfAsked(ctx context.Context, v view) (err error) {
+	facts := v.facts(c.finalizer)
+	facts.Held = facts.Held && v.deletable // A tenant can put our finalizer on any mirror.
+	if lifecycle.DecideMirrored(facts).Needs == lifecycle.ReadKCP {
+		if facts.Surroundings, err = c.judge.Surroundings(ctx, v.mirror, v.source, v.owner); err != nil {
+			return err
+		}
+	}
+	if decision := lifecycle.DecideMirrored(facts); decision.Action == lifecycle.Delete {
+		return c.judge.DeleteMirrored(ctx, decision, v.real())
+	}
+	return c.act(ctx, release, v)
 }

@@ -1,8 +1,10 @@
 package spec
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/klog/v2"
@@ -10,6 +12,8 @@ import (
 	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
+	"github.com/syncer/syncer/internal/netpolicy"
+	"github.com/syncer/syncer/internal/templates"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -98,10 +102,29 @@ func (c *Controller) update(ctx context.Context, v fate.Verdict) error {
 		copied = live
 	}
 	err = c.apply(ctx, key, desired, desired.Update(copied))
+	if resources := desired.Resources(copied); translate.Immutable(err) && len(resources) > 0 {
+		err = c.resize(ctx, v, desired, resources, err)
+	}
 	if translate.Immutable(err) {
 		return c.refused(ctx, v, err)
 	}
 	return err
+}
+
+// resize applies a Pod again once its copy has the wanted resources. The first refusal stands if it cannot be resized.
+func (c *Controller) resize(ctx context.Context, v fate.Verdict, desired *translate.Desired, resources kube.Map, refusal error) error {
+	err := c.config.Cluster.Resize(ctx, downstream.Member{Object: v.Copy, Key: v.Key}, resources)
+	if class := retry.Classify(err); class == retry.Forbidden || class == retry.RouteMissing || class == retry.Rejected && v.Facts.Edit == lifecycle.Replaceable {
+		return refusal
+	}
+	if err != nil {
+		return err
+	}
+	live, err := c.config.Cluster.Read(ctx, v.Key)
+	if err != nil || live == nil || live.UID != v.Copy.UID {
+		return cmp.Or(err, upstream.ErrStale)
+	}
+	return c.apply(ctx, v.Key, desired, desired.Update(live))
 }
 
 func (c *Controller) drifted(key kube.Key, desired *translate.Desired, copied *kube.Object) bool {
@@ -151,6 +174,13 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 	in := translate.Input{
 		Settings: c.config.Settings, Key: key, Source: source.Object, APIVersion: cluster.APIVersion(key), StatusInSpec: !mapping.HasStatus,
 		Namespace: func(name string) string { return cluster.Namespace(key.Cluster, name) }, CheckDriver: c.checkDriver,
+		CheckAddress: c.addressCheck(ctx), NamespaceFields: c.config.NamespaceFields, Scope: func() netpolicy.Scope { return c.scope(key) },
+		Templates: func() []translate.Template {
+			return templates.Reader{Sources: c.config.Sources}.Of(key.NamespaceKey(), false)
+		},
+	}
+	if err := c.admit(source); err != nil {
+		return nil, err
 	}
 	if key.Resource == kube.ConfigMaps && key.Name == kube.RootCA && c.config.Authorities != nil {
 		var known bool
@@ -170,4 +200,17 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 		}
 	}
 	return translate.Copy(in)
+}
+
+// admit makes the refusals that depend on more than the source.
+func (c *Controller) admit(source upstream.Source) error {
+	switch resource := source.Key.Resource; {
+	case slices.Contains(c.config.ReadOnly, resource):
+		return translate.Refusal(resource.Resource + " are the cluster's own, and can only be read here: use one that `kubectl get " + resource.Resource + "` shows")
+	case translate.SelectsNamespaces(resource) && source.Shard.Loading(kube.Namespaces):
+		return retry.Later(cacheWait)
+	case resource == kube.NetworkPolicies:
+		return c.checkPolicyRoom(source)
+	}
+	return nil
 }

@@ -43,7 +43,7 @@ func scaleTarget(autoscaler *kube.Object) autoscalingv2.CrossVersionObjectRefere
 }
 
 func scalable(resource schema.GroupResource) bool {
-	return resource == kube.Deployments || resource == kube.StatefulSets || resource == kube.ReplicaSets || translate.Custom(resource)
+	return resource == kube.Deployments || resource == kube.StatefulSets || resource == kube.ReplicaSets || resource == kube.Controllers || translate.Custom(resource)
 }
 
 // autoscaled reports whether an autoscaler targets a copy. Until their first

@@ -41,7 +41,11 @@ type Config struct {
 	// Authorities, if set, returns what pods must trust besides their workspace's own, once that is known.
 	Authorities func() (bundle []byte, known bool)
 	// AllowedDrivers may serve inline CSI volumes even if they get a token of the cluster.
-	AllowedDrivers []string
+	AllowedDrivers  []string
+	Network         Network
+	NamespaceFields translate.NamespaceFields
+	// ReadOnly are the kinds that tenants are only shown.
+	ReadOnly []schema.GroupResource
 	// WatchAutoscalers and WatchDrivers are false when RBAC does not allow it.
 	WatchAutoscalers, WatchDrivers bool
 }
@@ -141,6 +145,10 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 	if c.config.Sources.Copied(key.Resource) && !c.onlyReported(event) || event.New == nil {
 		c.queue.Add(key, event.Priority())
 	}
+	if event.Old != nil && event.New != nil && event.Old.UID != event.New.UID {
+		c.config.Problems.Forget(key) // A namesake's generations start again.
+	}
+	c.wakeDependents(event)
 	if key.Resource == kube.ServiceAccounts || key.Resource == kube.Secrets && tokenOwner(event.Latest()) != "" {
 		c.enqueuePods(key.Cluster, key.Namespace, event.Priority())
 	}
@@ -150,7 +158,8 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 func (c *Controller) onlyReported(event upstream.Event) bool {
 	old, updated := event.Old, event.New
 	return !event.Listed && old != nil && updated != nil && old.SameButForStatus(updated) &&
-		translate.Finished(event.Key.Resource, old) == translate.Finished(event.Key.Resource, updated)
+		translate.Finished(event.Key.Resource, old) == translate.Finished(event.Key.Resource, updated) &&
+		translate.Expiry(event.Key.Resource, old).Equal(translate.Expiry(event.Key.Resource, updated))
 }
 
 func (c *Controller) copyChanged(event downstream.Event) {
@@ -186,7 +195,13 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	if ctx.Err() != nil {
 		return err
 	}
-	return c.report(ctx, source, err)
+	if err = c.report(ctx, source, err); err != nil {
+		return err
+	}
+	if wait := time.Until(translate.Expiry(key.Resource, source.Object)); wait > 0 {
+		return retry.Later(wait)
+	}
+	return nil
 }
 
 func (c *Controller) forget(key kube.Key) {

@@ -31,6 +31,9 @@ func (c *Controller) podEnv(ctx context.Context, source upstream.Source, copied 
 		return translate.PodEnv{}, err
 	}
 	env := translate.PodEnv{AccountCopied: c.config.Sources.Copied(kube.ServiceAccounts), Automount: true}
+	if needs.ReadsAccount && !env.AccountCopied && needs.Account != "default" {
+		env.Account = needs.Account
+	}
 	if automount := kube.Field[*bool](account.Object, "automountServiceAccountToken"); automount != nil {
 		env.Automount = *automount
 	}

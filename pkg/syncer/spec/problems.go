@@ -47,7 +47,7 @@ var (
 const podsStopWithin = 2 * time.Minute
 
 func awaitsItsPods(copied *kube.Object) bool {
-	return slices.Equal(copied.Finalizers, []string{metav1.FinalizerDeleteDependents}) &&
+	return len(copied.Finalizers) == 1 && slices.Contains([]string{metav1.FinalizerDeleteDependents, metav1.FinalizerOrphanDependents}, copied.Finalizers[0]) &&
 		time.Since(copied.DeletionTimestamp.Time) < podsStopWithin
 }
 
@@ -92,7 +92,7 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 			problem.Message = translate.Message(problem.Message, key, source.Object, c.config.Cluster.Namespace(key.Cluster, key.Namespace))
 		}
 		// What is wrong with a whole API is logged once, by the health board.
-		if c.config.Problems.Set(key, problem) && !isLasting(err) && !errors.Is(err, downstream.ErrUninstalled) &&
+		if c.config.Problems.SetFor(key, source.Generation, problem) && !isLasting(err) && !errors.Is(err, downstream.ErrUninstalled) &&
 			!errors.As(err, new(*retry.Parked)) {
 			klog.FromContext(ctx).Info("Cannot sync an object", "object", key.String(), "reason", problem.Reason, "detail", problem.Message)
 		}

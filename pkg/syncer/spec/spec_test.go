@@ -206,17 +206,16 @@ func TestForegroundDeletionIsPassedOnThoughKCPForgetsIt(t *testing.T) {
 	})
 }
 
-func TestOnlyAStatefulSetThatOwnsItsClaimsIsOrphaned(t *testing.T) {
-	db := testrig.InShop(kube.StatefulSets, "db")
-	for whenDeleted, policy := range map[string]string{"Delete": "Orphan", "Retain": "Background"} {
+func TestOnlyWhatTenantsCanStillSeeIsOrphaned(t *testing.T) {
+	for key, policy := range map[kube.Key]string{testrig.InShop(kube.StatefulSets, "db"): "Orphan", testrig.InShop(kube.Services, "db"): "Background"} {
 		testrig.OnCurrent(t, func(r *testrig.Rig) {
-			r.KCP.Put(db, "spec: {template: {spec: {containers: [{name: db}]}}, persistentVolumeClaimRetentionPolicy: {whenDeleted: "+whenDeleted+"}}")
+			r.KCP.Put(key, "spec: {}")
 			start(r)
-			r.KCP.Put(db, fmt.Sprintf("metadata: {finalizers: [%s, orphan]}", r.ID.Finalizer()))
-			r.KCP.Delete(db)
+			r.KCP.Put(key, fmt.Sprintf("metadata: {finalizers: [%s, orphan]}", r.ID.Finalizer()))
+			r.KCP.Delete(key)
 			r.Pass(time.Second)
-			sent := r.Cluster.Requests(kube.StatefulSets, "delete")
-			r.Require(len(sent) == 1 && strings.Contains(sent[0].Body, policy), "with %s it sent %v", whenDeleted, sent)
+			sent := r.Cluster.Requests(key.Resource, "delete")
+			r.Require(len(sent) == 1 && strings.Contains(sent[0].Body, policy), "it sent %v", sent)
 		})
 	}
 }

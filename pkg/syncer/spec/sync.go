@@ -7,6 +7,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/fate"
@@ -14,6 +15,7 @@ import (
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
@@ -31,7 +33,7 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 	if (v.Reason == lifecycle.EditsPaused || err != nil) && v.Facts.Wanted() && v.Facts.Copy == lifecycle.Own && v.Facts.Keep == lifecycle.Kept {
 		return cmp.Or(c.judge.MarkKept(ctx, v), err)
 	}
-	if err == nil && v.Facts.Wanted() && v.Facts.Progress != lifecycle.Finished {
+	if err == nil && v.Facts.Wanted() && v.Facts.Progress < lifecycle.Finished {
 		return c.hiddenReference(source)
 	}
 	return err
@@ -99,15 +101,20 @@ func (c *Controller) act(ctx context.Context, v fate.Verdict) error {
 
 // delete leaves the finalizer on. It goes in a later turn, once the cluster confirms that the copy is gone.
 func (c *Controller) delete(ctx context.Context, v fate.Verdict) error {
-	if err := c.judge.Delete(ctx, v, propagation(c.seen.get(v.Source).policy, v)); err != nil {
+	if err := c.judge.Delete(ctx, v, c.propagation(c.seen.get(v.Source).policy, v)); err != nil {
 		return err
 	}
 	return errDeleting
 }
 
-// propagation passes the tenant's choice on. It orphans only to save data, since tenants cannot see or delete orphans.
-func propagation(asked metav1.DeletionPropagation, v fate.Verdict) metav1.DeletionPropagation {
-	if asked == metav1.DeletePropagationForeground || asked == metav1.DeletePropagationOrphan && ownsClaims(v) {
+// propagation passes the tenant's choice on. It makes no orphans that tenants could not see or delete, except to save data.
+func (c *Controller) propagation(asked metav1.DeletionPropagation, v fate.Verdict) metav1.DeletionPropagation {
+	shown := func(resource schema.GroupResource) bool {
+		return c.judge.KCP.Capabilities().Mirrors && c.config.Sources.Copied(resource)
+	}
+	visible := translate.RunsPods(v.Key.Resource) && shown(kube.Pods) &&
+		(v.Key.Resource != kube.Deployments || shown(kube.ReplicaSets)) && (v.Key.Resource != kube.CronJobs || shown(kube.Jobs))
+	if asked == metav1.DeletePropagationForeground || asked == metav1.DeletePropagationOrphan && (visible || ownsClaims(v)) {
 		return asked
 	}
 	return metav1.DeletePropagationBackground

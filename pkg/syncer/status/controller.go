@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -11,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
@@ -29,6 +31,8 @@ type Config struct {
 	Upstream  upstream.Upstream
 	Cluster   *downstream.Cluster
 	Finalizer string
+	// Children may be nil.
+	Children *downstream.Children
 	// Problems are about applying a source, and Warnings about running it.
 	Problems, Warnings *health.Objects
 	// Refused gets the sources whose status kcp does not take.
@@ -110,19 +114,18 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	if !ok {
 		return nil
 	}
-	var statusErr, writeBackErr error
-	if !slices.Contains(statusless, key.Resource) {
-		statusErr = c.syncStatus(ctx, source, report)
-		c.noteRefusal(ctx, key, statusErr)
-	}
-	if source, ok = c.config.Sources.Get(key); ok && c.kcp.Capabilities().WriteBack && source.UID == report.Source.UID {
+	// A write-back raises the generation, so it goes first and spares the status a second write.
+	var writeBackErr error
+	if c.kcp.Capabilities().WriteBack {
+		source, writeBackErr = c.writeBack(ctx, source, report)
 		report.Source = source.Object
-		writeBackErr = c.writeBack(ctx, source, report)
 	}
-	if statusErr == nil {
+	if slices.Contains(statusless, key.Resource) {
 		return writeBackErr
 	}
-	return statusErr
+	statusErr := c.syncStatus(ctx, source, report)
+	c.noteRefusal(ctx, key, statusErr)
+	return cmp.Or(statusErr, writeBackErr)
 }
 
 var statusless = []schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}
@@ -132,15 +135,16 @@ func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 	key := source.Key
 	report := translate.Report{
 		Key: key, Source: source.Object, Now: time.Now(), FixedSchemas: c.kcp.Capabilities().FixedSchemas,
-		Problem: c.config.Problems.Get(key), Warning: c.config.Warnings.Get(key),
+		Warning: c.config.Warnings.Get(key), Names: c.config.Cluster,
 	}
+	report.Problem, report.Judged = c.config.Problems.GetFor(key)
 	if c.config.Upstream.Finalizes(key.Resource) && !source.HasFinalizer(c.config.Finalizer) {
 		return report, false
 	}
 	switch state := c.config.Upstream.State(source); {
 	case state == upstream.Active:
 		if copied, _ := c.config.Cluster.Copy(key); copied != nil && translate.StampOf(copied).UID == source.UID {
-			report.Copy = copied
+			report.Copy, report.Adopter = copied, c.adopter(key, copied)
 		}
 		return report, true
 	case state == upstream.Deleting, state == upstream.Blind, state == upstream.Removed && c.kcp.Capabilities().StatusPerTarget:
@@ -150,10 +154,42 @@ func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 	return report, false
 }
 
+// adopter returns the source of a copy's controller, or nil.
+func (c *Controller) adopter(key kube.Key, copied *kube.Object) *kube.Object {
+	owner := metav1.GetControllerOfNoCopy(copied)
+	if owner == nil {
+		return nil
+	}
+	resource, _ := translate.PodKind(owner.APIVersion, owner.Kind)
+	shown, found := c.config.Sources.Get(key.Sibling(resource, owner.Name))
+	if !found || shown.DeletionTimestamp != nil {
+		return nil
+	}
+	if _, mirror := shown.Mirror(); mirror {
+		return nil // The garbage collector would take the source along if that were lost.
+	}
+	if real, _ := c.config.Cluster.Copy(shown.Key); real == nil || real.UID != owner.UID || !translate.MadeFrom(real, shown.Object) {
+		return nil
+	}
+	return shown.Object
+}
+
 func (c *Controller) syncStatus(ctx context.Context, source upstream.Source, report translate.Report) error {
+	if report.Copy != nil && source.Key.Resource == kube.Pods {
+		// The copy's event brings us back. If the cluster refuses, the status below undoes the tenant's write.
+		if gates := translate.Gates(kube.Field[kube.Map](source.Object, "spec"), source.Object, report.Copy); len(gates) > 0 {
+			err := c.config.Cluster.SetGates(ctx, downstream.Member{Object: report.Copy, Key: source.Key}, gates)
+			if class := retry.Classify(err); class != retry.Forbidden && class != retry.Rejected {
+				return err
+			}
+		}
+	}
 	patch := report.StatusPatch()
 	if len(patch) == 0 || c.isSettled(write{source.Key, true}, source, patch) {
 		return nil
+	}
+	if c.aheadOfMirrors(report) {
+		return retry.Later(mirrorPoll)
 	}
 	if wait := c.pacer.Take(source.Key); wait > 0 {
 		return retry.Later(wait)
@@ -195,10 +231,11 @@ func (c *Controller) noteRefusal(ctx context.Context, key kube.Key, err error) {
 	}
 }
 
-func (c *Controller) writeBack(ctx context.Context, source upstream.Source, report translate.Report) error {
+// writeBack returns the source as it then is.
+func (c *Controller) writeBack(ctx context.Context, source upstream.Source, report translate.Report) (upstream.Source, error) {
 	patch := report.WriteBack()
 	if patch == nil || c.isSettled(write{source.Key, false}, source, patch) {
-		return nil
+		return source, nil
 	}
 	written, err := source.Patch(ctx, patch)
 	if retry.Classify(err) == retry.Rejected {
@@ -206,11 +243,11 @@ func (c *Controller) writeBack(ctx context.Context, source upstream.Source, repo
 		written, err = source, nil
 	}
 	if err != nil {
-		return err
+		return source, err
 	}
 	report.Source = written.Object
 	c.remember(write{source.Key, false}, fingerprint(written, report.WriteBack()))
-	return nil
+	return written, nil
 }
 
 // fingerprint identifies a patch to a source in one status. It is nil for an empty patch.

@@ -13,6 +13,8 @@ const (
 	accessPath   = "/var/run/secrets/kubernetes.io/serviceaccount"
 )
 
+const httpsPortVariable = "KUBERNETES_SERVICE_PORT_HTTPS"
+
 // useWorkspaceAccount points pods at their workspace, with their workspace's
 // token. No way of asking gets them one of the cluster's.
 func useWorkspaceAccount(in Input, spec kube.Map, needs Needs) error {
@@ -44,7 +46,7 @@ func useWorkspaceAccount(in Input, spec kube.Map, needs Needs) error {
 	}
 	for _, container := range containers(spec) {
 		setDefaultEnv(container, "KUBERNETES_SERVICE_PORT", in.Settings.ServerPort)
-		setDefaultEnv(container, "KUBERNETES_SERVICE_PORT_HTTPS", in.Settings.ServerPort)
+		setDefaultEnv(container, httpsPortVariable, in.Settings.ServerPort)
 		setDefaultEnv(container, "KUBERNETES_SERVICE_HOST", in.Settings.ServerHost)
 		if mount && !mountsAt(container, accessPath) {
 			appendItem(container, "volumeMounts", kube.Map{"name": accessVolume, "mountPath": accessPath, "readOnly": true})

@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
@@ -18,8 +17,8 @@ import (
 var allocatedFields = map[schema.GroupResource][]string{
 	kube.Services: {"clusterIP", "clusterIPs", "ipFamilies", "healthCheckNodePort"},
 	kube.Claims:   {"volumeName", "storageClassName"},
-	// Without it, `kubectl logs job/NAME` picks any pod of the namespace.
-	kube.Jobs: {"selector"},
+	// Without the first, `kubectl logs job/NAME` picks any pod of the namespace. Without the second, Helm does not wait for it.
+	kube.Jobs: {"selector", "completions"},
 }
 
 // allocated is the value of workload.AnnotationAllocated: what we wrote back to
@@ -56,9 +55,6 @@ func (a allocated) removeFrom(spec kube.Map) {
 // annotation that records them.
 func allocate(resource schema.GroupResource, source, copied *kube.Object) (spec kube.Map, annotation string) {
 	spec, live := kube.Field[kube.Map](source, "spec"), kube.Field[kube.Map](copied, "spec")
-	if resource == kube.Jobs { // Its cached copy has no spec.
-		live = kube.Map{"selector": kube.Map{"matchLabels": kube.Map{batchv1.ControllerUidLabel: string(copied.UID)}}}
-	}
 	if spec == nil {
 		return nil, ""
 	}

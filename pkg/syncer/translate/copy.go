@@ -5,10 +5,13 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/netip"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/netpolicy"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -40,6 +43,13 @@ type Input struct {
 	Env PodEnv
 	// CheckDriver, if set, may refuse the driver of an inline CSI volume.
 	CheckDriver func(name string) error
+	// CheckAddress, if set, may refuse an address in Endpoints.
+	CheckAddress func(netip.Addr) error
+	// Scope and Templates, if set, describe the source's workspace, and the workloads of its namespace.
+	Scope     func() netpolicy.Scope
+	Templates func() []Template
+	// NamespaceFields are the operator's.
+	NamespaceFields NamespaceFields
 	// Authorities are added to the workspace's own, in the ConfigMap that pods trust.
 	Authorities []byte
 	// Autoscaled is true while an autoscaler targets the copy.
@@ -58,11 +68,13 @@ func (r Refusal) Error() string { return string(r) }
 type Desired struct {
 	object kube.Map
 	// owned is object without the fields that are left to the cluster.
-	owned   kube.Map
-	left    []path
-	stamp   Stamp
-	custom  bool
-	scaling bool
+	owned  kube.Map
+	left   []path
+	stamp  Stamp
+	custom bool
+	pod    bool
+	// scaling is true when an autoscaler chooses the replicas, and adopted when a Deployment does.
+	scaling, adopted bool
 }
 
 // Copy translates a source.
@@ -73,13 +85,12 @@ func Copy(in Input) (*Desired, error) {
 	if !custom {
 		dropNulls(object)
 	}
-	if err := adaptKind(in, object); err != nil {
-		return nil, err
+	for _, adapt := range []func(Input, kube.Map) error{adaptKind, adaptPods, mapNamespaceFields} {
+		if err := adapt(in, object); err != nil {
+			return nil, err
+		}
 	}
-	if err := adaptPods(in, object); err != nil {
-		return nil, err
-	}
-	d := &Desired{object: object, owned: object, custom: custom}
+	d := &Desired{object: object, owned: object, custom: custom, pod: in.Key.Resource == kube.Pods}
 	if err := d.leaveToCluster(in); err != nil {
 		return nil, err
 	}
@@ -97,9 +108,16 @@ func (d *Desired) leaveToCluster(in Input) error {
 		return Refusal(fmt.Sprintf("annotation %s: %v; write fields such as spec.replicas, "+
 			`spec.template.spec.containers[name=app].resources or metadata.labels["example.com/x"]`, workload.AnnotationIgnoreFields, err))
 	}
+	if slices.ContainsFunc(d.left, func(p path) bool { return p.confines(in.Key.Resource) }) {
+		return Refusal(fmt.Sprintf("annotation %s names a field that keeps this object within its workspace: take that out", workload.AnnotationIgnoreFields))
+	}
 	// As on any cluster, scaling to zero switches the autoscaler off.
-	if in.Autoscaled && child(d.object, "spec")["replicas"] != int64(0) {
-		d.left, d.scaling = append(d.left, replicasPath), true
+	d.scaling, d.adopted = in.Autoscaled && child(d.object, "spec")["replicas"] != int64(0), in.Key.Resource == kube.ReplicaSets && Adopted(in.Source)
+	if d.scaling || d.adopted {
+		d.left = append(d.left, replicasPath)
+	}
+	if child(d.object, "metadata", "annotations")[revisionAnnotation] != nil {
+		d.left = append(d.left, path{{field: "metadata"}, {field: "annotations"}, {field: revisionAnnotation}})
 	}
 	// Admission adds to a new Pod's tolerations, and they may never shrink.
 	if in.Key.Resource == kube.Pods {
@@ -122,7 +140,7 @@ func (d *Desired) leaveToCluster(in Input) error {
 // seal computes the stamp.
 func (d *Desired) seal(in Input) error {
 	metadata := child(d.object, "metadata")
-	d.stamp = Stamp{Copy: copyID(in.Key.Resource, text(metadata, "namespace"), text(metadata, "name")), UID: in.Source.UID}
+	d.stamp = Stamp{Copy: copyID(in.Key.Resource, text(metadata, "namespace"), text(metadata, "name")), UID: in.Source.UID, Scaled: d.scaling || d.adopted}
 	if FixedPods(in.Key.Resource) {
 		d.stamp.Env = &in.Env
 	}
@@ -161,8 +179,7 @@ func (d *Desired) Update(live *kube.Object) kube.Map {
 		return d.body(func(metadata kube.Map) { metadata["uid"] = string(live.UID) })
 	}
 	// Leaving a field out of an apply would reset it, so its live value is sent.
-	current := live.Content()
-	current["metadata"] = kube.Map{"labels": anyValues(live.Labels), "annotations": anyValues(live.Annotations)}
+	current := withEntries(live.Content(), live)
 	if wanted, ok := child(d.object, "spec")["replicas"]; ok && d.scaling && child(current, "spec")["replicas"] == int64(0) {
 		child(current, "spec")["replicas"] = wanted
 	}
@@ -171,9 +188,28 @@ func (d *Desired) Update(live *kube.Object) kube.Map {
 	for _, p := range d.left {
 		p.graft(pinned.object, current)
 	}
+	if d.pod {
+		keepAdditions(child(pinned.object, "spec"), child(current, "spec"))
+	}
 	return pinned.body(func(metadata kube.Map) {
 		metadata["uid"], metadata["resourceVersion"] = string(live.UID), live.ResourceVersion
 	})
+}
+
+// Resources returns the pod spec that resizes a Pod's copy, which is empty if that has them all. The cluster takes them through no apply.
+func (d *Desired) Resources(live *kube.Object) (spec kube.Map) {
+	if !d.pod {
+		return nil
+	}
+	spec, current := kube.Map{}, kube.Field[kube.Map](live, "spec")
+	for _, sort := range resizable {
+		for _, container := range items(child(d.owned, "spec"), sort) {
+			if existing := findItem(current, sort, "name", text(container, "name")); existing != nil && !within(child(container, "resources"), existing["resources"]) {
+				appendItem(spec, sort, pick(container, "name", "resources"))
+			}
+		}
+	}
+	return spec
 }
 
 func (d *Desired) body(pin func(metadata kube.Map)) kube.Map {
@@ -187,6 +223,12 @@ func (d *Desired) body(pin func(metadata kube.Map)) kube.Map {
 	pin(metadata)
 	body["metadata"] = metadata
 	return body
+}
+
+// withEntries gives content an object's labels and annotations as its metadata.
+func withEntries(content kube.Map, object *kube.Object) kube.Map {
+	content["metadata"] = kube.Map{"labels": anyValues(object.Labels), "annotations": anyValues(object.Annotations)}
+	return content
 }
 
 func anyValues(entries map[string]string) kube.Map {

@@ -1,6 +1,10 @@
 package translate
 
-import "github.com/syncer/syncer/internal/kube"
+import (
+	"slices"
+
+	"github.com/syncer/syncer/internal/kube"
+)
 
 // Sources are edited as maps, not as Go types, so that fields newer than this
 // program pass through. These accessors take a value of the wrong shape for an
@@ -82,4 +86,32 @@ func walk(value any, visit func(kube.Map)) {
 			walk(item, visit)
 		}
 	}
+}
+
+func pick(from kube.Map, names ...string) kube.Map {
+	picked := kube.Map{}
+	for _, name := range names {
+		if from[name] != nil {
+			picked[name] = from[name]
+		}
+	}
+	return picked
+}
+
+// within reports whether whole is part with, at most, fields added to its objects and items added to the ends of its lists.
+func within(part, whole any) bool {
+	switch p := part.(type) {
+	case kube.Map:
+		w, _ := whole.(kube.Map)
+		for name, value := range p {
+			if !within(value, w[name]) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		w, _ := whole.([]any)
+		return len(p) <= len(w) && slices.EqualFunc(p, w[:len(p)], within)
+	}
+	return part == whole
 }

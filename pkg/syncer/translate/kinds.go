@@ -2,7 +2,9 @@ package translate
 
 import (
 	"slices"
+	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -29,32 +31,71 @@ func adaptKind(in Input, object kube.Map) error {
 			return Refusal("spec.externalIPs is not allowed on this cluster: remove it, or use a LoadBalancer Service")
 		}
 		allocatedOf(in.Source).removeFrom(spec)
+		numberLostPorts(in, spec)
+	case kube.NetworkPolicies:
+		return adaptPolicy(in, object)
+	case kube.Endpoints, kube.EndpointSlices:
+		return adaptEndpoints(in, object)
 	case kube.Claims:
 		allocatedOf(in.Source).removeFrom(spec)
 		mapNamespace(in, child(spec, "dataSourceRef"), "namespace")
-	case kube.StatefulSets:
-		for _, claim := range items(spec, "volumeClaimTemplates") {
-			mapNamespace(in, child(claim, "spec", "dataSourceRef"), "namespace")
-		}
-	case kube.Deployments:
-		// kcp fills this default in, but does not take it out again when the type changes.
-		if strategy := child(spec, "strategy"); text(strategy, "type") == "Recreate" {
-			delete(strategy, "rollingUpdate")
-		}
-		if in.Settings.RecordTemplates {
-			recordTemplate(object)
-		}
+	case kube.Deployments, kube.StatefulSets, kube.DaemonSets:
+		adaptRollout(in, object)
 	case kube.Pods:
 		// `kubectl debug` adds them to the real pod, and only notes them on the source.
 		delete(spec, "ephemeralContainers")
+		dropPodDefaults(spec)
 	case kube.Jobs:
 		adaptJob(in.Source, object)
+	case kube.CronJobs:
+		dropBackoffDefault(child(spec, "jobTemplate", "spec"))
 	case kube.Ingresses:
 		for _, tls := range items(spec, "tls") {
 			rename(tls, "secretName", kube.Secrets)
 		}
 	}
 	return nil
+}
+
+func adaptRollout(in Input, object kube.Map) {
+	spec := child(object, "spec")
+	for _, claim := range items(spec, "volumeClaimTemplates") {
+		mapNamespace(in, child(claim, "spec", "dataSourceRef"), "namespace")
+	}
+	// kcp fills this default in, but does not take it out again when the type changes.
+	for _, strategy := range []kube.Map{child(spec, "strategy"), child(spec, "updateStrategy")} {
+		if kind := text(strategy, "type"); kind == "Recreate" || kind == "OnDelete" && in.Key.Resource == kube.StatefulSets {
+			delete(strategy, "rollingUpdate")
+		}
+	}
+	if in.Settings.RecordTemplates {
+		recordTemplate(object)
+	}
+}
+
+// dropPodDefaults leaves to the cluster what kcp may have filled in. Admission can change these in a new Pod, and no edit may change them back.
+func dropPodDefaults(spec kube.Map) {
+	for name, value := range (kube.Map{"schedulerName": corev1.DefaultSchedulerName, "dnsPolicy": string(corev1.DNSClusterFirst), "terminationGracePeriodSeconds": int64(30)}) {
+		if spec[name] == value {
+			delete(spec, name)
+		}
+	}
+}
+
+// keepAdditions sends back what the cluster has added to a Pod's lists, as for matchLabelKeys. They are replaced whole, and may not change.
+func keepAdditions(spec, live kube.Map) {
+	for _, name := range []string{"affinity", "topologySpreadConstraints", "nodeSelector"} {
+		if spec[name] != nil && within(spec[name], live[name]) {
+			spec[name] = live[name]
+		}
+	}
+}
+
+// dropBackoffDefault allows for the one case in which the default that kcp fills in is not Kubernetes'.
+func dropBackoffDefault(job kube.Map) {
+	if job["backoffLimitPerIndex"] != nil && job["backoffLimit"] == int64(6) {
+		delete(job, "backoffLimit")
+	}
 }
 
 // disarmToken stops the cluster from filling a Secret with a token of its own.
@@ -71,6 +112,8 @@ var generatedJobLabels = []string{"controller-uid", "batch.kubernetes.io/control
 
 func adaptJob(source *kube.Object, job kube.Map) {
 	spec := child(job, "spec")
+	allocatedOf(source).removeFrom(spec)
+	dropBackoffDefault(spec)
 	// A Job exported from another cluster still carries the selector generated there.
 	if spec["manualSelector"] != true {
 		delete(spec, "selector")
@@ -100,6 +143,20 @@ func Finished(resource schema.GroupResource, source *kube.Object) bool {
 		slices.ContainsFunc(status.Conditions, func(c metav1.Condition) bool {
 			return c.Status == metav1.ConditionTrue && slices.Contains([]string{"Complete", "Failed", "SuccessCriteriaMet", "FailureTarget"}, c.Type)
 		})
+}
+
+// Expiry returns when a finished Job's ttlSecondsAfterFinished is over. It is zero if there is no such time yet.
+func Expiry(resource schema.GroupResource, source *kube.Object) time.Time {
+	if resource != kube.Jobs {
+		return time.Time{}
+	}
+	seconds, set := kube.Field[kube.Map](source, "spec")["ttlSecondsAfterFinished"].(int64)
+	for _, c := range kube.Field[batchv1.JobStatus](source, "status").Conditions {
+		if set && seconds >= 0 && c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed) && !c.LastTransitionTime.IsZero() {
+			return c.LastTransitionTime.Add(time.Duration(seconds) * time.Second)
+		}
+	}
+	return time.Time{}
 }
 
 // mapNamespace points a field that names one namespace of the workspace, or a list of them, at the cluster's.

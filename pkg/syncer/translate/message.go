@@ -17,7 +17,7 @@ const minSecretLength = 4
 // Message rewrites what the cluster said about a copy for the source's tenant:
 // in their names, and without a Secret's data, which a webhook may quote.
 func Message(message string, key kube.Key, source *kube.Object, downstreamNamespace string) string {
-	if key.Resource == kube.Secrets {
+	if key.Resource == kube.Secrets && source != nil {
 		for _, data := range kube.Field[map[string][]byte](source, "data") {
 			if plain := strings.TrimSpace(string(data)); len(plain) >= minSecretLength {
 				message = strings.NewReplacer(base64.StdEncoding.EncodeToString(data), "[redacted]", plain, "[redacted]").Replace(message)

@@ -15,7 +15,8 @@ const revisionAnnotation = "deployment.kubernetes.io/revision"
 // where they were written.
 var localKeys = []string{
 	workload.AnnotationSource, workload.AnnotationError, workload.AnnotationWarning, workload.AnnotationAllocated,
-	workload.LabelMirror, workload.AnnotationMirror, workload.AnnotationTemplate, revisionAnnotation,
+	workload.LabelMirror, workload.AnnotationMirror, workload.AnnotationMirrorState, workload.AnnotationTemplate, revisionAnnotation,
+	workload.AnnotationAdopted, workload.AnnotationOutside,
 	"pv.kubernetes.io/bind-completed", "pv.kubernetes.io/bound-by-controller", "volume.kubernetes.io/selected-node",
 }
 
@@ -49,6 +50,9 @@ func portable(entries map[string]string) kube.Map {
 func copyMetadata(in Input) kube.Map {
 	labels, annotations := portable(in.Source.Labels), portable(in.Source.Annotations)
 	labels[workload.LabelTarget] = in.Settings.TargetKey
+	if revision := in.Source.Annotations[revisionAnnotation]; revision != "" && in.Key.Resource == kube.ReplicaSets {
+		annotations[revisionAnnotation] = revision // A Deployment that adopts it counts on from there.
+	}
 	metadata := kube.Map{"name": CopyName(in.Key.Resource, in.Key.Name), "labels": labels, "annotations": annotations}
 	if in.Key.Namespace == "" {
 		annotations[workload.AnnotationLocator] = workload.Locator{SyncTarget: in.Settings.Target, Cluster: in.Key.Cluster}.String()

@@ -2,36 +2,21 @@ package translate
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/mirrored"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// maxRecordedAnnotations leaves half of the room that Kubernetes allows to the tenant and the cluster.
-const maxRecordedAnnotations = 128 << 10
-
-// recordTemplate keeps the tenant's template beside the translated one. From a
-// translated template, `kubectl rollout undo` would write the cluster's settings into the source.
-func recordTemplate(deployment kube.Map) {
-	annotations := child(deployment, "metadata", "annotations")
-	data, _ := json.Marshal(child(deployment, "spec", "template")) // It was decoded from JSON.
-	size := len(data)
-	for key := range annotations {
-		size += len(key) + len(text(annotations, key))
-	}
-	if size <= maxRecordedAnnotations {
-		annotations[workload.AnnotationTemplate] = string(data)
-	}
-}
-
-// Mirror is everything that a read-only upstream Pod, ReplicaSet or Job depends on.
+// Mirror is everything that the upstream image of an object in the cluster depends on.
 //
-// Its spec is built up from what the tenant wrote, never trimmed down from the
-// real object, so whatever the cluster injects, such as credentials, cannot show.
+// It has the fields that package mirrored lists. A pod spec is built up from what the tenant wrote,
+// never trimmed down from the real one, so whatever the cluster injects, such as credentials, cannot show.
 type Mirror struct {
 	TargetKey string
 	Key       kube.Key
@@ -39,64 +24,60 @@ type Mirror struct {
 	Real *kube.Object
 	// ReplicaSet is Real or its owner, if either is a Deployment's ReplicaSet.
 	ReplicaSet *kube.Object
-	// SourceKey, Source and Copy are those of the workload that Real belongs to.
+	// SourceKey, Source and Copy are those of the workload that Real belongs to, if there is one.
 	SourceKey    kube.Key
 	Source, Copy *kube.Object
+	// Shown is the mirror, if it exists.
+	Shown *kube.Object
+	// Pods, if set, knows the pods that Endpoints name.
+	Pods interface {
+		UIDOf(name string) types.UID
+	}
+	// Refusal is why the cluster has just refused the tenant's edit. It is nil if there was no edit.
+	Refusal *string
 }
 
-// Object returns the mirror's labels, annotations and spec.
+func (m Mirror) kind() mirrored.Kind {
+	kind, _ := mirrored.Of(m.Key.Resource)
+	return kind
+}
+
+// Object returns the mirror without its name, owner and status.
 func (m Mirror) Object() kube.Map {
-	template, known := m.template()
-	real := kube.Field[kube.Map](m.Real, "spec")
-	var spec kube.Map
-	switch m.Key.Resource {
-	case kube.Pods:
-		spec = mirrorPodSpec(child(template, "spec"), real)
-		ensureChild(spec, "securityContext") // Kubernetes gives every pod one, and `kubectl debug` relies on that.
-	case kube.ReplicaSets:
-		spec = pick(real, "replicas", "minReadySeconds", "selector")
-		spec["template"] = m.replicaSetTemplate(template, known, child(real, "template"))
-	default:
-		spec = pick(real, "parallelism", "completions", "completionMode", "backoffLimit", "activeDeadlineSeconds", "suspend", "selector")
-		spec["template"] = kube.Map{"spec": mirrorPodSpec(child(template, "spec"), child(real, "template", "spec"))}
+	real, object := m.Real.Content("status"), kube.Map{}
+	for _, field := range m.kind().Shown {
+		if value := valueAt(real, field); value != nil {
+			setAt(object, field, value)
+		}
 	}
-	dropNulls(spec)
+	template, known := m.template()
+	m.addTemplate(object, real, template, known)
+	m.translateTargets(object)
+	dropNulls(object)
 	labels := portable(m.Real.Labels)
 	labels[workload.LabelMirror] = m.TargetKey
-	return kube.Map{"metadata": kube.Map{"labels": labels, "annotations": m.annotations(template, known)}, "spec": spec}
+	object["metadata"] = kube.Map{"labels": labels, "annotations": m.annotations(template, known)}
+	child(object, "metadata", "annotations")[workload.AnnotationMirrorState] = m.stateOf(object).String()
+	return object
 }
 
-// template returns the tenant's pod template that Real was made from, if that is known.
-func (m Mirror) template() (template kube.Map, known bool) {
-	if m.ReplicaSet != nil {
-		if kjson.Unmarshal([]byte(m.ReplicaSet.Annotations[workload.AnnotationTemplate]), &template) == nil && template != nil {
-			return template, true
+// translateTargets names the pods behind Endpoints as the tenant knows them.
+func (m Mirror) translateTargets(object kube.Map) {
+	for _, target := range targetRefs(m.Key.Resource, object) {
+		target["namespace"] = m.Key.Namespace
+		delete(target, "resourceVersion")
+		if delete(target, "uid"); m.Pods != nil {
+			if uid := m.Pods.UIDOf(text(target, "name")); uid != "" {
+				target["uid"] = string(uid)
+			}
 		}
-		if !m.current() || StampOf(m.Copy).Generation != m.Source.Generation {
-			return nil, false
-		}
 	}
-	return child(m.Source.Content("status"), podPaths[m.SourceKey.Resource]...), true
 }
 
-func (m Mirror) current() bool {
-	return m.ReplicaSet.Annotations[revisionAnnotation] == m.Copy.Annotations[revisionAnnotation]
-}
-
-func (m Mirror) replicaSetTemplate(template kube.Map, known bool, real kube.Map) kube.Map {
-	if !known {
-		template = kube.Map{"spec": mirrorPodSpec(nil, child(real, "spec"))}
-	}
-	const hashLabel = "pod-template-hash"
-	if hash := m.Real.Labels[hashLabel]; hash != "" {
-		ensureChild(template, "metadata", "labels")[hashLabel] = hash
-	}
-	// The cluster can roll a Deployment whose source has not changed, and Helm
-	// waits for the oldest ReplicaSet that has the source's template.
-	if known && !m.current() && m.Real.Annotations[workload.AnnotationTemplate] == m.Copy.Annotations[workload.AnnotationTemplate] {
-		ensureChild(template, "metadata", "annotations")[workload.AnnotationSuperseded] = "true"
-	}
-	return template
+// shownAnnotations are the beginnings of those that Kubernetes sets, and that its clients read.
+var shownAnnotations = []string{
+	"kubernetes.io/change-cause", "deployment.kubernetes.io/", "batch.kubernetes.io/",
+	"storageclass.kubernetes.io/is-default-class", "ingressclass.kubernetes.io/is-default-class", workload.AnnotationKeep,
 }
 
 // annotations keeps those that the tenant or Kubernetes itself set.
@@ -104,7 +85,7 @@ func (m Mirror) annotations(template kube.Map, known bool) kube.Map {
 	annotations := kube.Map{}
 	for key, value := range m.Real.Annotations {
 		_, own := child(template, "metadata", "annotations")[key]
-		if m.Key.Resource == kube.ReplicaSets {
+		if m.Key.Resource == kube.ReplicaSets && m.Source != nil {
 			_, own = m.Source.Annotations[key]
 		}
 		switch {
@@ -113,77 +94,65 @@ func (m Mirror) annotations(template kube.Map, known bool) kube.Map {
 			if known {
 				annotations[key] = value
 			}
-		case own && !isLocal(key), key == "kubernetes.io/change-cause",
-			strings.HasPrefix(key, "deployment.kubernetes.io/"), strings.HasPrefix(key, "batch.kubernetes.io/"):
+		case own && !isLocal(key), slices.ContainsFunc(shownAnnotations, func(start string) bool { return strings.HasPrefix(key, start) }):
 			annotations[key] = value
 		}
 	}
+	m.keepTenantsAnnotations(annotations)
 	stamp := workload.MirrorStamp{Target: m.TargetKey, Name: m.Key.Name, In: m.Key.Cluster + "/" + m.Key.Namespace, UID: m.Real.UID}
+	if !slices.Contains(kube.PodMakers, m.Key.Resource) {
+		stamp.Kind = m.kind().Name
+	}
 	annotations[workload.AnnotationMirror] = stamp.String()
 	return annotations
 }
 
-// mirrorPodSpec lists every real container, so that READY is true, but gives
-// only the name, image and size of one that the cluster added.
-func mirrorPodSpec(template, real kube.Map) kube.Map {
-	spec := kube.Map{}
-	if template != nil {
-		spec = runtime.DeepCopyJSON(template)
+// keepTenantsAnnotations takes their values from the mirror. Taken from the real object, a tenant could read any by naming it.
+func (m Mirror) keepTenantsAnnotations(annotations kube.Map) {
+	if m.Shown == nil {
+		return
 	}
-	for name, value := range pick(real, "nodeName", "restartPolicy", "hostname", "subdomain") {
-		spec[name] = value
+	refusal := m.Shown.Annotations[workload.AnnotationError]
+	if m.Refusal != nil {
+		refusal = *m.Refusal
 	}
-	for _, field := range []string{"initContainers", "containers", "ephemeralContainers"} {
-		written := kube.Map{field: spec[field]}
-		delete(spec, field)
-		for _, container := range items(real, field) {
-			shown := pick(container, "name", "image", "resources", "restartPolicy")
-			if field == "ephemeralContainers" {
-				shown = pick(container, "name", "image", "stdin", "tty", "targetContainerName") // kubectl needs them to attach.
-			}
-			for name, value := range findItem(written, field, "name", text(container, "name")) {
-				if shown[name] == nil {
-					shown[name] = value
-				}
-			}
-			appendItem(spec, field, shown)
+	if refusal != "" {
+		annotations[workload.AnnotationError] = refusal
+	}
+	for key, value := range m.Shown.Annotations {
+		if _, set := annotations[key]; !set && !isLocal(key) {
+			annotations[key] = value
 		}
 	}
-	return spec
 }
 
-func pick(from kube.Map, names ...string) kube.Map {
-	picked := kube.Map{}
-	for _, name := range names {
-		if from[name] != nil {
-			picked[name] = from[name]
-		}
-	}
-	return picked
-}
-
-// Patch returns the merge patch that repairs a mirror outside its status, which is empty if nothing is amiss.
+// Patch returns the merge patch that brings a mirror up to date outside its status, which is empty if nothing is amiss.
+// It undoes the tenant's Edits, unless Real has taken them.
 func (m Mirror) Patch(mirror *kube.Object) kube.Map {
-	wanted := m.Object()
-	// kcp's own keys stay. So do other annotations, which select nothing and may be a tenant's controller's.
-	current := kube.Map{"spec": kube.Field[kube.Map](mirror, "spec"), "metadata": kube.Map{}}
-	if m.Key.Resource == kube.Pods {
-		ensureChild(current, "spec", "securityContext") // The schema's default fills it in, without a write.
-	}
+	m.Shown = mirror
+	wanted, current := m.Object(), mirror.Content("status")
+	// kcp's own keys stay.
 	for field, entries := range map[string]map[string]string{"labels": mirror.Labels, "annotations": mirror.Annotations} {
 		kept := ensureChild(current, "metadata", field)
 		for key, value := range entries {
-			if _, ours := child(wanted, "metadata", field)[key]; ours || key == revisionAnnotation || field == "labels" && !isLocal(key) {
+			if _, ours := child(wanted, "metadata", field)[key]; ours || key == revisionAnnotation || key == workload.AnnotationError || !isLocal(key) {
 				kept[key] = value
 			}
 		}
+	}
+	// A schema's defaults add fields, so a mirror that has all we want is in order unless we want less than we did.
+	if within(wanted, current) && len(MergePatch(child(current, "metadata"), child(wanted, "metadata"))) == 0 {
+		return kube.Map{}
 	}
 	return MergePatch(current, wanted)
 }
 
 // StatusPatch returns the merge patch that gives a mirror the real object's status.
 func (m Mirror) StatusPatch(mirror *kube.Object) kube.Map {
-	status := kube.Field[kube.Map](m.Real, "status")
+	status, previous := kube.Field[kube.Map](m.Real, "status"), kube.Field[kube.Map](mirror, "status")
+	if status == nil {
+		return kube.Map{}
+	}
 	dropNulls(status)
 	walk(status, func(holder kube.Map) {
 		if message := text(holder, "message"); message != "" {
@@ -191,11 +160,30 @@ func (m Mirror) StatusPatch(mirror *kube.Object) kube.Map {
 		}
 		// These name the volumes that the cluster injected.
 		delete(holder, "volumeMounts")
-		if observed, ok := holder["observedGeneration"].(int64); ok {
-			if holder["observedGeneration"] = mirror.Generation; observed < m.Real.Generation {
-				holder["observedGeneration"] = mirror.Generation - 1
+		if observed, ok := holder[observedField].(int64); ok {
+			if holder[observedField] = mirror.Generation; observed < m.Real.Generation {
+				holder[observedField] = mirror.Generation - 1
 			}
 		}
 	})
-	return MergePatch(kube.Field[kube.Map](mirror, "status"), status)
+	if unobserved(m.Key.Resource) && previous[observedField] != nil {
+		status[observedField] = mirror.Generation
+	}
+	return MergePatch(previous, status)
+}
+
+// valueAt follows a path of fields with dots between them.
+func valueAt(object kube.Map, path string) any {
+	names := strings.Split(path, ".")
+	return child(object, names[:len(names)-1]...)[names[len(names)-1]]
+}
+
+func setAt(object kube.Map, path string, value any) {
+	names := strings.Split(path, ".")
+	ensureChild(object, names[:len(names)-1]...)[names[len(names)-1]] = runtime.DeepCopyJSONValue(value)
+}
+
+func encode[T any](value T) string {
+	data, _ := json.Marshal(value) // Every value here came from JSON, or is of an API type.
+	return string(data)
 }

@@ -66,7 +66,9 @@ func podMirror(t *testing.T) Mirror {
 
 func TestPodMirrorShowsNothingThatTheClusterInjected(t *testing.T) {
 	m := podMirror(t)
-	requireEqual(t, m.Object(), `{metadata: {labels: {app: web, workload.kcp.io/mirror: key},
+	shown := m.Object()
+	delete(child(shown, "metadata", "annotations"), workload.AnnotationMirrorState)
+	requireEqual(t, shown, `{metadata: {labels: {app: web, workload.kcp.io/mirror: key},
     annotations: {workload.kcp.io/mirror-of: '{"target":"key","name":"web","in":"ws/shop","uid":"r"}'}},
   spec: {nodeName: node, serviceAccountName: robot, securityContext: {}, ephemeralContainers: [{name: debug, tty: true}],
     containers: [{name: app, image: mirror/app, args: [mine]}, {name: sidecar, image: proxy}]}}`)
@@ -81,4 +83,33 @@ func TestMirrorPatchUndoesEditsAndNothingElse(t *testing.T) {
 	requireEqual(t, m.Patch(toObject(t, stored)), `{}`)
 	child(stored, "metadata", "labels")["added"], child(stored, "spec")["nodeName"] = "by-hand", "other"
 	requireEqual(t, m.Patch(toObject(t, stored)), `{metadata: {labels: {added: null}}, spec: {nodeName: node}}`)
+}
+
+func TestOnlyATenantsEditsReachTheRealPod(t *testing.T) {
+	m := podMirror(t)
+	stored := m.Object()
+	m.Real.Labels["role"] = "set-by-the-cluster-since"
+	patch, _ := m.Edits(toObject(t, stored))
+	requireEqual(t, patch, `{}`)
+
+	delete(child(stored, "metadata", "labels"), "app")
+	child(stored, "metadata", "annotations")["note"], child(stored, "metadata", "annotations")[workload.AnnotationSource] = "hello", "forged"
+	items(child(stored, "spec"), "containers")[0]["resources"] = parse(t, `{requests: {cpu: "1"}}`)
+	patch, resize := m.Edits(toObject(t, stored))
+	requireEqual(t, patch, `{metadata: {labels: {app: null}, annotations: {note: hello}}}`)
+	requireEqual(t, resize, `{containers: [{name: app, resources: {requests: {cpu: "1"}}}]}`)
+
+	m.SourceKey.Resource.Group = "example.com"
+	if patch, resize := m.Edits(toObject(t, stored)); len(patch)+len(resize) > 0 {
+		t.Errorf("an operator's pod takes %v and %v", patch, resize)
+	}
+}
+
+func TestNamingAHiddenAnnotationDoesNotShowIt(t *testing.T) {
+	m := podMirror(t)
+	stored := m.Object()
+	child(stored, "metadata", "annotations")["injected"] = "guess"
+	if patch := encode(m.Patch(toObject(t, stored))); strings.Contains(patch, "secret") {
+		t.Errorf("the mirror gets %s", patch)
+	}
 }

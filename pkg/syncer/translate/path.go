@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/syncer/syncer/internal/kube"
 )
 
@@ -64,6 +66,32 @@ func (p path) changeable() bool {
 		return len(p) == 3 && (p[1].field == "labels" || p[1].field == "annotations") && !isLocal(p[2].field)
 	}
 	return p[0].field != "apiVersion" && p[0].field != "kind"
+}
+
+// confines reports whether leaving a field to the cluster could open an object to other tenants.
+func (p path) confines(resource schema.GroupResource) bool {
+	within := func(field string) bool {
+		return slices.ContainsFunc(p[:len(p)-1], func(s step) bool { return s.field == field })
+	}
+	return resource == kube.NetworkPolicies && p[0].field == "spec" || RunsPods(resource) && within("namespaceSelector") ||
+		resource.Group == gatewayGroup && within("namespaces")
+}
+
+// each visits the fields at p.
+func (p path) each(holder kube.Map, visit func(holder kube.Map, field string)) {
+	switch s := p[0]; {
+	case holder == nil:
+	case len(p) == 1:
+		visit(holder, s.field)
+	case !s.each:
+		p[1:].each(child(holder, s.field), visit)
+	default:
+		for _, item := range items(holder, s.field) {
+			if s.key == "" || fmt.Sprint(item[s.key]) == s.value {
+				p[1:].each(item, visit)
+			}
+		}
+	}
 }
 
 // graft gives the fields at p in dest the values that they have in from, and

@@ -14,14 +14,14 @@ import (
 
 // podPaths leads from each kind that runs pods to the object that holds their metadata and spec.
 var podPaths = map[schema.GroupResource][]string{
-	kube.Pods:                            {},
-	kube.Deployments:                     {"spec", "template"},
-	kube.ReplicaSets:                     {"spec", "template"},
-	kube.StatefulSets:                    {"spec", "template"},
-	kube.DaemonSets:                      {"spec", "template"},
-	kube.Jobs:                            {"spec", "template"},
-	kube.CronJobs:                        {"spec", "jobTemplate", "spec", "template"},
-	{Resource: "replicationcontrollers"}: {"spec", "template"},
+	kube.Pods:         {},
+	kube.Deployments:  {"spec", "template"},
+	kube.ReplicaSets:  {"spec", "template"},
+	kube.StatefulSets: {"spec", "template"},
+	kube.DaemonSets:   {"spec", "template"},
+	kube.Jobs:         {"spec", "template"},
+	kube.CronJobs:     {"spec", "jobTemplate", "spec", "template"},
+	kube.Controllers:  {"spec", "template"},
 }
 
 // PodKind returns the resource of a built-in kind that RunsPods.
@@ -40,6 +40,8 @@ type PodEnv struct {
 	PullSecrets []string `json:"pullSecrets,omitempty"`
 	// Nameserver is the workspace's resolver, or empty to leave DNS to the cluster.
 	Nameserver string `json:"dns,omitempty"`
+	// Account is set if the downward API asks for the account's name, which the copy's own field does not have.
+	Account string `json:"account,omitempty"`
 	// AccountCopied is true where the cluster has copies of ServiceAccounts to run as.
 	AccountCopied bool `json:"accountCopied,omitempty"`
 }
@@ -48,6 +50,8 @@ type PodEnv struct {
 type Needs struct {
 	Account string
 	DNS     bool
+	// ReadsAccount is true when the downward API asks for the account's name.
+	ReadsAccount bool
 
 	automount *bool
 	projected bool
@@ -86,6 +90,7 @@ func needsOf(spec kube.Map) Needs {
 			return source["serviceAccountToken"] != nil
 		}),
 	}
+	needs.ReadsAccount = len(variablesFrom(spec, accountField)) > 0
 	if automount, ok := spec["automountServiceAccountToken"].(bool); ok {
 		needs.automount = &automount
 	}
@@ -102,6 +107,13 @@ func adaptPods(in Input, object kube.Map) error {
 		return nil
 	}
 	needs := needsOf(spec)
+	for _, container := range containers(spec) {
+		foldEnv(container)
+		foldPorts(container)
+	}
+	if in.Env.Account != "" {
+		pinVariables(spec, accountField, in.Env.Account)
+	}
 	addPullSecrets(spec, in.Env.PullSecrets)
 	eachReference(spec, rename)
 	pinNamespace(pod, in.Key.Namespace)
@@ -145,18 +157,32 @@ func addPullSecrets(spec kube.Map, names []string) {
 	}
 }
 
+const accountField = "spec.serviceAccountName"
+
+// variablesFrom returns those that the downward API fills from a field.
+func variablesFrom(spec kube.Map, fieldPath string) (variables []kube.Map) {
+	for _, container := range containers(spec) {
+		for _, env := range items(container, "env") {
+			if text(child(env, "valueFrom", "fieldRef"), "fieldPath") == fieldPath {
+				variables = append(variables, env)
+			}
+		}
+	}
+	return variables
+}
+
+func pinVariables(spec kube.Map, fieldPath, value string) {
+	for _, env := range variablesFrom(spec, fieldPath) {
+		delete(env, "valueFrom")
+		env["value"] = value
+	}
+}
+
 // pinNamespace makes the downward API give the namespace that the tenant knows.
 func pinNamespace(pod kube.Map, namespace string) {
 	const fieldPath = "metadata.namespace"
 	spec := child(pod, "spec")
-	for _, container := range containers(spec) {
-		for _, env := range items(container, "env") {
-			if text(child(env, "valueFrom", "fieldRef"), "fieldPath") == fieldPath {
-				delete(env, "valueFrom")
-				env["value"] = namespace
-			}
-		}
-	}
+	pinVariables(spec, fieldPath, namespace)
 	// A volume cannot hold a literal, so it reads one from an annotation.
 	for _, holder := range append(items(spec, "volumes"), projections(spec)...) {
 		for _, file := range items(child(holder, "downwardAPI"), "items") {

@@ -21,6 +21,8 @@ type Stamp struct {
 	Generation int64     `json:"generation,omitempty"`
 	// Hash covers everything that was applied.
 	Hash string `json:"hash"`
+	// Scaled is true when the cluster chooses the replicas.
+	Scaled bool `json:"scaled,omitempty"`
 	// Env is kept for kinds whose pod spec can never change.
 	Env *PodEnv `json:"env,omitempty"`
 }

@@ -2,16 +2,15 @@ package translate
 
 import (
 	"reflect"
-	"slices"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
+
+const observedField = "observedGeneration"
 
 // Report is everything that a source should show of its copy.
 type Report struct {
@@ -21,7 +20,15 @@ type Report struct {
 	Copy *kube.Object
 	// Problem and Warning are nil until judged; the source then keeps what it shows.
 	Problem, Warning *health.Problem
-	Now              time.Time
+	// Judged is the generation of the source that Problem is about, if that is known.
+	Judged int64
+	// Adopter is the source of the copy's controller, if it has one.
+	Adopter *kube.Object
+	// Names, if set, tells the tenant's names of the cluster's namespaces.
+	Names interface {
+		Locate(namespace string) (kube.Key, bool)
+	}
+	Now time.Time
 	// FixedSchemas is true when kcp has the schemas of Kubernetes 1.24, and not the cluster's.
 	FixedSchemas bool
 	// Deprecated: use FixedSchemas.
@@ -52,9 +59,11 @@ func (r Report) status(previous kube.Map) kube.Map {
 	if r.blank(status, previous) {
 		delete(status, "loadBalancer")
 	}
+	r.showObserved(status, previous)
 	if HasConditions(r.Key.Resource, r.fixedSchemas()) {
 		r.setCondition(status, previous, workload.ConditionSynced, r.Problem)
 		r.setCondition(status, previous, workload.ConditionHealthy, r.Warning)
+		r.showStall(status, previous)
 	}
 	return status
 }
@@ -80,14 +89,6 @@ func (r Report) dropUnknown(status kube.Map) {
 	}
 }
 
-// HasConditions is false for the kinds known to have none. A custom resource may or may not.
-func HasConditions(resource schema.GroupResource, fixedSchemas bool) bool {
-	if resource == kube.Ingresses || resource == kube.CronJobs {
-		return !fixedSchemas // The schemas that we export to current kcp add them.
-	}
-	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}, resource)
-}
-
 // translateNames leaves other fields alone: a URL with the downstream name in it really has that name.
 func (r Report) translateNames(status kube.Map) {
 	if r.Copy.Namespace == "" {
@@ -99,13 +100,18 @@ func (r Report) translateNames(status kube.Map) {
 				m[name] = strings.ReplaceAll(value, r.Copy.Namespace, r.Key.Namespace)
 			}
 		}
+		if name := text(m, "namespace"); name != "" && r.Names != nil {
+			if other, ours := r.Names.Locate(name); ours && other.Cluster == r.Key.Cluster {
+				m["namespace"] = other.Namespace
+			}
+		}
 	})
 }
 
 // translateGenerations says that the source's generation was observed only
 // once the copy's controller has seen the copy that was made from it.
 func (r Report) translateGenerations(status, previous kube.Map) {
-	const field = "observedGeneration"
+	const field = observedField
 	applied := min(StampOf(r.Copy).Generation, r.Source.Generation)
 	translate := func(holder, before kube.Map) {
 		observed, ok := holder[field].(int64)
@@ -113,7 +119,7 @@ func (r Report) translateGenerations(status, previous kube.Map) {
 		case !ok:
 		case observed >= r.Copy.Generation && applied > 0:
 			holder[field] = applied
-		case before[field] != nil:
+		case before[field] != nil && stallOf(previous) == nil:
 			holder[field] = before[field]
 		default:
 			delete(holder, field)
@@ -123,89 +129,6 @@ func (r Report) translateGenerations(status, previous kube.Map) {
 	for _, condition := range items(status, "conditions") {
 		translate(condition, findItem(previous, "conditions", "type", text(condition, "type")))
 	}
-}
-
-func (r Report) setCondition(status, previous kube.Map, conditionType string, problem *health.Problem) {
-	before := findItem(previous, "conditions", "type", conditionType)
-	if findItem(status, "conditions", "type", conditionType) != nil {
-		status["conditions"] = slices.DeleteFunc(list(status, "conditions"), func(item any) bool {
-			condition, _ := item.(kube.Map)
-			return text(condition, "type") == conditionType
-		})
-		if len(list(status, "conditions")) == 0 {
-			delete(status, "conditions")
-		}
-	}
-	if _, other := status["conditions"]; other && list(status, "conditions") == nil {
-		return // This kind uses the name for something else.
-	}
-	switch {
-	case problem == nil && before != nil:
-		appendItem(status, "conditions", before)
-	case problem != nil && *problem != health.Problem{}:
-		since := text(before, "lastTransitionTime")
-		if since == "" {
-			since = r.Now.UTC().Format(time.RFC3339)
-		}
-		appendItem(status, "conditions", kube.Map{
-			"type": conditionType, "status": "False", "reason": problem.Reason, "message": problem.Message, "lastTransitionTime": since,
-		})
-	}
-}
-
-// WriteBack returns the merge patch for what a source shows outside its
-// status, or nil when it shows it all already.
-func (r Report) WriteBack() kube.Map {
-	patch, annotations := kube.Map{}, kube.Map{}
-	want := func(key, value string) {
-		switch {
-		case r.Source.Annotations[key] == value:
-		case value == "":
-			annotations[key] = nil
-		default:
-			annotations[key] = value
-		}
-	}
-	if r.Problem != nil {
-		want(workload.AnnotationError, r.Problem.Message)
-	}
-	if r.Warning != nil {
-		want(workload.AnnotationWarning, r.Warning.Message)
-	}
-	if r.Copy != nil && r.Key.Resource == kube.Deployments && r.Copy.Annotations[revisionAnnotation] != "" {
-		want(revisionAnnotation, r.Copy.Annotations[revisionAnnotation])
-	}
-	if r.Key.Resource == kube.Deployments {
-		want(workload.AnnotationMirror, "") // `kubectl rollout undo` copies it from a ReplicaSet.
-	}
-	if r.Copy != nil && allocatedFields[r.Key.Resource] != nil {
-		spec, record := allocate(r.Key.Resource, r.Source, r.Copy)
-		want(workload.AnnotationAllocated, record)
-		if change := MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec); len(change) > 0 {
-			patch["spec"] = change
-		}
-	}
-	if len(annotations) == 0 && len(patch) == 0 {
-		return nil
-	}
-	metadata := kube.Map{"annotations": annotations}
-	if patch["spec"] != nil {
-		// The patch replaces whole lists, so it must not undo a tenant's edit.
-		metadata["resourceVersion"] = r.Source.ResourceVersion
-	}
-	patch["metadata"] = metadata
-	return patch
-}
-
-// ForeseenAnnotations returns what WriteBack will ask for once a source has its first copy.
-func ForeseenAnnotations(resource schema.GroupResource, source *kube.Object) map[string]string {
-	type rollout struct {
-		Paused bool `json:"paused"`
-	}
-	if resource != kube.Deployments || source.Annotations[revisionAnnotation] != "" || kube.Field[rollout](source, "spec").Paused {
-		return nil
-	}
-	return map[string]string{revisionAnnotation: "1"}
 }
 
 // MergePatch returns the JSON merge patch from one object to another. It works

@@ -67,7 +67,7 @@ func TestAllocatedValuesAreWrittenBackOnce(t *testing.T) {
 }
 
 func TestJobGetsTheSelectorOfItsPodsUnlessItHasOne(t *testing.T) {
-	report := Report{Key: keyOf(kube.Jobs), Source: object(t, `{metadata: {generation: 1}, spec: {template: {}}}`), Copy: object(t, `{metadata: {uid: u}}`)}
+	report := Report{Key: keyOf(kube.Jobs), Source: object(t, `{metadata: {generation: 1}, spec: {template: {}}}`), Copy: object(t, `{spec: {selector: {matchLabels: {batch.kubernetes.io/controller-uid: u}}}}`)}
 	patch := report.WriteBack()
 	requireEqual(t, child(patch, "spec"), `{selector: {matchLabels: {batch.kubernetes.io/controller-uid: u}}}`)
 	before := desired(t, input(kube.Jobs, report.Source)).Hash()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -93,17 +92,6 @@ func (s Source) Delete(ctx context.Context) error {
 	return err
 }
 
-// pin adds the source's UID to a merge patch, so that it never reaches a namesake.
-func (s Source) pin(patch kube.Map) kube.Map {
-	metadata := kube.Map{"uid": s.UID}
-	if given, ok := patch["metadata"].(kube.Map); ok {
-		maps.Copy(metadata, given)
-	}
-	pinned := maps.Clone(patch)
-	pinned["metadata"] = metadata
-	return pinned
-}
-
 // Patch sends a merge patch. It is never an apply, which would bring a deleted source back.
 func (s Source) Patch(ctx context.Context, patch kube.Map) (Source, error) {
 	return s.patch(ctx, patch, true)
@@ -111,7 +99,7 @@ func (s Source) Patch(ctx context.Context, patch kube.Map) (Source, error) {
 
 func (s Source) patch(ctx context.Context, patch kube.Map, record bool) (Source, error) {
 	return s.Shard.send(ctx, "update", s.Key, record, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
-		return kube.Patch[kube.Object](ctx, s.Shard.router.Client, ref, s.pin(patch))
+		return kube.Patch[kube.Object](ctx, s.Shard.router.Client, ref, kube.Pinned(patch, s.UID))
 	})
 }
 
@@ -139,13 +127,15 @@ func (s Source) patchStatus(ctx context.Context, patch kube.Map, subresourceOnly
 		} else if subresourceOnly {
 			return nil, notServed
 		}
-		answer, err := kube.Patch[kube.Object](ctx, client, statusRef, s.pin(patch))
+		answer, err := kube.Patch[kube.Object](ctx, client, statusRef, kube.Pinned(patch, s.UID))
 		if !mapping.HasStatus || retry.Classify(err) != retry.NotFound {
 			return answer, err
 		}
 		// A missing subresource is answered in the same words as a missing object.
-		if _, err := kube.Get[kube.Object](ctx, client, ref); err != nil {
+		if live, err := kube.Get[kube.Object](ctx, client, ref); err != nil {
 			return nil, err
+		} else if live.UID != s.UID {
+			return nil, ErrStale
 		}
 		return nil, notServed
 	})

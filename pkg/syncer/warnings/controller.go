@@ -5,6 +5,7 @@ package warnings
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,8 +72,10 @@ func New(config Config) *Controller {
 	})
 	config.Cluster.Subscribe(func(event downstream.Event) { c.enqueue(event.Key, event.Priority()) })
 	config.Children.Subscribe(func(event downstream.Event) {
-		lineage, _ := config.Children.Lineage(event.Key, event.Latest()) // A copy that is not listed yet will announce itself.
-		c.enqueueRoot(lineage, event.Priority())
+		if translate.RunsPods(event.Key.Resource) {
+			lineage, _ := config.Children.Lineage(event.Key, event.Latest()) // A copy that is not listed yet will announce itself.
+			c.enqueueRoot(lineage, event.Priority())
+		}
 	})
 	config.Notices.Subscribe(func(event downstream.Event) {
 		c.enqueueRoot(config.Notices.Subject(event.Key, event.Latest()), event.Priority())
@@ -92,7 +95,7 @@ func (c *Controller) enqueue(key kube.Key, priority retry.Priority) {
 }
 
 func (c *Controller) enqueueRoot(lineage []downstream.Member, priority retry.Priority) {
-	if len(lineage) > 0 {
+	if len(lineage) > 0 && !lineage[len(lineage)-1].Loose {
 		c.enqueue(lineage[len(lineage)-1].Key, priority)
 	}
 }
@@ -136,10 +139,8 @@ func (c *Controller) reconcile(_ context.Context, key kube.Key) error {
 }
 
 func (c *Controller) gather(key kube.Key, copied *kube.Object) family {
-	return family{
-		members: append([]downstream.Member{{Object: copied, Key: key}}, c.config.Children.Descendants(copied.UID)...),
-		notices: c.config.Notices.About, now: time.Now(),
-	}
+	running := slices.DeleteFunc(c.config.Children.Descendants(copied.UID), func(m downstream.Member) bool { return !translate.RunsPods(m.Key.Resource) })
+	return family{members: append([]downstream.Member{{Object: copied, Key: key}}, running...), notices: c.config.Notices.About, now: time.Now()}
 }
 
 // delay returns how long a verdict must wait. When that is zero, it is recorded as shown.

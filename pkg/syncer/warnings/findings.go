@@ -59,7 +59,7 @@ func stateFindings(member downstream.Member) []finding {
 	switch member.Key.Resource {
 	case kube.Pods:
 		return podFindings(kube.Field[corev1.PodStatus](member.Object, "status"))
-	case kube.ReplicaSets:
+	case kube.ReplicaSets, kube.Controllers:
 		if c := statusOf(member.Object).condition("ReplicaFailure"); c.Status == metav1.ConditionTrue {
 			return []finding{{reason: c.Reason, detail: c.Message}}
 		}
@@ -125,7 +125,7 @@ func (f family) stands(member downstream.Member, notice downstream.Notice) bool 
 		ready := status.condition("Ready")
 		return ready.Status != metav1.ConditionTrue && !translate.Finished(kube.Pods, member.Object) && fresh &&
 			!slices.Contains(stateReasons, notice.Reason) && (status.Phase == "Pending" || notice.Reason == "Unhealthy")
-	case kube.Deployments, kube.ReplicaSets:
+	case kube.Deployments, kube.ReplicaSets, kube.Controllers:
 		return false // Their conditions say it all.
 	case kube.StatefulSets:
 		wanted := kube.Field[struct {

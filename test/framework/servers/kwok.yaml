@@ -28,6 +28,7 @@ spec:
         image: {{ .image | Quote }}
         ready: true
         started: true
+        resources: {} # It tells the API server that this node can resize a pod.
         restartCount: 0
         state: {running: {startedAt: {{ Now | Quote }} }}
       {{ end }}

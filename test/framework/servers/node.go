@@ -87,11 +87,13 @@ func addNode(ctx context.Context, admin Access) error {
 	}
 	capacity := corev1.ResourceList{
 		corev1.ResourceCPU: resource.MustParse("100k"), corev1.ResourceMemory: resource.MustParse("1Pi"),
-		corev1.ResourcePods: resource.MustParse("100k"),
+		corev1.ResourcePods: resource.MustParse("100k"), corev1.ResourceEphemeralStorage: resource.MustParse("1Pi"),
 	}
 	_, err = client.CoreV1().Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: map[string]string{corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux"}},
-		Status:     corev1.NodeStatus{Capacity: capacity, Allocatable: capacity},
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName, Labels: map[string]string{
+			corev1.LabelHostname: nodeName, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64",
+		}},
+		Status: corev1.NodeStatus{Capacity: capacity, Allocatable: capacity},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return fmt.Errorf("creating the node: %w", err)

@@ -1,6 +1,7 @@
 package apiexport
 
 import (
+	"bytes"
 	"context"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,7 +50,8 @@ func (u *Upstream) WriteStatus(ctx context.Context, source upstream.Source, stat
 	if err != nil {
 		return source, err
 	}
-	if !u.alone(live) {
+	// A tenant's own write to a Pod's status, for a readiness gate, must not be lost.
+	if !u.alone(live) || !bytes.Equal(live.Raw("status"), source.Raw("status")) {
 		return source, upstream.ErrStale
 	}
 	return source.PatchStatus(ctx, status)

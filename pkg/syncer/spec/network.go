@@ -1,0 +1,108 @@
+package spec
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	networkingv1 "k8s.io/api/networking/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/internal/addresses"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/netpolicy"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/translate"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// Network is what the operator has chosen of who may reach what. Its zero value isolates nothing.
+type Network struct {
+	Admitted *netpolicy.Admitted
+	// Resolver is nil when DNS is off.
+	Resolver func(cluster string) *netpolicy.Resolver
+	// Addresses, if set, judges those in hand-written Endpoints.
+	Addresses *addresses.Checker
+}
+
+func (c *Controller) scope(key kube.Key) netpolicy.Scope {
+	cluster, network := c.config.Cluster, c.config.Network
+	scope := netpolicy.Scope{Workspace: netpolicy.Workspace{TenantID: c.config.Settings.Target.TenantID(key.Cluster)}}
+	for _, namespace := range c.config.Sources.List(kube.Namespaces, key.Cluster, "") {
+		scope.Namespaces = append(scope.Namespaces,
+			netpolicy.Namespace{Name: namespace.Name, Real: cluster.Namespace(key.Cluster, namespace.Name), Labels: namespace.Labels})
+	}
+	// One that is yet to be made will be isolated.
+	if namespace := cluster.NamespaceObject(key.Cluster, key.Namespace); namespace == nil || namespace.Flag(workload.AnnotationIsolated) {
+		scope.Admitted = network.Admitted
+	}
+	if network.Resolver != nil {
+		scope.Resolver = network.Resolver(key.Cluster)
+	}
+	return scope
+}
+
+// wakeDependents queues the sources whose copies depend on another source of their workspace.
+func (c *Controller) wakeDependents(event upstream.Event) {
+	key, old, updated, sources := event.Key, event.Old, event.New, c.config.Sources
+	switch {
+	case key.Resource == kube.Namespaces && (old == nil || updated == nil || !maps.Equal(old.Labels, updated.Labels)):
+		for _, resource := range sources.CopiedResources() {
+			if translate.SelectsNamespaces(resource) {
+				c.enqueue(sources.List(resource, key.Cluster, ""), event.Priority())
+			}
+		}
+	case key.Resource == kube.NetworkPolicies && updated == nil:
+		c.enqueue(sources.List(key.Resource, key.Cluster, key.Namespace), event.Priority()) // There may be room for one that was refused.
+	case translate.RunsPods(key.Resource) && updated != nil && (old == nil || old.Generation != updated.Generation) && !c.isMirror(updated):
+		if services := sources.List(kube.Services, key.Cluster, key.Namespace); len(services) > 0 &&
+			(translate.TemplateOf(key.Resource, updated).LosesPortNames() || old != nil && translate.TemplateOf(key.Resource, old).LosesPortNames()) {
+			c.enqueue(services, event.Priority())
+		}
+	}
+}
+
+func (c *Controller) isMirror(object *kube.Object) bool {
+	_, mirror := object.Mirror()
+	return mirror
+}
+
+// checkPolicyRoom refuses a policy if, with those before it, it would take too many of ours to leave its pods to it.
+func (c *Controller) checkPolicyRoom(source upstream.Source) error {
+	var guarded []metav1.LabelSelector
+	policies := c.config.Sources.List(kube.NetworkPolicies, source.Key.Cluster, source.Key.Namespace)
+	slices.SortFunc(policies, func(a, b upstream.Source) int { return map[bool]int{true: -1, false: 1}[a.CreatedBefore(b.Object)] })
+	for _, policy := range policies {
+		spec := kube.Field[networkingv1.NetworkPolicySpec](policy.Object, "spec")
+		fits := netpolicy.Size(spec.PodSelector) <= netpolicy.MaxSize
+		if fits && netpolicy.GuardsIngress(spec) {
+			if _, fits = netpolicy.Without(metav1.LabelSelector{}, append(guarded, spec.PodSelector)); fits {
+				guarded = append(guarded, spec.PodSelector)
+			}
+		}
+		if policy.UID == source.UID && fits {
+			break
+		}
+		if policy.UID == source.UID {
+			return translate.Refusal(fmt.Sprintf("the policies of this namespace select pods in too many ways. A podSelector may have %d labels and values, "+
+				"and all together may divide the other pods into %d groups: select by the same few labels in each", netpolicy.MaxSize, netpolicy.MaxSelectors))
+		}
+	}
+	return nil
+}
+
+func (c *Controller) addressCheck(ctx context.Context) func(netip.Addr) error {
+	if c.config.Network.Addresses == nil {
+		return nil
+	}
+	return func(address netip.Addr) error {
+		objection, err := c.config.Network.Addresses.Objection(ctx, address)
+		if objection != "" {
+			return translate.Refusal(fmt.Sprintf("%s is %s. To reach your own pods, give the Service a selector. "+
+				"For any other such address, the cluster's operator must name its range in --allow-endpoint-cidrs", address, objection))
+		}
+		return err
+	}
+}
