@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,8 +10,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/test/framework/launch"
 	"github.com/syncer/syncer/test/framework/process"
 	"github.com/syncer/syncer/test/framework/servers"
 )
@@ -24,8 +27,10 @@ type demo struct {
 	cluster, location, tenant shell
 	tenantCluster             string
 	target                    workload.Identity
-	syncer                    *process.Process
-	gateway                   *servers.Gateway
+	// manifest has the Deployment whose pod the syncer stands for.
+	manifest *launch.Manifest
+	syncer   *process.Process
+	gateway  *servers.Gateway
 	// undo holds what stop must do, in the order in which it became necessary.
 	undo []func()
 }
@@ -81,7 +86,11 @@ func (d *demo) startServers(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			return cluster.Admin.WriteKubeconfig(d.cluster.kubeconfig)
+			client, err := kubernetes.NewForConfig(cluster.Admin.Config())
+			if err != nil {
+				return err
+			}
+			return cmp.Or(cluster.Admin.WriteKubeconfig(d.cluster.kubeconfig), d.offerStorage(ctx, client))
 		})
 	}
 	return group.Wait()
@@ -177,15 +186,24 @@ In another terminal:
   export PATH=%q:%q:"$PATH"
   export KUBECONFIG=%q   # the tenant's workspace
   CLUSTER=%q
+  LOCATION=%q
 
   kubectl scale deployment/web --replicas=3
   kubectl --kubeconfig "$CLUSTER" -n %s get pods
-  kubectl --kubeconfig "$CLUSTER" -n %[5]s delete deployment/web   # it comes back
+  kubectl --kubeconfig "$CLUSTER" -n %[6]s delete deployment/web   # it comes back
   kubectl delete deployment/web   # the copy goes too
-  kubectl kcp workload list --kubeconfig %q
+  kubectl kcp workload list --kubeconfig "$LOCATION"
+
+To offer tenants one more kind:
+
+  kubectl --kubeconfig "$CLUSTER" apply -f %q
+  kubectl kcp workload sync demo --kubeconfig "$LOCATION" --syncer-image %q --resources widgets.example.com -o - |
+    kubectl --kubeconfig "$CLUSTER" apply -f -
+  kubectl get widgets   # some seconds later
 
 Logs are in %s. Ctrl-C stops everything.
-`, servers.Path("bin"), servers.KubeTool(""), d.tenant.kubeconfig, d.cluster.kubeconfig, d.copyNamespace(), d.location.kubeconfig, d.dir)
+`, servers.Path("bin"), servers.KubeTool(""), d.tenant.kubeconfig, d.cluster.kubeconfig, d.location.kubeconfig,
+		d.copyNamespace(), servers.Path("test", "demo", "widgets.yaml"), d.image, d.dir)
 }
 
 // cleanOwnCluster removes what the demo put into a cluster that outlives it.

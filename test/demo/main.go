@@ -72,10 +72,5 @@ func run() error {
 		return nil
 	}
 	d.suggest()
-	select {
-	case <-ctx.Done():
-		return nil
-	case <-d.syncer.Done():
-		return fmt.Errorf("the syncer ended; see %s", d.file("syncer.log"))
-	}
+	return d.followDeployment(ctx)
 }

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
@@ -43,10 +45,39 @@ func (d *demo) startSyncer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	manifest, err := launch.ParseManifest(data)
-	if err != nil {
+	if d.manifest, err = launch.ParseManifest(data); err != nil {
 		return err
 	}
+	return d.runSyncer(ctx)
+}
+
+// followDeployment starts the syncer again when a new manifest gives it other arguments, as a rollout would. It returns when ctx ends.
+func (d *demo) followDeployment(ctx context.Context) error {
+	for running := &d.manifest.Deployment; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-d.syncer.Done():
+			return fmt.Errorf("the syncer ended; see %s", d.file("syncer.log"))
+		case <-time.After(3 * time.Second):
+		}
+		var applied appsv1.Deployment
+		text, err := d.cluster.output(ctx, "get", "deployment", running.Name, "-n", running.Namespace, "-o", "json")
+		if err != nil || json.Unmarshal(text, &applied) != nil ||
+			slices.Equal(applied.Spec.Template.Spec.Containers[0].Args, running.Spec.Template.Spec.Containers[0].Args) {
+			continue
+		}
+		fmt.Println("\n== Starting the syncer again, with its new arguments")
+		*running = applied
+		_ = d.syncer.Terminate(10 * time.Second) // It is gone either way.
+		if err := d.runSyncer(ctx); err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+}
+
+func (d *demo) runSyncer(ctx context.Context) error {
+	manifest := d.manifest
 	pod := launch.Pod{Name: "demo", UpstreamKubeconfig: d.file("syncer-kcp.kubeconfig"), DownstreamKubeconfig: d.file("syncer-cluster.kubeconfig")}
 	if err := servers.WriteKubeconfig(manifest.Kubeconfig, pod.UpstreamKubeconfig); err != nil {
 		return err
