@@ -35,7 +35,7 @@ func (c *Controller) wantedPod(key kube.Key) (*image, error) {
 	if !found || c.config.Upstream.State(source) != upstream.Active || !translate.MadeFrom(root.Object, source.Object) {
 		return nil, nil
 	}
-	mirror := translate.Mirror{TargetKey: c.id.Key(), Key: key, Real: real, SourceKey: root.Key, Source: source.Object, Copy: root.Object}
+	mirror := translate.Mirror{TargetKey: c.id.Key(), Key: key, Real: real, SourceKey: root.Key, Source: source.Object, Copy: root.Object, FixedSchemas: true}
 	if top := lineage[len(lineage)-2]; top.Key.Resource == kube.ReplicaSets {
 		mirror.ReplicaSet = top.Object
 	}

@@ -35,6 +35,8 @@ type Mirror struct {
 	}
 	// Refusal is why the cluster has just refused the tenant's edit. It is nil if there was no edit.
 	Refusal *string
+	// FixedSchemas is true when kcp has the schemas of Kubernetes 1.24, and not the cluster's.
+	FixedSchemas bool
 }
 
 func (m Mirror) kind() mirrored.Kind {
@@ -153,7 +155,9 @@ func (m Mirror) StatusPatch(mirror *kube.Object) kube.Map {
 	if status == nil {
 		return kube.Map{}
 	}
-	dropNulls(status)
+	if dropNulls(status); m.FixedSchemas {
+		status = oldPodStatus(status)
+	}
 	walk(status, func(holder kube.Map) {
 		if message := text(holder, "message"); message != "" {
 			holder["message"] = Message(message, m.Key, m.Source, m.Real.Namespace)
@@ -170,6 +174,20 @@ func (m Mirror) StatusPatch(mirror *kube.Object) kube.Map {
 		status[observedField] = mirror.Generation
 	}
 	return MergePatch(previous, status)
+}
+
+// oldPodStatus leaves out the fields that kcp v0.11 would prune, and that we would then write again and again.
+func oldPodStatus(status kube.Map) kube.Map {
+	old := pick(status, "phase", "message", "reason", "nominatedNodeName", "hostIP", "podIP", "podIPs", "startTime", "qosClass")
+	for _, condition := range items(status, "conditions") {
+		appendItem(old, "conditions", pick(condition, "type", "status", "lastProbeTime", "lastTransitionTime", "reason", "message"))
+	}
+	for _, sort := range []string{"containerStatuses", "initContainerStatuses", "ephemeralContainerStatuses"} {
+		for _, container := range items(status, sort) {
+			appendItem(old, sort, pick(container, "name", "state", "lastState", "ready", "restartCount", "image", "imageID", "containerID", "started"))
+		}
+	}
+	return old
 }
 
 // valueAt follows a path of fields with dots between them.
