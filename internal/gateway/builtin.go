@@ -32,12 +32,12 @@ import (
 // maxBody is what an API server takes.
 const maxBody = 3 << 20
 
-var resourcePath = regexp.MustCompile(`^/clusters/[^/]+/(?:api|apis/([^/]+))/([^/]+)(?:/namespaces/[^/]+)?/([^/]+)(?:/([^/]+)(?:/([^/]+))?)?$`)
+var resourcePath = regexp.MustCompile(`^/clusters/([^/]+)/(?:api|apis/([^/]+))/([^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+)(?:/([^/]+))?)?$`)
 
 // address is what a path names.
 type address struct {
-	resource          schema.GroupVersionResource
-	name, subresource string
+	resource                                schema.GroupVersionResource
+	workspace, namespace, name, subresource string
 }
 
 func addressOf(r *http.Request) address {
@@ -45,7 +45,10 @@ func addressOf(r *http.Request) address {
 	if parts == nil {
 		return address{}
 	}
-	return address{resource: schema.GroupVersionResource{Group: parts[1], Version: parts[2], Resource: parts[3]}, name: parts[4], subresource: parts[5]}
+	return address{
+		resource:  schema.GroupVersionResource{Group: parts[2], Version: parts[3], Resource: parts[5]},
+		workspace: parts[1], namespace: parts[4], name: parts[6], subresource: parts[7],
+	}
 }
 
 var builtinTypes = sync.OnceValue(func() *runtime.Scheme {

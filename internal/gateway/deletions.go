@@ -15,6 +15,7 @@ import (
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 // deletionPatience is how long the answer to a delete waits for a syncer's finalizer.
@@ -47,7 +48,7 @@ func (c caller) awaitDeletion(ctx context.Context, path string, at address, answ
 				break
 			}
 			object = *live
-			time.Sleep(pause)
+			retry.Sleep(ctx, pause)
 		}
 	}
 	return nil

@@ -43,12 +43,15 @@ var selectableFields = map[schema.GroupResource]map[string]selectable{
 type fieldFilter struct {
 	selector fields.Selector
 	known    map[string]selectable
+	// fillRows is given each document first.
+	fillRows func(kube.Map)
 }
 
 // takeFieldFilter leaves the rest of the selector in the request, and asks for an answer that it can read. It returns nil if kcp can do it all.
 func takeFieldFilter(r *http.Request, at address) *fieldFilter {
 	known := selectableFields[at.resource.GroupResource()]
-	if known == nil || at.name != "" || r.Method != http.MethodGet || r.Header.Get("Upgrade") != "" {
+	wholeRows := wantsWholeRows(r, at)
+	if known == nil && !wholeRows || at.name != "" || r.Method != http.MethodGet || r.Header.Get("Upgrade") != "" {
 		return nil
 	}
 	query := r.URL.Query()
@@ -65,19 +68,19 @@ func takeFieldFilter(r *http.Request, at address) *fieldFilter {
 			terms[ours] = append(terms[ours], fields.OneTermEqualSelector(term.Field, term.Value))
 		}
 	}
-	if len(terms[true]) == 0 {
+	if len(terms[true]) == 0 && !wholeRows {
 		return nil
 	}
 	query.Set("fieldSelector", fields.AndSelectors(terms[false]...).String())
 	accept := runtime.ContentTypeJSON
-	if strings.Contains(r.Header.Get("Accept"), "as=Table") {
+	if wantsTable(r) {
 		accept += ";as=Table;v=v1;g=meta.k8s.io"
-		query.Set("includeObject", string(metav1.IncludeObject))
+		query.Set(paramInclude, string(metav1.IncludeMetadata))
 	}
 	r.URL.RawQuery = query.Encode()
 	r.Header.Set("Accept", accept)
 	r.Header.Del("Accept-Encoding")
-	return &fieldFilter{selector: fields.AndSelectors(terms[true]...), known: known}
+	return &fieldFilter{selector: fields.AndSelectors(terms[true]...), known: known, fillRows: func(kube.Map) {}}
 }
 
 func (f *fieldFilter) matches(object kube.Map) bool {
@@ -132,6 +135,7 @@ func (f *fieldFilter) filterList(data []byte) ([]byte, error) {
 	if err := kjson.Unmarshal(data, &document); err != nil {
 		return nil, err
 	}
+	f.fillRows(document)
 	if field, all := entries(document); field != "" {
 		document[field] = slices.DeleteFunc(all, func(entry any) bool { return !f.matches(objectOf(entry)) })
 	}
@@ -173,6 +177,7 @@ func (w *watchFilter) passes(change *route.Change[kube.Map]) bool {
 	if change.Type == watch.Bookmark || change.Type == watch.Error || len(all) != 1 {
 		return true
 	}
+	w.fillRows(change.Object)
 	object := objectOf(all[0])
 	uid, _, _ := unstructured.NestedString(object, "metadata", "uid")
 	before, seen := w.matched[uid]

@@ -122,6 +122,8 @@ func (g *gateway) passToKCP(w http.ResponseWriter, r *http.Request) {
 	}
 	switch filter := takeFieldFilter(r, at); {
 	case filter != nil:
+		c := g.callerOf(r.Clone(r.Context()))
+		filter.fillRows = func(table kube.Map) { c.fillRows(r.Context(), at, r.URL.Query(), table) }
 		hop.Edit = filter.edit(r) //nolint:bodyclose // Likewise.
 	case r.Method == http.MethodPut && body != nil && at.subresource != "scale":
 		hop.Transport = g.callerOf(r.Clone(r.Context())).updatingAnyVersion(path, body, hop.Transport)

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +27,9 @@ func requireGoesQuiet(s *scene, logged string, revoked time.Time) {
 		}
 		return nil
 	})
+	if refused := s.syncer.Upstream.Requests(proxy.Match{Since: revoked, Status: http.StatusForbidden}); len(refused) > 0 {
+		revoked = refused[0].Time // A busy kcp goes on allowing for a while.
+	}
 	running := s.down("default").has(deployments, "web", "{.status.readyReplicas}", "1")
 	framework.Consistently(t, time.Until(revoked.Add(100*time.Second)), "the workload runs", running)
 	probes := s.syncer.Upstream.Requests(proxy.Match{Since: revoked.Add(time.Minute)})

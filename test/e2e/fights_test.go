@@ -143,7 +143,11 @@ func checkJobRunsOnce(c check) {
 
 	// The cluster cleans this one up the moment that it may.
 	c.up.create(jobs, strings.Replace(workloadYAML("Job", "brief", batchPodSpec), "spec: {template", "spec: {ttlSecondsAfterFinished: 0, template", 1))
-	c.up.await(jobs, "brief", "{.status.succeeded}", "1")
+	if c.env.IsV011() {
+		c.up.await(jobs, "brief", "{.status.succeeded}", "1")
+	} else {
+		c.up.awaitGone(jobs, "brief") // So does the source, where we may delete it.
+	}
 	c.down.awaitGone(jobs, "brief")
 	c.down.delete(jobs, "once")
 	c.awaitWell(jobs, "once")
@@ -151,7 +155,9 @@ func checkJobRunsOnce(c check) {
 		if made := c.syncer.Downstream.Requests(proxy.Match{Resource: "jobs", Namespace: c.down.namespace, Name: name, Status: 201}); len(made) != 1 {
 			c.t.Errorf("Job %s was made %d times", name, len(made))
 		}
-		c.up.require(jobs, name, "{.status.succeeded}", "1")
+		if name == "once" || c.env.IsV011() {
+			c.up.require(jobs, name, "{.status.succeeded}", "1")
+		}
 	}
 }
 

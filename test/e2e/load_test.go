@@ -59,10 +59,10 @@ func checkRequestBudget(c check) {
 	c.down.awaitObject(configMaps, "cheap")
 	c.up.await(deployments, "cheap", "{.status.observedGeneration}", "1")
 	c.down.awaitObject(services, "cheap")
-	// Beside the copy: a finalizer, except for claimed kinds on current kcp, where a Service gets its address.
+	// Beside the copy: a finalizer, except for claimed kinds on current kcp, where a Service gets its address and its observedGeneration.
 	budgets := map[string]int{"configmaps": 2, "services": 2, "deployments": 2}
 	if !c.env.IsV011() {
-		budgets["configmaps"], budgets["services"] = 1, 3
+		budgets["configmaps"], budgets["services"] = 1, 4
 		c.up.await(deployments, "cheap", `{.metadata.annotations.deployment\.kubernetes\.io/revision}`, "1")
 	}
 	framework.Consistently(c.t, 3*time.Second, "new objects cost only their necessary writes", func() error {

@@ -146,6 +146,7 @@ func checkPodWrites(c check) {
 		c.down.requireUnreplaced(pods, real)
 	}
 	c.awaitOutput("get pods --field-selector=status.phase=Running,metadata.name!=bare", "web-")
+	c.awaitOutput("get pods --sort-by=.spec.containers[0].resources.requests.cpu", "web-", "bare")
 	if output := c.kubectl("get pods --field-selector=status.phase!=Running -o name"); output != "" {
 		c.t.Errorf("these are not running: %s", output)
 	}

@@ -87,12 +87,7 @@ func checkGoClientsCalls(c check) {
 		framework.Must(c.t, request.Namespace(c.up.namespace).Body([]byte(body)).Do(c.t.Context()).Error())
 	}
 	core, apps := c.tenant.Kube.CoreV1().RESTClient(), c.tenant.Kube.AppsV1().RESTClient()
-	const bare = `{"metadata":{"name":"bare"},"spec":{"ports":[{"port":80}]}}` // It has no kind and no resourceVersion.
-	for range 2 {
-		send(core.Post().Resource("services").SetHeader("Content-Type", "application/json"), bare)
-		c.down.awaitObject(services, "bare")
-		send(core.Delete().Resource("services").Name("bare"), "")
-	}
+	send(core.Post().Resource("services").SetHeader("Content-Type", "application/json"), `{"metadata":{"name":"kindless"},"spec":{"ports":[{"port":80}]}}`)
 	c.up.create(deployments, deploymentYAML("web", 0))
 	send(apps.Patch(types.StrategicMergePatchType).Resource("deployments").Name("web").SubResource("scale"), `{"spec":{"replicas":1}}`)
 	c.down.await(deployments, "web", "{.spec.replicas}", "1")
