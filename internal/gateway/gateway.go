@@ -58,6 +58,8 @@ func newGateway(o *options) (*gateway, error) {
 	}
 	g.own.HandleFunc("GET "+route.GreetingPath, func(w http.ResponseWriter, _ *http.Request) { route.Write(w, route.Greeting{Gateway: true}) })
 	g.own.HandleFunc(tunnel.Pattern, g.acceptTunnel)
+	g.own.HandleFunc("POST "+route.AdmissionPrefix, g.review)
+	g.own.HandleFunc("POST "+targetPrefix+"{key}"+route.AdmissionPrefix, g.review)
 	g.own.HandleFunc(targetPrefix+"{key}", g.answerProbe)
 	return g, errors.Join(kcpErr, certificateErr, peersErr, proxyErr)
 }

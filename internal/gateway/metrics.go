@@ -10,7 +10,7 @@ import (
 type metrics struct {
 	registry         *prometheus.Registry
 	tunnels, streams prometheus.Gauge
-	ended            *prometheus.CounterVec
+	ended, reviews   *prometheus.CounterVec
 	kcpFailures      prometheus.Counter
 }
 
@@ -25,6 +25,9 @@ func newMetrics() metrics {
 		ended: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "kcp_gateway_streams_total", Help: "Streams that have ended or were refused.",
 		}, []string{"kind", "code"}),
+		reviews: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "kcp_gateway_reviews_total", Help: "Writes that kcp has asked about. With any code but 200, no cluster has judged one.",
+		}, []string{"code"}),
 		kcpFailures: with.NewCounter(prometheus.CounterOpts{Name: "kcp_gateway_kcp_failures_total", Help: "Requests that kcp did not answer."}),
 	}
 }

@@ -45,6 +45,7 @@ type session struct {
 	notices       *downstream.Notices
 	importer      *apiimporter.Importer
 	settings      translate.Settings
+	spec          *spec.Controller
 	// coverage is nil where kcp itself records which APIs the target serves.
 	coverage *coverage.Recorder
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
@@ -175,7 +176,8 @@ func (s *session) addSpec() error {
 		config.Nameserver, config.Network.Resolver = resolvers.Address, resolvers.Resolver
 	}
 	config.Authorities = s.addAuthorities(resolvers).Authorities
-	s.add(spec.New(config).Run)
+	s.spec = spec.New(config)
+	s.add(s.spec.Run)
 	return nil
 }
 

@@ -10,8 +10,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/syncer/syncer/internal/admission"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/route"
 	"github.com/syncer/syncer/internal/streams"
 	"github.com/syncer/syncer/internal/tunnel"
 	"github.com/syncer/syncer/internal/upsync"
@@ -32,12 +34,27 @@ func (s *session) streamHandler() *streams.Handler {
 	}
 }
 
+// gatewayHandler gives the streams every path but one, exactly as it came.
+func (s *session) gatewayHandler() http.HandlerFunc {
+	others, reviews := s.streamHandler(), &admission.Handler{
+		Target: s.config.Target, Client: s.cluster, Sources: s.sources, Cluster: s.copies, Preview: s.spec.Preview,
+		StandIn: &admission.StandIn{Client: s.cluster, Target: s.config.Target, Labels: s.isolation.Labels(), Owner: s.config.Namespace},
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, route.ReviewPrefix) {
+			reviews.ServeHTTP(w, r)
+		} else {
+			others.ServeHTTP(w, r)
+		}
+	}
+}
+
 func (s *session) addGateway() {
 	if s.config.GatewayContext == "" {
 		return
 	}
 	s.add(func(ctx context.Context) {
-		s.keepTunnel(ctx, "the gateway", s.streamHandler(), func() (net.Listener, error) {
+		s.keepTunnel(ctx, "the gateway", s.gatewayHandler(), func() (net.Listener, error) {
 			// The context may come into the kubeconfig later than the flag, which must not stop the syncing.
 			gateway, err := connectForStreams(Endpoint{Kubeconfig: s.config.Upstream.Kubeconfig, Context: s.config.GatewayContext})
 			if err != nil {

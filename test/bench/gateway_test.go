@@ -16,10 +16,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 
+	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/bench/report"
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/servers"
@@ -32,6 +34,7 @@ const (
 	bulkBytes     = 64 << 20
 	followedLogs  = 500
 	plainRequests = 1000
+	applies       = 25
 )
 
 // podClient is a client, and the namespace of the pods as it names it.
@@ -64,6 +67,7 @@ func TestGateway(t *testing.T) {
 			l.record(forwardRate, who, l.rate(side.readForwarded), report.Measured)
 		}
 		l.timePlainRequests(map[contender]*framework.Client{ours: through.Client, direct: tenant.Client})
+		l.timeApplies(tenant.Client)
 	}
 
 	gateway.Stop() // So that its peak is of the logs alone.
@@ -141,5 +145,24 @@ func (l *lab) timePlainRequests(clients map[contender]*framework.Client) {
 	}
 	for who, all := range times {
 		l.record(plainRequest, who, report.Percentile(all, 50), report.Measured)
+	}
+}
+
+// timeApplies changes a Deployment. kcp does not ask the cluster about a write in the name of a syncer's field manager.
+func (l *lab) timeApplies(tenant *framework.Client) {
+	times := map[contender][]float64{}
+	for i := range applies {
+		for who, manager := range map[contender]string{ours: "bench", direct: workload.FieldManager} {
+			body := fmt.Appendf(nil, `{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: 0, minReadySeconds: %d,
+  selector: {matchLabels: {app: %[1]s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {containers: [{name: app, image: app}]}}}}`, manager, i)
+			began := time.Now()
+			_, err := tenant.Kube.AppsV1().Deployments("default").Patch(l.t.Context(), manager, types.ApplyPatchType, body, metav1.PatchOptions{FieldManager: manager})
+			times[who] = append(times[who], milliseconds(time.Since(began)))
+			l.must(err)
+			time.Sleep(150 * time.Millisecond) // Syncing the last one is no part of the next.
+		}
+	}
+	for who, all := range times {
+		l.record(judgedApply, who, report.Percentile(all, 50), report.Measured)
 	}
 }

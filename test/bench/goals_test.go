@@ -37,6 +37,7 @@ const (
 	logRate       = "Gateway: a log, MiB/s"
 	forwardRate   = "Gateway: port-forward, MiB/s"
 	plainRequest  = "Gateway: an ordinary request, p50, ms"
+	judgedApply   = "Gateway: an apply that the cluster judges, p50, ms"
 	gatewayMemory = "Gateway: peak memory with 500 followed logs, MiB"
 
 	smallTime    = "Small: backlog, s"
@@ -88,6 +89,7 @@ func goalsOn(kcp string) []report.Goal {
 		within(restartMemory, stock, 0.5), atMost(restartMemory, 150), atMost(syncingMemory, 150),
 		within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
 		reaches(logRate, 0.7), reaches(forwardRate, 0.7), within(plainRequest, direct, 1.2), atMost(gatewayMemory, 100),
+		within(judgedApply, direct, 2),
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
 	)
 }

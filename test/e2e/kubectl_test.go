@@ -34,12 +34,24 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 			}
 		}
 		checks{
-			"everyday": checkEverydayCommands, "rollout": checkRollouts, "editing": checkAppliesAndEdit, "defaults": checkSchemaDefaults,
-			"helm-watcher": func(c check) { checkHelm(c, "--wait") }, "helm-legacy": func(c check) { checkHelm(c, "--wait=legacy") },
-			"cron": checkCronJobMirrors, "endpoints": checkEndpoints, "classes": checkClassesAndSystemNamespace, "stateful": checkStatefulSetsBelongings,
-			"refusals": checkRefusalsFailEveryWait, "values": checkClustersValuesComeBack, "policies": checkTenantsPolicies,
+			"everyday": checkEverydayCommands, "rollout": checkRollouts, "editing": checkAppliesAndEdit, "helm-watcher": func(c check) { checkHelm(c, "--wait") },
+			"cron": checkCronJobMirrors, "stateful": checkStatefulSetsBelongings, "policies": checkTenantsPolicies,
 			"writes": throughGateway(checkPodWrites), "eviction": throughGateway(checkEviction), "orphans": throughGateway(checkOrphansAndAdoption),
-			"clients": throughGateway(checkGoClientsCalls), "lenient": throughGateway(checkWhatKubernetesLetsPass), "operator": throughGateway(func(c check) { checkOperatorsService(c, kind) }),
+			"clients": throughGateway(checkGoClientsCalls), "lenient": throughGateway(checkWhatKubernetesLetsPass),
+			"operator": throughGateway(func(c check) { checkOperatorsService(c, kind) }),
+			"mistakes": checkMistakesFailAtApply, "stored": checkStoredObjectsGetDefaults, "rules": checkClustersOwnRules,
+		}.run(s)
+		checks{"outage": func(c check) { checkAdmissionNeverBlocks(c, gateway) }}.run(s)
+
+		// These are of a location whose clusters do not judge.
+		env.Location.Plugin("sync", s.target.Name, "--syncer-image=unused", "--output-file=-", "--admission=false")
+		framework.Eventually(t, "kcp takes a mistake", func() error {
+			_, err := s.tenant.TryApply(badService, "--dry-run=server")
+			return err
+		})
+		checks{
+			"defaults": checkSchemaDefaults, "helm-legacy": func(c check) { checkHelm(c, "--wait=legacy") }, "endpoints": checkEndpoints,
+			"classes": checkClassesAndSystemNamespace, "refusals": checkRefusalsFailEveryWait, "values": checkClustersValuesComeBack,
 		}.run(s)
 		s.requireQuietRestart()
 	}, framework.FullSchemas)

@@ -20,6 +20,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/internal/cli/tenants"
+	"github.com/syncer/syncer/internal/cli/webhook"
 	"github.com/syncer/syncer/internal/diagnose"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -235,6 +236,11 @@ func (d *detachment) deleteTarget(ctx context.Context) error {
 	}
 	if err := access.Revoke(ctx, d.w, d.id, d.recorded); err != nil {
 		return err
+	}
+	if d.recorded.Gateway.URL != "" {
+		if err := webhook.Update(ctx, d.w); err != nil {
+			return err
+		}
 	}
 	if d.force && !d.w.Can.ReleasesFinalizers && diagnose.IsAlive(d.target, time.Now()) {
 		return d.releaseUntilSyncerStops(ctx)

@@ -17,6 +17,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/resourcename"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/cli/webhook"
 	"github.com/syncer/syncer/internal/mirrored"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -81,7 +82,7 @@ func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) er
 		return err
 	}
 	if s.Gateway.URL != "" || o.changed("gateway") {
-		if err := offerGateway(ctx, w, s.Gateway); err != nil {
+		if err := errors.Join(offerGateway(ctx, w, s.Gateway), webhook.Update(ctx, w)); err != nil {
 			return fmt.Errorf("offering the gateway to tenants: %w", err)
 		}
 	}

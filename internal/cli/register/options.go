@@ -38,6 +38,7 @@ type syncOptions struct {
 	shown                             []string
 	featureGates, extraArgs           []string
 	replaceResources, relayEvents     bool
+	admission                         bool
 	replicas                          int32
 	qps                               float32
 	burst                             int
@@ -82,6 +83,7 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 		"Any flag for the syncer, as --FLAG=VALUE; repeat it for more. They replace those of earlier runs, and an empty one drops them")
 	f.StringVar(&o.gatewayURL, "gateway", "", "The gateway through which tenants get logs, exec and port-forward, as https://HOST[:PORT]; empty for none")
 	f.StringVar(&o.gatewayCAFile, "gateway-ca-file", "", "The authority of the gateway's certificate (default: kcp's, or the system's)")
+	f.BoolVar(&o.admission, "admission", true, "With a gateway, have the cluster judge tenants' objects when they are applied")
 	f.BoolVar(&o.relayEvents, "relay-events", false, "Offer tenants the cluster's Events; needs kcp v0.29 or later")
 	f.DurationVar(&o.pollInterval, "api-import-poll-interval", time.Minute, "How often the syncer looks for changed APIs")
 	f.DurationVar(&o.cleanDelay, "downstream-namespace-clean-delay", 30*time.Second,

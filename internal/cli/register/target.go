@@ -45,6 +45,9 @@ func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, er
 	if o.changed("gateway") {
 		s.Gateway = o.gateway
 	}
+	if o.changed("admission") {
+		s.NoAdmission = !o.admission
+	}
 	if o.changed("syncer-arg") {
 		s.SyncerArgs = o.extraArgs
 	}

@@ -36,6 +36,8 @@ type Settings struct {
 	SyncerArgs      []string `json:"syncerArgs,omitempty"`
 
 	Gateway gatewayaddress.Address `json:"gateway,omitzero"`
+	// NoAdmission keeps kcp from asking the cluster about tenants' writes, through the gateway.
+	NoAdmission bool `json:"noAdmission,omitempty"`
 }
 
 // record is the annotation's content.

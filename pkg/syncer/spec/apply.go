@@ -167,8 +167,20 @@ func (c *Controller) refused(ctx context.Context, v fate.Verdict, cause error) e
 	return c.act(ctx, v)
 }
 
-// desired gathers what the translation needs. copied may be nil.
+// desired translates a source, and makes what its pods need. copied may be nil.
 func (c *Controller) desired(ctx context.Context, source upstream.Source, copied *kube.Object) (*translate.Desired, error) {
+	in, err := c.input(ctx, source, copied)
+	if err == nil && translate.RunsPods(source.Key.Resource) {
+		in.Env, err = c.podEnv(ctx, source, copied)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return translate.Copy(in)
+}
+
+// input gathers the rest of what the translation needs.
+func (c *Controller) input(ctx context.Context, source upstream.Source, copied *kube.Object) (translate.Input, error) {
 	key, cluster := source.Key, c.config.Cluster
 	mapping, _ := source.Shard.Mapping(key.Resource)
 	in := translate.Input{
@@ -179,27 +191,17 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 			return templates.Reader{Sources: c.config.Sources}.Of(key.NamespaceKey(), false)
 		},
 	}
-	if err := c.admit(source); err != nil {
-		return nil, err
-	}
-	if key.Resource == kube.ConfigMaps && key.Name == kube.RootCA && c.config.Authorities != nil {
+	err := c.admit(source)
+	if err == nil && key.Resource == kube.ConfigMaps && key.Name == kube.RootCA && c.config.Authorities != nil {
 		var known bool
 		if in.Authorities, known = c.config.Authorities(); !known {
-			return nil, retry.Later(cacheWait)
+			err = retry.Later(cacheWait)
 		}
 	}
-	var err error
-	if copied != nil {
-		if in.Autoscaled, err = c.autoscaled(key, copied); err != nil {
-			return nil, err
-		}
+	if err == nil && copied != nil {
+		in.Autoscaled, err = c.autoscaled(key, copied)
 	}
-	if translate.RunsPods(key.Resource) {
-		if in.Env, err = c.podEnv(ctx, source, copied); err != nil {
-			return nil, err
-		}
-	}
-	return translate.Copy(in)
+	return in, err
 }
 
 // admit makes the refusals that depend on more than the source.

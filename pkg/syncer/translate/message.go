@@ -41,12 +41,18 @@ func Concise(err error) string {
 	message := err.Error()
 	if status, _ := kube.StatusOf(err); status.Details != nil {
 		for _, cause := range status.Details.Causes {
-			if len(cause.Message) > maxCause {
-				message = strings.Replace(message, cause.Message, bulkyCause.ReplaceAllString(cause.Message, "$1$3…$2"), 1)
-			}
+			message = strings.Replace(message, cause.Message, ConciseCause(cause), 1)
 		}
 	}
 	return message
+}
+
+// ConciseCause is Concise for one cause.
+func ConciseCause(cause metav1.StatusCause) string {
+	if len(cause.Message) <= maxCause {
+		return cause.Message
+	}
+	return bulkyCause.ReplaceAllString(cause.Message, "$1$3…$2")
 }
 
 var immutableCause = regexp.MustCompile(`(field is immutable|is immutable after creation|may not change once set|[Vv]alue is immutable)[^"]*$|` +

@@ -75,7 +75,9 @@ func (r Report) specToShow() (spec kube.Map, annotations map[string]string) {
 	return spec, annotations
 }
 
-// dropCleared removes from a Service what the cluster has removed from its copy, for not fitting its type.
+// DropCleared removes from a Service what the cluster has removed from its copy, for not fitting its type.
+func DropCleared(source, copied kube.Map) { dropCleared(child(source, "spec"), child(copied, "spec")) }
+
 func dropCleared(spec, live kube.Map) {
 	for _, name := range []string{
 		"externalTrafficPolicy", "internalTrafficPolicy", "healthCheckNodePort", "allocateLoadBalancerNodePorts", "loadBalancerClass",

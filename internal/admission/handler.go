@@ -1,0 +1,136 @@
+// Package admission answers kcp's question whether a tenant's write may be stored, by trying its copy in the cluster.
+//
+// It has none of Kubernetes' rules itself. Whenever it cannot be sure, it fails, and kcp then stores the object.
+package admission
+
+import (
+	"context"
+	"crypto/hmac"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/route"
+	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/translate"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// maxAtOnce is how many of one workspace's writes are tried at a time.
+const maxAtOnce = 32
+
+// Handler serves route.ReviewPrefix.
+type Handler struct {
+	Target workload.Identity
+	// Client reaches the cluster. Trials are never parked or repeated, and their failures are no fault of syncing.
+	Client  kube.Client
+	Sources *upstream.Sources
+	Cluster *downstream.Cluster
+	// Preview translates a source without making anything.
+	Preview func(ctx context.Context, source upstream.Source, copied *kube.Object) (*translate.Desired, error)
+	StandIn *StandIn
+
+	mu      sync.Mutex
+	running map[string]int
+}
+
+// elsewhere is the key of the target that should be asked.
+type elsewhere string
+
+func (e elsewhere) Error() string { return "another cluster runs this namespace" }
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if token := strings.TrimPrefix(r.URL.Path, route.ReviewPrefix); !hmac.Equal([]byte(token), []byte(route.PassOf(h.Target).Token)) {
+		route.Fail(w, route.Refusal(http.StatusForbidden, metav1.StatusReasonForbidden, "only kcp may ask this; run `kubectl kcp workload sync` to renew its webhook"))
+		return
+	}
+	var review admissionv1.AdmissionReview
+	if json.NewDecoder(http.MaxBytesReader(w, r.Body, route.MaxReview)).Decode(&review) != nil || review.Request == nil {
+		route.Fail(w, apierrors.NewBadRequest("this is no AdmissionReview of at most 7 MiB"))
+		return
+	}
+	response, err := h.review(r.Context(), review.Request)
+	if other, misdirected := errors.AsType[elsewhere](err); misdirected {
+		w.Header().Set(route.HeaderTarget, string(other))
+		err = route.Refusal(http.StatusMisdirectedRequest, metav1.StatusReasonUnknown, "%v", other)
+	} else if err != nil {
+		err = apierrors.NewServiceUnavailable("the cluster cannot judge this now") // The cause may quote the object.
+	}
+	if err != nil {
+		route.Fail(w, err)
+		return
+	}
+	response.UID = review.Request.UID
+	route.Write(w, admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: &response})
+}
+
+func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequest) (admissionv1.AdmissionResponse, error) {
+	allowed, object := admissionv1.AdmissionResponse{Allowed: true}, &kube.Object{}
+	if err := json.Unmarshal(request.Object.Raw, object); err != nil {
+		return allowed, err
+	}
+	if object.Namespace = request.Namespace; object.Name == "" {
+		object.Name = object.GenerateName[:min(len(object.GenerateName), maxNameStem)] + "xxxxx"
+	}
+	resource := schema.GroupVersionResource(request.Resource)
+	key := object.Key(resource.GroupResource())
+	namespace, _ := h.Sources.Get(key.Home())
+	if _, mirror := object.Mirror(); mirror || !h.Sources.Copied(key.Resource) || neverPlaced(key.Home(), namespace.Object) {
+		return allowed, nil
+	}
+	if other := h.placedOn(namespace.Object); other != h.Target.Name {
+		return allowed, elsewhere(workload.Identity{Cluster: h.Target.Cluster, Name: other}.Key())
+	}
+	bindings := h.Sources.List(kube.APIBindings, key.Cluster, "")
+	if len(bindings) == 0 || !h.count(key.Cluster, +1) {
+		return allowed, errUnsure
+	}
+	defer h.count(key.Cluster, -1)
+	t := &trial{Handler: h, resource: resource, source: upstream.Source{Object: object, Key: key, Shard: bindings[0].Shard}}
+	return t.run(ctx, request.Operation == admissionv1.Create)
+}
+
+// maxNameStem is how much of a generateName a server keeps.
+const maxNameStem = 58
+
+var errUnsure = errors.New("no verdict")
+
+// neverPlaced takes nil for a namespace that we have yet to see.
+func neverPlaced(key kube.Key, namespace *kube.Object) bool {
+	return workload.IsSystemNamespace(key.Name) || namespace != nil && namespace.Flag(workload.AnnotationExclude)
+}
+
+// placedOn returns our own name for a namespace that is nowhere yet. A tenant who forges the placement only loses the verdict.
+func (h *Handler) placedOn(namespace *kube.Object) string {
+	if namespace != nil {
+		if placement, _ := workload.ParsePlacement(namespace.Annotations[h.Target.PlacementAnnotation()]); placement.Target != nil {
+			return placement.Target.Name
+		}
+	}
+	return h.Target.Name
+}
+
+// count refuses to go over maxAtOnce.
+func (h *Handler) count(cluster string, by int) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.running == nil {
+		h.running = map[string]int{}
+	}
+	if h.running[cluster]+by > maxAtOnce {
+		return false
+	}
+	if h.running[cluster] += by; h.running[cluster] == 0 {
+		delete(h.running, cluster)
+	}
+	return true
+}
