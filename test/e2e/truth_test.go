@@ -58,6 +58,7 @@ func checkClustersValuesComeBack(c check) {
 	c.kubectl("autoscale deployment/web --min=1 --max=2")
 	c.up.await(deployments, "web", "{.spec.replicas}", "2")
 	c.kubectl("rollout status deployment/web --timeout=2m")
+	c.kubectl("delete hpa/web --timeout=2m") // Without metrics it would never be quiet.
 
 	c.up.create(services, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]}}`)
 	c.up.awaitText(services, "web", "{.spec.healthCheckNodePort}", "3")
