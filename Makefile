@@ -22,6 +22,9 @@ E2E_PARALLEL ?= 20
 # The test servers spend much of their time collecting garbage, so they trade memory for it where there are over 20 GiB.
 SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 400)
 E2E_TEST = GOGC=$(SERVER_GOGC) SERVER_GOGC=$(SERVER_GOGC) $(GO) test -count=1 -parallel $(E2E_PARALLEL)
+# The namespace takes the network with it, and the test its servers, also after an interrupt.
+ISOLATED_TEST = PATH=$$PATH:/usr/sbin:/sbin $(GO) test -count=1 -timeout 90m -v -exec 'unshare --map-root-user --net'
+NODES := Simulated Real
 TEST_ARGS ?=
 DEMO_ARGS ?=
 BENCH_ARGS ?=
@@ -30,7 +33,7 @@ BENCH_ARGS ?=
 # Each tool build uses every core, and the test targets share them.
 .NOTPARALLEL:
 .PHONY: help build tools lint test test-all test-unit test-e2e test-race test-compat test-soak test-safeguards bench demo servers
-.PHONY: server-tools test-oldest test-node test-conformance image released test-release snapshot release
+.PHONY: server-tools test-oldest node-images test-node test-conformance image released test-release snapshot release
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -74,17 +77,18 @@ test-oldest: build tools $(PROMTOOL)/.done ## Upgrade kcp from v0.26 under runni
 	$(E2E_TEST) -tags e2e,oldest -timeout 30m -run NewerKCP ./test/e2e/...
 	$(MAKE) test-e2e KCP_BIN=$(OLDEST_KCP)/kcp TEST_ARGS='-skip "/v0.11" $(TEST_ARGS)'
 
-# The namespace takes the network with it, and the test its servers, also after an interrupt.
-test-node: build server-tools $(TOOLS)/node/.done $(TOOLS)/network-policies/.done ## Run real containers on a node in a virtual machine (TEST_ARGS='-run /manifest/smoke', KCP_BIN=FILE)
+node-images: $(TOOLS)/node/.done $(TOOLS)/network-policies/.done
 	mkdir -p bin/node/amd64
 	for version in first second; do $(MAKE) image ARCHS=amd64 VERSION=$$version ARCHIVE=bin/node/$$version.tar || exit; done
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-s -w' -o bin/node/amd64/probe ./test/node/probe
 	bin/image/pack -version=probe -archive=bin/node/probe.tar $(foreach name,busybox tar,-with=$(name)=$(TOOLS)/node/busybox) bin/node/amd64/probe
-	PATH=$$PATH:/usr/sbin:/sbin $(GO) test -tags node -count=1 -timeout 60m -v -exec 'unshare --map-root-user --net' $(TEST_ARGS) ./test/node
 
-# Some of these tests have the API server dial pods' addresses, which must lead nowhere.
-test-conformance: build server-tools $(TOOLS)/conformance/.done ## Run Kubernetes' conformance tests in a cluster and from a workspace (TEST_ARGS=-focus=REGEXP)
-	PATH=$$PATH:/usr/sbin:/sbin $(GO) test -tags conformance -count=1 -timeout 90m -v -exec 'unshare --map-root-user --net' ./test/conformance $(TEST_ARGS)
+test-node: build server-tools node-images ## Run real containers on a node in a virtual machine (TEST_ARGS='-run /manifest/smoke', KCP_BIN=FILE)
+	$(ISOLATED_TEST) -tags node $(TEST_ARGS) ./test/node
+
+# Each test needs a network of its own.
+test-conformance: build server-tools node-images $(TOOLS)/conformance/.done ## Run Kubernetes' conformance tests in a cluster and from a workspace (NODES=Simulated, TEST_ARGS=-focus=REGEXP)
+	for node in $(NODES); do $(ISOLATED_TEST) -tags conformance -run $${node}Node ./test/conformance $(TEST_ARGS) || exit; done
 
 test-race: build server-tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
 	$(GO) build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/syncer

@@ -10,13 +10,11 @@ module=$root/hack/tools/$name
 out=$root/bin/tools/$name
 
 ldflags="-s -w"
-command=(build) packages=(tool)
 version=k8s.io/component-base/version
 case $name in
 kcp-v0.11.0) ldflags+=" -checklinkname=0 -X $version.gitVersion=v1.24.3+kcp-v0.11.0 -X $version.gitMajor=1 -X $version.gitMinor=24" ;;
 kcp-v0.26.0) ldflags+=" -X $version.gitVersion=v1.31.0+kcp-v0.26.0 -X $version.gitMajor=1 -X $version.gitMinor=31" ;;
 kcp-v0.27.1) ldflags+=" -X $version.gitVersion=v1.31.6+kcp-v0.27.1 -X $version.gitMajor=1 -X $version.gitMinor=31" ;;
-conformance) command=(test -c -vet=off) packages=(k8s.io/kubernetes/test/e2e) ;;
 esac
 
 key=$({ cat "$module/go.mod" "$module/go.sum"; go version; echo "$ldflags"; } | cksum | cut -d' ' -f1)
@@ -26,7 +24,10 @@ if [ ! -d "$cache" ]; then
 	echo "Building $name from source; a kcp server takes about five minutes the first time."
 	mkdir -p "$(dirname "$cache")"
 	work=$(mktemp -d "$cache.XXXXXX")
-	CGO_ENABLED=0 go -C "$module" "${command[@]}" -gcflags=all=-dwarf=false -ldflags "$ldflags" -o "$work/" "${packages[@]}" &
+	flags=(-gcflags=all=-dwarf=false -ldflags "$ldflags" -o "$work/")
+	export CGO_ENABLED=0
+	if [ "$name" = conformance ]; then go -C "$module" test -c -vet=off "${flags[@]}" k8s.io/kubernetes/test/e2e; fi
+	go -C "$module" build "${flags[@]}" tool &
 	build=$!
 	trap 'kill $build 2>/dev/null || true; rm -rf "$work"' EXIT
 	while kill -0 $build 2>/dev/null; do

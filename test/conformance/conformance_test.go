@@ -20,31 +20,64 @@ import (
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
-var focus = flag.String("focus", `\[sig-(apps|auth|cli|network|node)\]`, "run the conformance tests whose names match this regular expression")
+var (
+	focus   = flag.String("focus", "", "run only the conformance tests whose names match this regular expression")
+	earlier = flag.String("reference", "", "the cluster-passed.txt of an earlier run, in place of running the tests in the cluster again")
+)
+
+const groups = `\[sig-(apps|auth|cli|network|node)\]`
+
+// needContainers names tests that cannot pass on the simulated node, and need no image but those of writeImages.
+var needContainers = strings.Join([]string{
+	`(ConfigMap|Secrets) should be consumable .*env`, `node\] (Containers|Downward API|Ephemeral Containers|InitContainer) `,
+	`Variable Expansion should allow`, `Kubelet when scheduling .*(logs|hostAliases)`, `Pods should .*(websockets|readiness gates|for services|activeDeadline)`,
+	`Security Context (should|.*uid 65534|.*writable)`, `termination message from`, `ServiceAccounts should mount`, `Kubectl logs`,
+	`Proxy version v1 A set`, `DNS should support configurable`, `should serve a basic (image|endpoint)`, `Job should (adopt|delete|.*on exit code)`,
+}, "|")
 
 // goal is the share of the tests that pass in the cluster which must also pass from a workspace.
 const goal = 0.75
 
 func TestMain(m *testing.M) { os.Exit(framework.Main(m)) }
 
-func TestConformance(t *testing.T) {
-	framework.Must(t, exec.Command("ip", "link", "set", "lo", "up").Run())
+func TestSimulatedNode(t *testing.T) {
+	framework.Must(t, servers.SetUpNodeNetwork(t.Context()))
+	// kcp does not start on loopback without a default route. This one leads nowhere.
+	framework.Must(t, exec.Command("ip", "route", "add", "default", "via", servers.NodeIPv4).Run())
 	env := framework.NewPrivateEnv(t, servers.Current)
+	// Most of those that fail in the cluster wait for a container, which this node does not run.
+	compare(t, listTests(t, groups), suite{env: env, timeout: time.Minute, parallel: 24}, suite{env: env, timeout: 2 * time.Minute, parallel: 8})
+}
 
-	// Most of those that fail here wait for a container, which the simulated node does not run.
-	reference := suite{name: "cluster", env: env, client: developer(t, env), timeout: time.Minute, parallel: 24}
-	passing := reference.run(t, listTests(t, *focus)).passed
+func TestRealNode(t *testing.T) {
+	env := framework.NewNodeEnv(t, writeImages(t), servers.Path("bin", "node", "probe.tar"), servers.Path("bin", "node", "first.tar"))
+	each := suite{env: env, timeout: 5 * time.Minute, parallel: 4}
+	compare(t, listTests(t, groups, needContainers), each, each)
+}
+
+func compare(t *testing.T, names []string, cluster, workspace suite) {
+	cluster.name, cluster.client = "cluster", developer(t, cluster.env)
+	passing := passingIn(t, cluster, names)
 	if len(passing) == 0 {
 		t.Fatalf("no test that matches %q passes in the cluster itself", *focus)
 	}
-
-	got := suite{name: "workspace", env: env, client: tenant(env), timeout: 2 * time.Minute, parallel: 8}.run(t, passing)
+	workspace.name, workspace.client = "workspace", tenant(workspace.env)
+	got := workspace.run(t, passing)
 	share := float64(len(got.passed)) / float64(len(passing))
 	t.Logf("Of %d tests that pass in the cluster without an administrator, %d (%.0f%%) pass from a workspace. These do not:\n%s",
 		len(passing), len(got.passed), 100*share, strings.Join(got.failures, "\n"))
 	if share < goal {
 		t.Errorf("the goal is %.0f%%", 100*goal)
 	}
+}
+
+func passingIn(t *testing.T, cluster suite, names []string) []string {
+	if *earlier == "" {
+		return cluster.run(t, names).passed
+	}
+	passed, err := os.ReadFile(servers.FromRoot(*earlier))
+	framework.Must(t, err)
+	return slices.DeleteFunc(names, func(name string) bool { return !strings.Contains(string(passed), name+"\n") })
 }
 
 // developer may make namespaces and do anything in them, but is no administrator of the cluster.
@@ -78,7 +111,9 @@ func developer(t *testing.T, env *framework.Env) *framework.Client {
 // tenant owns a workspace on a location with the default settings, and goes through the gateway.
 func tenant(env *framework.Env) *framework.Client {
 	gateway := env.StartGateway(1)
-	env.Register(framework.TargetOptions{Flags: gateway.SyncFlags()}).StartSyncer(framework.SyncerOptions{}).AwaitReady()
+	// The syncer runs here, and only its resolvers on the node.
+	env.Register(framework.TargetOptions{Flags: append(gateway.SyncFlags(), "--syncer-image=localhost/kcp-syncer:first", "--replicas=0")}).
+		StartSyncer(framework.SyncerOptions{Flags: []string{"--workload-server=" + env.KCP.Admin.URL}}).AwaitReady()
 	workspace := env.NewTenant()
 	// The tests read the cluster's IP family from this Service before they start.
 	workspace.Apply(`{apiVersion: v1, kind: Service, metadata: {name: kubernetes}, spec: {ports: [{name: https, port: 443}]}}`)

@@ -26,18 +26,20 @@ var (
 	listedTest = regexp.MustCompile(`(?m)^\s*\S+:\d+: (.*\[Conformance\].*)$`)
 	// These cannot share a cluster with others, or take many minutes by design.
 	unshareable = regexp.MustCompile(`\[(Serial|Slow|Disruptive)\]`)
-	failure     = regexp.MustCompile(`(?m)^\s*\[(FAILED|TIMEDOUT|PANICKED)\] (.{0,200})`)
+	failure     = regexp.MustCompile(`\[(FAILED|TIMEDOUT|PANICKED)\] [^i\[].{0,300}`)
 )
 
-func listTests(t *testing.T, focus string) (names []string) {
-	wanted, err := regexp.Compile(focus)
-	framework.Must(t, err)
+// listTests returns those that match every pattern, and the flag -focus.
+func listTests(t *testing.T, patterns ...string) (names []string) {
 	output, err := exec.Command(program(), "--list-tests").Output()
 	framework.Must(t, err)
 	for _, match := range listedTest.FindAllStringSubmatch(string(output), -1) {
-		if name := match[1]; wanted.MatchString(name) && !unshareable.MatchString(name) {
-			names = append(names, name)
-		}
+		names = append(names, match[1])
+	}
+	for _, pattern := range append(patterns, *focus) {
+		wanted, err := regexp.Compile(pattern)
+		framework.Must(t, err)
+		names = slices.DeleteFunc(names, func(name string) bool { return !wanted.MatchString(name) || unshareable.MatchString(name) })
 	}
 	return names
 }
