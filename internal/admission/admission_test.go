@@ -55,16 +55,20 @@ func TestOnlyASureRefusalIsAVerdict(t *testing.T) {
 		outcome
 		want string
 	}{
-		"taken":              {outcome{warnings: []string{"mind kcp-1"}}, "allowed: mind shop"},
-		"invalid":            {outcome{err: invalid("not in kcp-1")}, "refused: Invalid value: 1: not in shop"},
-		"our own refusal":    {outcome{err: translate.Refusal("no")}, "refused: "},
-		"over the quota":     {outcome{err: forbidden("exceeded quota")}, "refused: "},
-		"a namesake's quota": {outcome{err: forbidden("exceeded quota"), predecessor: true}, "unsure"},
-		"a namesake":         {outcome{err: apierrors.NewAlreadyExists(kube.Pods, "web"), predecessor: true}, "allowed: "},
-		"a port in use":      {outcome{err: invalid("already allocated")}, `allowed: Service "web" is invalid: spec: Invalid value: 1: already allocated`},
-		"a new namespace":    {outcome{err: forbidden("error looking up service account kcp-1/default")}, "unsure"},
-		"our own rights":     {outcome{err: forbidden(`User "syncer" cannot create`)}, "unsure"},
-		"a broken webhook":   {outcome{err: apierrors.NewInternalError(errors.New("failed calling webhook"))}, "unsure"},
+		"taken":                     {outcome{warnings: []string{"mind kcp-1"}}, "allowed: mind shop"},
+		"invalid":                   {outcome{err: invalid("not in kcp-1")}, "refused: Invalid value: 1: not in shop"},
+		"our own refusal":           {outcome{err: translate.Refusal("no")}, "refused: "},
+		"over the quota":            {outcome{err: forbidden("exceeded quota")}, "refused: "},
+		"a namesake's quota":        {outcome{err: forbidden("exceeded quota"), predecessor: true}, "unsure"},
+		"a namesake":                {outcome{err: apierrors.NewAlreadyExists(kube.Pods, "web"), predecessor: true}, "allowed: "},
+		"a port in use":             {outcome{err: invalid("already allocated")}, `allowed: Service "web" is invalid: spec: Invalid value: 1: already allocated`},
+		"stored with an error":      {outcome{err: translate.Refusal("no"), refusedBefore: true}, "allowed: no"},
+		"a webhook":                 {outcome{err: apierrors.NewBadRequest("admission webhook says no")}, "refused: "},
+		"a webhook in the stand-in": {outcome{err: apierrors.NewBadRequest("admission webhook says no"), standIn: true}, "allowed: admission webhook says no"},
+		"a webhook misses a Secret": {outcome{err: apierrors.NewBadRequest("admission webhook: not found")}, "allowed: admission webhook: not found"},
+		"a new namespace":           {outcome{err: forbidden("error looking up service account kcp-1/default")}, "unsure"},
+		"our own rights":            {outcome{err: forbidden(`User "syncer" cannot create`)}, "unsure"},
+		"a broken webhook":          {outcome{err: apierrors.NewInternalError(errors.New("failed calling webhook"))}, "unsure"},
 	} {
 		response, err := verdict(c.outcome, strings.NewReplacer("kcp-1", "shop").Replace)
 		got := "allowed: " + strings.Join(response.Warnings, "")

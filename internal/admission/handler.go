@@ -84,7 +84,16 @@ func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 	resource := schema.GroupVersionResource(request.Resource)
 	key := object.Key(resource.GroupResource())
 	namespace, _ := h.Sources.Get(key.Home())
-	if _, mirror := object.Mirror(); mirror || !h.Sources.Copied(key.Resource) || neverPlaced(key.Home(), namespace.Object) {
+	old := &kube.Object{}
+	_ = json.Unmarshal(request.OldObject.Raw, old) // A create has none.
+	switch _, mirror := object.Mirror(); {
+	case !h.Sources.Copied(key.Resource):
+		return allowed, nil
+	case mirror:
+		allowed.Warnings = mirrorWarnings(key.Resource, old, object)
+		return allowed, nil
+	case neverPlaced(key.Home(), namespace.Object):
+		allowed.Warnings = []string{"namespace " + key.Home().Name + " is kept off every cluster, so this will have no effect"}
 		return allowed, nil
 	}
 	if other := h.placedOn(namespace.Object); other != h.Target.Name {
@@ -96,7 +105,7 @@ func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 	}
 	defer h.count(key.Cluster, -1)
 	t := &trial{Handler: h, resource: resource, source: upstream.Source{Object: object, Key: key, Shard: bindings[0].Shard}}
-	return t.run(ctx, request.Operation == admissionv1.Create)
+	return t.run(ctx, old)
 }
 
 // maxNameStem is how much of a generateName a server keeps.

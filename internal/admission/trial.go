@@ -25,11 +25,13 @@ type trial struct {
 	source   upstream.Source
 	// namespace is where in the cluster it is tried.
 	namespace string
+	standIn   bool
 	// content is the source's, and gains the cluster's defaults.
 	content kube.Map
 }
 
-func (t *trial) run(ctx context.Context, created bool) (admissionv1.AdmissionResponse, error) {
+// run takes an empty object as the old one of a create.
+func (t *trial) run(ctx context.Context, old *kube.Object) (admissionv1.AdmissionResponse, error) {
 	copied, err := t.Cluster.Copy(t.source.Key)
 	if err == nil {
 		err = t.chooseNamespace(ctx)
@@ -38,13 +40,16 @@ func (t *trial) run(ctx context.Context, created bool) (admissionv1.AdmissionRes
 		return admissionv1.AdmissionResponse{}, err
 	}
 	// The copy of an earlier namesake may be on its way out, or about to be taken over.
-	predecessor := copied != nil && (created || !translate.MadeFrom(copied, t.source.Object))
+	predecessor := copied != nil && (old.UID == "" || !translate.MadeFrom(copied, t.source.Object))
 	if predecessor {
 		copied = nil
 	}
 	t.content = t.source.Content()
 	warnings, err := t.try(ctx, copied)
-	response, err := verdict(outcome{err: err, warnings: warnings, predecessor: predecessor}, func(text string) string {
+	response, err := verdict(outcome{
+		err: err, warnings: warnings, predecessor: predecessor, standIn: t.standIn,
+		refusedBefore: old.Annotations[workload.AnnotationError] != "" && reflect.DeepEqual(old.Content("status"), t.source.Content("status")),
+	}, func(text string) string {
 		return translate.Message(text, t.source.Key, t.source.Object, t.namespace)
 	})
 	if err == nil && response.Allowed && !reflect.DeepEqual(t.content["spec"], kube.Field[any](t.source.Object, "spec")) {
@@ -59,6 +64,7 @@ func (t *trial) chooseNamespace(ctx context.Context) (err error) {
 	if own := t.Cluster.NamespaceObject(key.Cluster, key.Namespace); own != nil && own.DeletionTimestamp == nil {
 		t.namespace = own.Name
 	} else if key.Namespace != "" {
+		t.standIn = true
 		t.namespace, err = t.StandIn.name(ctx)
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,11 +22,17 @@ type outcome struct {
 	warnings []string
 	// predecessor is true while the copy of an earlier namesake has the name, and its share of any quota.
 	predecessor bool
+	// standIn is true if it was tried in an empty namespace.
+	standIn bool
+	// refusedBefore is true for a change of labels or annotations on an object that is stored with an error. It may say keep or paused.
+	refusedBefore bool
 }
 
 var (
 	// notReady matches what the cluster says of a namespace that it is still setting up.
 	notReady = regexp.MustCompile(`error looking up service account|status unknown for quota`)
+	// missing matches a webhook's complaint about another object, whose copy may be on its way.
+	missing = regexp.MustCompile(`not found|does not exist`)
 	// taken matches a port or an address that the tenant's previous write may be about to free.
 	taken = regexp.MustCompile(`already allocated`)
 )
@@ -36,17 +43,22 @@ func verdict(o outcome, inTenantsNames func(string) string) (admissionv1.Admissi
 	for _, warning := range o.warnings {
 		response.Warnings = append(response.Warnings, inTenantsNames(warning))
 	}
+	warn := func() (admissionv1.AdmissionResponse, error) {
+		response.Warnings = append(response.Warnings, inTenantsNames(translate.Concise(o.err)))
+		return response, nil
+	}
 	status, _ := kube.StatusOf(o.err)
 	switch {
 	case o.err == nil, apierrors.IsAlreadyExists(o.err), errors.Is(o.err, errUnsure):
 		return response, nil
+	case o.refusedBefore && (errors.As(o.err, new(translate.Refusal)) || retry.Classify(o.err) == retry.Rejected):
+		return warn()
 	case errors.As(o.err, new(translate.Refusal)):
 		status = metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden}
 	case retry.Classify(o.err) != retry.Rejected, notReady.MatchString(status.Message), o.predecessor && status.Code == http.StatusForbidden:
 		return response, o.err
-	case onlyTaken(status):
-		response.Warnings = append(response.Warnings, inTenantsNames(status.Message))
-		return response, nil
+	case onlyTaken(status), strings.HasPrefix(status.Message, "admission webhook ") && (o.standIn || missing.MatchString(status.Message)):
+		return warn()
 	}
 	status = *status.DeepCopy()
 	status.Status, status.Message = metav1.StatusFailure, inTenantsNames(translate.Concise(o.err))

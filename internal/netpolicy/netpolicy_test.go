@@ -153,3 +153,15 @@ func TestPolicyThatLosesItsRulesStillDenies(t *testing.T) {
 		t.Errorf("got %+v", spec)
 	}
 }
+
+func TestPoliciesFitUpToTheStatedLimits(t *testing.T) {
+	var alike, unrelated []networkingv1.NetworkPolicySpec
+	for i := range MaxPolicies + 1 {
+		n := fmt.Sprint(i)
+		alike = append(alike, networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{"app": n}}})
+		unrelated = append(unrelated, networkingv1.NetworkPolicySpec{PodSelector: metav1.LabelSelector{MatchLabels: map[string]string{"a" + n: "x", "b" + n: "x"}}})
+	}
+	if !LastFits(alike[:MaxPolicies]) || LastFits(alike) || !LastFits(unrelated[:6]) || LastFits(unrelated[:7]) || !LastFits(append(unrelated[:7], alike[0])) {
+		t.Error("the limits are not as stated")
+	}
+}

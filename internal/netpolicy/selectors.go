@@ -119,3 +119,27 @@ func Size(selector metav1.LabelSelector) (size int) {
 	}
 	return size
 }
+
+// MaxPolicies is how many a namespace may have.
+const MaxPolicies = 200
+
+// LastFits reports whether the last of a namespace's policies is within the limits, beside those of the earlier ones that are.
+func LastFits(policies []networkingv1.NetworkPolicySpec) (fits bool) {
+	if len(policies) > MaxPolicies {
+		return false
+	}
+	unguarded := []metav1.LabelSelector{{}}
+	for _, policy := range policies {
+		if fits = Size(policy.PodSelector) <= MaxSize; !fits || !GuardsIngress(policy) {
+			continue
+		}
+		var next []metav1.LabelSelector
+		for _, part := range unguarded {
+			next = append(next, subtract(part, policy.PodSelector)...)
+		}
+		if fits = len(next) <= MaxSelectors; fits {
+			unguarded = next
+		}
+	}
+	return fits
+}

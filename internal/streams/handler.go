@@ -81,9 +81,9 @@ type object struct {
 	source upstream.Source
 }
 
-// holdsClusterToken can be true only for the pod of a custom resource, since we have not translated its spec.
+// holdsClusterToken can be true only for a pod whose spec we have not translated, such as that of a custom resource or a claim.
 func holdsClusterToken(found object) bool {
-	if !translate.Custom(found.source.Key.Resource) {
+	if found.source.Object == nil || translate.RunsPods(found.source.Key.Resource) {
 		return false
 	}
 	spec := kube.Field[corev1.PodSpec](found.real, "spec")

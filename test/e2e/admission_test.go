@@ -104,6 +104,10 @@ func checkClustersOwnRules(c check) {
 ---
 {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: %[1]s}, spec: {policyName: %[1]s, validationActions: [Deny]}}`, name))
 	c.awaitVerdict(workloadYAML("Deployment", name, plainPodSpec), "not in "+c.up.namespace, true)
+
+	pod, _ := runMirroredPod(c, "web")
+	c.awaitVerdict(workloadYAML("Pod", pod.GetName(), `{containers: [{name: app, image: "app:2"}]}`), "the change will be undone", false)
+	check{scene: c.scene, up: c.scene.up("kube-system"), down: c.down}.awaitVerdict(deploymentYAML("web", 1), "will have no effect", false)
 }
 
 func checkAdmissionNeverBlocks(c check, gateway *servers.Gateway) {

@@ -43,6 +43,8 @@ func checkEndpoints(c check) {
 	// Without its selector the Service takes the tenant's own.
 	c.up.patch(services, "web", `{"spec":{"selector":null}}`)
 	c.up.awaitGone(endpointsAPI, "web")
+	c.down.awaitGone(endpointsAPI, "web")
+	c.down.awaitGone(slicesAPI, slice)
 	c.up.create(endpointsAPI, `{apiVersion: v1, kind: Endpoints, metadata: {name: web}, subsets: [{addresses: [{ip: 192.0.2.40}], ports: [{name: http, port: 80}]}]}`)
 	c.down.await(endpointsAPI, "web", "{..ip}", "192.0.2.40")
 	for address, objection := range map[string]string{address: "a private address", "169.254.169.254": "a private address", "10.96.0.1": "the cluster itself"} {
@@ -209,6 +211,9 @@ func checkOperatorsService(c check, kind customKind) {
 	c.up.create(kind.GroupVersionResource, kind.objectYAML("db", "{backups: [{namespace: default}, {namespace: shared}]}"))
 	copied := c.down.awaitObject(kind.GroupVersionResource, "db")
 	c.down.require(kind.GroupVersionResource, "db", "{.spec.backups[*].namespace}", c.target.DownstreamNamespace(c.tenant, "default")+" shared")
+	c.up.create(kind.GroupVersionResource, kind.objectYAML("stray", "{backups: [{namespace: vault}]}"))
+	c.up.awaitText(kind.GroupVersionResource, "stray", errorNote, "--shared-namespaces")
+	c.up.delete(kind.GroupVersionResource, "stray")
 	own := func(resource schema.GroupVersionResource, manifest string) *unstructured.Unstructured {
 		return c.down.create(resource, strings.Replace(manifest, "metadata: {", fmt.Sprintf(
 			"metadata: {ownerReferences: [{apiVersion: %s, kind: %s, name: db, uid: %q, controller: true}], ", copied.GetAPIVersion(), copied.GetKind(), copied.GetUID()), 1))

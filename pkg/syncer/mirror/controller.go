@@ -179,6 +179,10 @@ func (c *Controller) stampOf(object upstream.Source) (workload.MirrorStamp, bool
 }
 
 func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
+	if real := c.config.Children.Get(key); real != nil && c.abandoned(key, real) {
+		// If the selector is back, the cluster makes it again.
+		return c.config.Cluster.DeleteRelated(ctx, key, real.UID)
+	}
 	existing, found := c.config.Sources.Get(key)
 	stamp, ours := c.stampOf(existing)
 	if found && !ours {

@@ -186,7 +186,8 @@ func (c *Controller) input(ctx context.Context, source upstream.Source, copied *
 	in := translate.Input{
 		Settings: c.config.Settings, Key: key, Source: source.Object, APIVersion: cluster.APIVersion(key), StatusInSpec: !mapping.HasStatus,
 		Namespace: func(name string) string { return cluster.Namespace(key.Cluster, name) }, CheckDriver: c.checkDriver,
-		CheckAddress: c.addressCheck(ctx), NamespaceFields: c.config.NamespaceFields, Scope: func() netpolicy.Scope { return c.scope(key) },
+		CheckNamespace: c.namespaceCheck(source),
+		CheckAddress:   c.addressCheck(ctx), NamespaceFields: c.config.NamespaceFields, Scope: func() netpolicy.Scope { return c.scope(key) },
 		Templates: func() []translate.Template {
 			return templates.Reader{Sources: c.config.Sources}.Of(key.NamespaceKey(), false)
 		},

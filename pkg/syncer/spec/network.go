@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	networkingv1 "k8s.io/api/networking/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/syncer/syncer/internal/addresses"
 	"github.com/syncer/syncer/internal/kube"
@@ -71,26 +70,31 @@ func (c *Controller) isMirror(object *kube.Object) bool {
 
 // checkPolicyRoom refuses a policy if, with those before it, it would take too many of ours to leave its pods to it.
 func (c *Controller) checkPolicyRoom(source upstream.Source) error {
-	var guarded []metav1.LabelSelector
-	policies := c.config.Sources.List(kube.NetworkPolicies, source.Key.Cluster, source.Key.Namespace)
-	slices.SortFunc(policies, func(a, b upstream.Source) int { return map[bool]int{true: -1, false: 1}[a.CreatedBefore(b.Object)] })
-	for _, policy := range policies {
-		spec := kube.Field[networkingv1.NetworkPolicySpec](policy.Object, "spec")
-		fits := netpolicy.Size(spec.PodSelector) <= netpolicy.MaxSize
-		if fits && netpolicy.GuardsIngress(spec) {
-			if _, fits = netpolicy.Without(metav1.LabelSelector{}, append(guarded, spec.PodSelector)); fits {
-				guarded = append(guarded, spec.PodSelector)
-			}
-		}
-		if policy.UID == source.UID && fits {
-			break
-		}
-		if policy.UID == source.UID {
-			return translate.Refusal(fmt.Sprintf("the policies of this namespace select pods in too many ways. A podSelector may have %d labels and values, "+
-				"and all together may divide the other pods into %d groups: select by the same few labels in each", netpolicy.MaxSize, netpolicy.MaxSelectors))
-		}
+	// One that is being admitted has no age yet.
+	earlier := slices.DeleteFunc(c.config.Sources.List(kube.NetworkPolicies, source.Key.Cluster, source.Key.Namespace), func(policy upstream.Source) bool {
+		return policy.Name == source.Name || !source.CreationTimestamp.IsZero() && source.CreatedBefore(policy.Object)
+	})
+	slices.SortFunc(earlier, func(a, b upstream.Source) int { return map[bool]int{true: -1, false: 1}[a.CreatedBefore(b.Object)] })
+	var specs []networkingv1.NetworkPolicySpec
+	for _, policy := range append(earlier[:min(len(earlier), netpolicy.MaxPolicies)], source) {
+		specs = append(specs, kube.Field[networkingv1.NetworkPolicySpec](policy.Object, "spec"))
 	}
-	return nil
+	if netpolicy.LastFits(specs) {
+		return nil
+	}
+	return translate.Refusal(fmt.Sprintf("the policies of this namespace select pods in too many ways. There may be %d, a podSelector may have %d labels and values, "+
+		"and all together may divide the other pods into %d groups: select by the same few labels in each", netpolicy.MaxPolicies, netpolicy.MaxSize, netpolicy.MaxSelectors))
+}
+
+// namespaceCheck holds back an object that names a namespace which its workspace lacks. Any old copy goes on naming what it did.
+func (c *Controller) namespaceCheck(source upstream.Source) func(string) error {
+	return func(name string) error {
+		if _, found := source.Shard.Get(kube.Key{Resource: kube.Namespaces, Cluster: source.Key.Cluster, Name: name}); found {
+			return nil
+		}
+		return waitingFor{reason: "NamespaceMissing", poll: patience, message: fmt.Sprintf("it names the namespace %.63q, which this workspace lacks. "+
+			"If you mean one of the cluster's, its operator must name that in --shared-namespaces", name)}
+	}
 }
 
 func (c *Controller) addressCheck(ctx context.Context) func(netip.Addr) error {

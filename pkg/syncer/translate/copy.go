@@ -43,6 +43,8 @@ type Input struct {
 	Env PodEnv
 	// CheckDriver, if set, may refuse the driver of an inline CSI volume.
 	CheckDriver func(name string) error
+	// CheckNamespace, if set, may object to one that is named within a value.
+	CheckNamespace func(name string) error
 	// CheckAddress, if set, may refuse an address in Endpoints.
 	CheckAddress func(netip.Addr) error
 	// Scope and Templates, if set, describe the source's workspace, and the workloads of its namespace.

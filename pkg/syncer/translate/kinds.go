@@ -48,7 +48,7 @@ func adaptKind(in Input, object kube.Map) error {
 	case kube.Jobs:
 		adaptJob(in.Source, object)
 	case kube.CronJobs:
-		dropBackoffDefault(child(spec, "jobTemplate", "spec"))
+		dropJobDefaults(child(spec, "jobTemplate", "spec"))
 	case kube.Ingresses:
 		for _, tls := range items(spec, "tls") {
 			rename(tls, "secretName", kube.Secrets)
@@ -91,8 +91,11 @@ func keepAdditions(spec, live kube.Map) {
 	}
 }
 
-// dropBackoffDefault allows for the one case in which the default that kcp fills in is not Kubernetes'.
-func dropBackoffDefault(job kube.Map) {
+// dropJobDefaults takes back what kcp has filled in. A queue in the cluster may hold a Job, and the backoff is another with an index.
+func dropJobDefaults(job kube.Map) {
+	if job["suspend"] == false {
+		delete(job, "suspend")
+	}
 	if job["backoffLimitPerIndex"] != nil && job["backoffLimit"] == int64(6) {
 		delete(job, "backoffLimit")
 	}
@@ -113,7 +116,7 @@ var generatedJobLabels = []string{"controller-uid", "batch.kubernetes.io/control
 func adaptJob(source *kube.Object, job kube.Map) {
 	spec := child(job, "spec")
 	allocatedOf(source).removeFrom(spec)
-	dropBackoffDefault(spec)
+	dropJobDefaults(spec)
 	// A Job exported from another cluster still carries the selector generated there.
 	if spec["manualSelector"] != true {
 		delete(spec, "selector")

@@ -40,11 +40,14 @@ func (m Mirror) stateOf(object kube.Map) mirrorState {
 	return state
 }
 
+// operators reports whether an operator in the cluster made the object, and not a controller from the tenant's own template.
+func (m Mirror) operators() bool { return m.Source != nil && !RunsPods(m.SourceKey.Resource) }
+
 // writable returns the values that a tenant may change, by SORT/NAME.
 // What an operator in the cluster made has none: it may have rights that the tenant lacks.
 func (m Mirror) writable(object kube.Map) kube.Map {
 	values, kind := kube.Map{}, m.kind()
-	if Custom(m.SourceKey.Resource) || !kind.Metadata {
+	if m.operators() || !kind.Metadata {
 		return values
 	}
 	for _, sort := range []string{"labels", "annotations"} {
@@ -130,7 +133,7 @@ func Gates(spec kube.Map, shown, real *kube.Object) (gates []corev1.PodCondition
 
 // Gates is the function of that name, for a mirror.
 func (m Mirror) Gates(mirror *kube.Object) []corev1.PodCondition {
-	if m.Key.Resource != kube.Pods || Custom(m.SourceKey.Resource) {
+	if m.Key.Resource != kube.Pods || m.operators() {
 		return nil
 	}
 	return Gates(kube.Field[kube.Map](m.Real, "spec"), mirror, m.Real)

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -72,34 +73,38 @@ func ingressAnnotations(form *regexp.Regexp, keys ...string) (fields []namespace
 }
 
 // mapNamespaceFields points the namespaces that an object names at the workspace's own.
-func mapNamespaceFields(in Input, object kube.Map) error {
+func mapNamespaceFields(in Input, object kube.Map) (err error) {
 	var done []string // A field that is named twice is translated once.
 	for _, field := range slices.Concat(builtinNamespaceFields, in.NamespaceFields.fields) {
 		if id := fmt.Sprint(field.path); field.resource == in.Key.Resource && in.Key.Resource.Group != gatewayGroup && !slices.Contains(done, id) {
-			field.path.each(object, func(holder kube.Map, name string) { in.mapValues(holder, name, field.form) })
+			field.path.each(object, func(holder kube.Map, name string) { err = cmp.Or(err, in.mapValues(holder, name, field.form)) })
 			done = append(done, id)
 		}
 	}
 	if in.Key.Resource.Group != gatewayGroup {
-		return nil
+		return err
 	}
 	// Every reference of the Gateway API has a name or a kind beside its namespace.
 	walk(object["spec"], func(reference kube.Map) {
 		if reference["name"] != nil || reference["kind"] != nil {
-			in.mapValues(reference, "namespace", plainName)
+			err = cmp.Or(err, in.mapValues(reference, "namespace", plainName))
 		}
 	})
-	return confineListeners(in, child(object, "spec"))
+	return cmp.Or(err, confineListeners(in, child(object, "spec")))
 }
 
-func (in Input) mapValues(holder kube.Map, field string, form *regexp.Regexp) {
+func (in Input) mapValues(holder kube.Map, field string, form *regexp.Regexp) (err error) {
 	translate := func(value any) any {
 		given, _ := value.(string)
 		parts := form.FindStringSubmatch(given)
 		if parts == nil || slices.Contains(in.NamespaceFields.Shared, parts[2]) {
 			return value
 		}
-		return parts[1] + in.Namespace(strings.ToLower(parts[2])) + parts[3]
+		name := strings.ToLower(parts[2])
+		if in.CheckNamespace != nil {
+			err = cmp.Or(err, in.CheckNamespace(name))
+		}
+		return parts[1] + in.Namespace(name) + parts[3]
 	}
 	for i, value := range list(holder, field) {
 		list(holder, field)[i] = translate(value)
@@ -107,6 +112,7 @@ func (in Input) mapValues(holder kube.Map, field string, form *regexp.Regexp) {
 	if value, set := holder[field]; set {
 		holder[field] = translate(value)
 	}
+	return err
 }
 
 // confineListeners lets a Gateway take routes and listeners from its own workspace alone.
