@@ -17,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 
@@ -48,9 +47,7 @@ func TestGateway(t *testing.T) {
 	gateway := l.env.StartGateway(1, fmt.Sprint("--max-streams-per-workspace=", 2*followedLogs))
 	target := l.env.Register(framework.TargetOptions{Flags: gateway.SyncFlags()})
 	syncer := target.NewSyncer(framework.SyncerOptions{})
-	syncer.EditKubeconfig(syncer.Pod.DownstreamKubeconfig, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
-		cluster.Server, cluster.CertificateAuthorityData = l.env.Cluster.Access.URL, l.env.Cluster.Access.CA // Past the tests' proxy.
-	})
+	syncer.BypassDownstreamProxy()
 	syncer.Start()
 	tenant := l.env.NewTenant()
 	for _, pod := range []string{servers.BulkPod, "quiet"} {

@@ -112,8 +112,11 @@ func developer(t *testing.T, env *framework.Env) *framework.Client {
 func tenant(env *framework.Env) *framework.Client {
 	gateway := env.StartGateway(1)
 	// The syncer runs here, and only its resolvers on the node.
-	env.Register(framework.TargetOptions{Flags: append(gateway.SyncFlags(), "--syncer-image=localhost/kcp-syncer:first", "--replicas=0")}).
-		StartSyncer(framework.SyncerOptions{Flags: []string{"--workload-server=" + env.KCP.Admin.URL}}).AwaitReady()
+	target := env.Register(framework.TargetOptions{Flags: append(gateway.SyncFlags(), "--syncer-image=localhost/kcp-syncer:first", "--replicas=0")})
+	syncer := target.NewSyncer(framework.SyncerOptions{Flags: []string{"--workload-server=" + env.KCP.Admin.URL}})
+	syncer.BypassDownstreamProxy()
+	syncer.Start()
+	syncer.AwaitReady()
 	workspace := env.NewTenant()
 	// The tests read the cluster's IP family from this Service before they start.
 	workspace.Apply(`{apiVersion: v1, kind: Service, metadata: {name: kubernetes}, spec: {ports: [{name: https, port: 443}]}}`)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"net/http"
 	"strings"
@@ -129,4 +130,22 @@ func checkAdmissionNeverBlocks(c check, gateway *servers.Gateway) {
 	c.up.awaitGone(services, "gateway")
 	c.up.patch(services, "syncer", `{"metadata":{"finalizers":null}}`)
 	c.up.awaitGone(services, "syncer")
+}
+
+// anyReplicaGetsAVerdict asks as kcp would, at the replica that does not hold the tunnel.
+func anyReplicaGetsAVerdict(s gatewayScene) {
+	replica := s.env.NewClient(servers.Access{URL: s.gateway.Replicas[1].URL, CA: s.gateway.Authority.PEM}).Kube.CoreV1().RESTClient()
+	path := route.AdmissionPath([]route.Pass{{Key: "absent", Token: "x"}, route.PassOf(s.target.Identity)})
+	review := fmt.Appendf(nil, `{"request":{"namespace":"default","resource":{"version":"v1","resource":"services"},"object":
+{"apiVersion":"v1","kind":"Service","metadata":{"generateName":"bad-","annotations":{%q:%q}},"spec":{"ports":[{"port":99999}]}}}}`, workload.AnnotationCluster, s.tenant.Cluster)
+	framework.Eventually(s.t, "the cluster's verdict comes", func() error {
+		answer, err := replica.Post().AbsPath(path).Body(review).DoRaw(s.t.Context())
+		if err == nil {
+			requireTexts(s.t, string(answer), `"allowed":false`, "must be between 1 and 65535")
+		}
+		return err
+	})
+	if _, err := replica.Post().AbsPath(path).Body(append(bytes.Repeat([]byte(" "), route.MaxReview), review...)).DoRaw(s.t.Context()); err == nil {
+		s.t.Error("a review past the limit is answered")
+	}
 }

@@ -60,7 +60,8 @@ func TestGatewayServesTenantsAndNobodyElse(t *testing.T) {
 			name string
 			run  func(gatewayScene)
 		}{
-			{"connect", connectGivesAContext}, {"any replica", anyReplicaReachesTheTarget}, {"events", eventsAreTheClusters}, {"top", topShowsOwnPods},
+			{"connect", connectGivesAContext}, {"any replica", anyReplicaReachesTheTarget}, {"reviews", anyReplicaGetsAVerdict},
+			{"events", eventsAreTheClusters}, {"top", topShowsOwnPods},
 			{"debug", debugKeepsTheRules}, {"rights", kcpDecidesWhoMay}, {"forged mirrors", mirrorsPickNothing}, {"paths", pathsLeadNowhereElse},
 			{"tunnels", onlyItsSyncerGetsATunnel}, {"limit", streamsAreLimited}, {"restarts", tunnelComesBack}, {"a rogue gateway", syncerServesOnlyTenants},
 		} {

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -24,6 +25,9 @@ func TestMirrorsAndLogsMoveWithTheirNamespace(t *testing.T) {
 			f.up("shop").await(pods, pod.GetName(), `{.metadata.labels.workload\.kcp\.io/mirror} {.status.phase}`, s.target.Key()+" Running")
 			f.up("shop").awaitLabelled(pods, "app=web", 1)
 			awaitAnswer(t, gateway.Through(0, f.tenant.Access), "/api/v1/namespaces/shop/pods/"+pod.GetName()+"/log", servers.SimulatedLog)
+			// Only the cluster that has the copy knows this.
+			check{scene: s, up: f.up("shop"), down: s.down("shop")}.
+				awaitVerdict(strings.ReplaceAll(deploymentYAML("web", 1), "{app: web}", "{app: moved}"), "field is immutable", true)
 		}
 		requireMirrorOn(west)
 		f.up("").annotate(namespaces, "shop", workload.AnnotationSelector+"=name=east")

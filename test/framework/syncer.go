@@ -178,6 +178,13 @@ func (s *Syncer) EditKubeconfig(file string, edit func(*clientcmdapi.Cluster, *c
 	Must(s.t, servers.WriteKubeconfig(config, file))
 }
 
+// BypassDownstreamProxy has the syncer reach the cluster itself, for streams that the proxy would slow or hold up.
+func (s *Syncer) BypassDownstreamProxy() {
+	s.EditKubeconfig(s.Pod.DownstreamKubeconfig, func(cluster *clientcmdapi.Cluster, _ *clientcmdapi.AuthInfo) {
+		cluster.Server, cluster.CertificateAuthorityData = s.target.Cluster.Access.URL, s.target.Cluster.Access.CA
+	})
+}
+
 // SyncerProgram is bin/syncer, or the build that SYNCER_BIN names.
 func SyncerProgram() string {
 	if file := os.Getenv("SYNCER_BIN"); file != "" {
