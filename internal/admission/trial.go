@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"reflect"
+	"strings"
 	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -44,7 +45,8 @@ func (t *trial) run(ctx context.Context, old *kube.Object) (admissionv1.Admissio
 	if predecessor {
 		copied = nil
 	}
-	t.content = t.source.Content()
+	given := kube.Field[any](t.source.Object, "spec")
+	steps := t.foldRepeats()
 	warnings, err := t.try(ctx, copied)
 	response, err := verdict(outcome{
 		err: err, warnings: warnings, predecessor: predecessor, standIn: t.standIn,
@@ -52,11 +54,25 @@ func (t *trial) run(ctx context.Context, old *kube.Object) (admissionv1.Admissio
 	}, func(text string) string {
 		return translate.Message(text, t.source.Key, t.source.Object, t.namespace)
 	})
-	if err == nil && response.Allowed && !reflect.DeepEqual(t.content["spec"], kube.Field[any](t.source.Object, "spec")) {
+	if err == nil && response.Allowed && !reflect.DeepEqual(t.content["spec"], given) {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
-		response.Patch, err = json.Marshal([]kube.Step{{Op: "add", Path: "/spec", Value: t.content["spec"]}})
+		response.Patch, err = json.Marshal(append(steps, kube.Step{Op: "add", Path: "/spec", Value: t.content["spec"]}))
 	}
 	return response, err
+}
+
+// foldRepeats sets the content, and returns the steps of a JSON patch for what it has changed outside that.
+func (t *trial) foldRepeats() []kube.Step {
+	t.content = t.source.Content()
+	aliases := translate.FoldRepeats(t.source.Key.Resource, t.content)
+	if translate.RunsPods(t.source.Key.Resource) {
+		spec, _ := json.Marshal(t.content["spec"]) // It was decoded from JSON.
+		t.source.SetField("spec", spec)
+	}
+	if aliases == "" || t.source.Key.Resource != kube.Pods {
+		return nil
+	}
+	return []kube.Step{{Op: "add", Path: "/metadata/annotations/" + strings.ReplaceAll(workload.AnnotationPortAliases, "/", "~1"), Value: aliases}}
 }
 
 func (t *trial) chooseNamespace(ctx context.Context) (err error) {

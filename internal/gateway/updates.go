@@ -13,7 +13,7 @@ import (
 )
 
 // maxUpdateTries bounds the race of an update with the syncer's own writes.
-const maxUpdateTries = 5
+const maxUpdateTries = 20
 
 // updatingAnyVersion gives an update that names no resourceVersion the current one. Kubernetes takes such an update of a built-in kind, and kcp does not.
 func (c caller) updatingAnyVersion(path string, body []byte, next http.RoundTripper) http.RoundTripper {

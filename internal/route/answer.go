@@ -60,13 +60,19 @@ func Refusal(code int32, reason metav1.StatusReason, format string, args ...any)
 	return &apierrors.StatusError{ErrStatus: metav1.Status{Status: metav1.StatusFailure, Code: code, Reason: reason, Message: fmt.Sprintf(format, args...)}}
 }
 
-// Fail answers as an API server does, so that kubectl prints the message. It returns the code.
-func Fail(w http.ResponseWriter, err error) int {
+// StatusOf returns an error as an API server would send it.
+func StatusOf(err error) metav1.Status {
 	status, found := kube.StatusOf(err)
 	if !found {
 		status = apierrors.NewServiceUnavailable(err.Error()).ErrStatus
 	}
 	status.APIVersion, status.Kind = "v1", "Status"
+	return status
+}
+
+// Fail answers as an API server does, so that kubectl prints the message. It returns the code.
+func Fail(w http.ResponseWriter, err error) int {
+	status := StatusOf(err)
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(int(status.Code))
 	Write(w, status)

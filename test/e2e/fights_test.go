@@ -29,6 +29,12 @@ func TestSyncerDoesNotFightTheCluster(t *testing.T) {
 		up, down := s.up("autoscaler"), s.down("autoscaler")
 		down.require(deployments, "web", "{.spec.replicas}", "5")
 		up.delete(autoscalersAPI, "web")
+		if !env.IsV011() {
+			// The autoscaler's last word stands, as on Kubernetes, until the tenant has another.
+			up.awaitGone(autoscalersAPI, "web")
+			up.require(deployments, "web", "{.spec.replicas}", "5")
+			up.patch(deployments, "web", `{"spec":{"replicas":2}}`)
+		}
 		down.await(deployments, "web", "{.spec.replicas}", "2")
 	}, framework.EarlyStart)
 }

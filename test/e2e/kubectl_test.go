@@ -41,6 +41,10 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 			"operator": throughGateway(func(c check) { checkOperatorsService(c, kind) }),
 			"mistakes": checkMistakesFailAtApply, "stored": checkStoredObjectsGetDefaults, "rules": checkClustersOwnRules,
 		}.run(s)
+		checks{"lists": throughGateway(checkListsMerge)}.run(s)
+		if !env.KCPIsAtLeast("v0.28.0") {
+			checks{"lists-in-kcp": checkListsMerge}.run(s) // Our schemas must let kcp merge, where it still can.
+		}
 		checks{"outage": func(c check) { checkAdmissionNeverBlocks(c, gateway) }}.run(s)
 
 		// These are of a location whose clusters do not judge.

@@ -74,9 +74,13 @@ func checkWhatKubernetesLetsPass(c check) {
 	c.up.create(serviceAccounts, `{apiVersion: v1, kind: ServiceAccount, metadata: {name: robot}}`)
 	c.up.create(services, `{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: metrics}]}}`)
 	c.down.awaitObject(services, "web")
-	c.up.create(deployments, workloadYAML("Deployment", "web", `{serviceAccountName: robot, containers: [{name: app, image: "app:1",
+	repeating := workloadYAML("Deployment", "web", `{serviceAccountName: robot, containers: [{name: app, image: "app:1",
   env: [{name: A, value: first}, {name: A, value: last}, {name: ME, valueFrom: {fieldRef: {fieldPath: spec.serviceAccountName}}}],
-  ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 8080}]}]}`))
+  ports: [{name: http, containerPort: 8080}, {name: metrics, containerPort: 8080}]}]}`)
+	framework.Eventually(c.t, "the cluster has answered in time", func() error {
+		_, err := c.tenant.TryApply(repeating, "--namespace="+c.up.namespace)
+		return err
+	})
 	c.down.await(deployments, "web", `{..env[?(@.name=="A")].value} {..env[?(@.name=="ME")].value}`, "last robot")
 	c.up.await(endpointsAPI, "web", "{..ports[0].port}", "8080")
 }
@@ -110,4 +114,15 @@ func checkTenantsPolicies(c check) {
 	if !policyAdmits(c.down, c.down.namespace) {
 		c.t.Error("the namespace stays closed without the tenant's policy")
 	}
+}
+
+// checkListsMerge edits one item of each of a container's lists, as kubectl does.
+func checkListsMerge(c check) {
+	manifest := workloadYAML("Deployment", "web", `{containers: [{name: app, image: "app:1", args: [serve],
+  env: [{name: A, value: one}, {name: B, value: two}], ports: [{containerPort: 80}, {containerPort: 81}]}, {name: side, image: side}]}`)
+	c.apply(manifest)
+	c.apply(strings.NewReplacer("value: one", "value: new", "containerPort: 81", "containerPort: 82").Replace(manifest))
+	c.kubectl("set env deployment/web --containers=app C=three")
+	c.kubectl("set image deployment/web app=app:2")
+	c.up.require(deployments, "web", "{..containers[*].image} {..args[0]} {..env[*].value} {..containerPort}", "app:2 side serve new two three 80 82")
 }

@@ -119,6 +119,10 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 		return fmt.Errorf("%w\nThe binding stays in place; run this command again to go on waiting", err)
 	}
 	w.Printf("Bound to %s. Ready to use: %s", o.location, strings.Join(slices.DeleteFunc(resources, w.Can.Withholds), ", "))
+	if w.Gateway.URL == "" && w.ReplacesLists(ctx) {
+		w.Warnf("this kcp replaces lists where Kubernetes merges them, so `kubectl set image`, `patch` and a second `kubectl apply` can drop " +
+			"parts of a container. Go through a gateway, or use `kubectl apply --server-side`")
+	}
 	if gateway, location, _ := w.OfferedGateway(ctx); location == o.location && w.Gateway.URL == "" {
 		// It is not done unasked, since the gateway would see the tenant's token.
 		w.Notef("For kubectl logs, exec and port-forward, switch to a context that goes through the gateway %s:\n  %s connect",

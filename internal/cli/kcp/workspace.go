@@ -4,6 +4,7 @@ package kcp
 import (
 	"context"
 	"fmt"
+	"regexp"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -76,3 +77,11 @@ func (w *Workspace) Bindings() remote.Client[APIBinding] {
 func (w *Workspace) Placements() remote.Client[Placement] {
 	return remote.ClientFor[Placement](w.API, PlacementResource, "")
 }
+
+// ReplacesLists reports whether this kcp is known to mistake a strategic merge patch of a built-in kind for a plain one.
+func (w *Workspace) ReplacesLists(ctx context.Context) bool {
+	text, _ := w.API.Version(ctx)
+	return listReplacers.MatchString(text)
+}
+
+var listReplacers = regexp.MustCompile(`kcp-v0\.3[0-2]\.`)

@@ -96,3 +96,6 @@ const (
 	// LabelMirror, with the target's key as value, marks the upstream image of an object in the cluster.
 	LabelMirror = "workload.kcp.io/mirror"
 )
+
+// AnnotationPortAliases, on a pod or its template, has the numbers of the port names that were dropped for repeating a port, as JSON.
+const AnnotationPortAliases = "workload.kcp.io/port-aliases"

@@ -54,18 +54,6 @@ var serverDefaults = map[string]map[string]string{
 	"autoscaling.v2.HorizontalPodAutoscalerSpec": {"minReplicas": `1`},
 }
 
-// repeatable are the lists in which Kubernetes lets a key occur twice. A schema allows that only in a list that is merged whole.
-var repeatable = map[string][]string{"core.v1.Container": {"env", "ports"}, "core.v1.EphemeralContainer": {"env"}}
-
-func allowRepeats(definitionName string, node *apischema.Schema) {
-	for _, field := range repeatable[strings.TrimPrefix(definitionName, "io.k8s.api.")] {
-		if list, found := node.Properties[field]; found {
-			list.XListType, list.XListMapKeys = new("atomic"), nil
-			node.Properties[field] = list
-		}
-	}
-}
-
 // startUnobserved gives a status, and one to a kind that has none, the field by which kstatus waits for a cluster.
 func startUnobserved(root *apischema.Schema) {
 	status := root.Properties["status"]

@@ -108,7 +108,6 @@ func (c *converter) named(name string) apischema.Schema {
 	c.open = c.open[:len(c.open)-1]
 	addDefaults(name, &node)
 	if !c.kcp.comparesSchemas {
-		allowRepeats(name, &node)
 	}
 	return node
 }

@@ -3,17 +3,38 @@ package translate
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	kjson "k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// Kubernetes takes a container that lists a variable or a port twice, but not by server-side apply, which we use.
+// FoldRepeats rewrites an object whose containers list a variable or a port twice. Kubernetes takes that, and kcp's schemas cannot.
+// It returns the value for workload.AnnotationPortAliases on the pod, which it has set itself on a template.
+func FoldRepeats(resource schema.GroupResource, content kube.Map) (aliases string) {
+	if !RunsPods(resource) {
+		return ""
+	}
+	pod, lost := child(content, podPaths[resource]...), kube.Map{}
+	for _, container := range containers(child(pod, "spec")) {
+		foldEnv(container)
+		maps.Copy(lost, foldPorts(container))
+	}
+	if len(lost) == 0 {
+		return ""
+	}
+	if resource != kube.Pods {
+		ensureChild(pod, "metadata", "annotations")[workload.AnnotationPortAliases] = encode(lost)
+	}
+	return encode(lost)
+}
 
 // foldEnv keeps the last of each name. An earlier one that a later value refers to stays, under another name.
 func foldEnv(container kube.Map) {
@@ -86,13 +107,8 @@ func (t Template) Ports() (ports []corev1.ContainerPort) {
 // LosesPortNames reports whether the Services that select its pods must name some port by its number.
 func (t Template) LosesPortNames() bool { return len(t.lostPorts()) > 0 }
 
-func (t Template) lostPorts() kube.Map {
-	lost := kube.Map{}
-	for _, container := range containers(runtime.DeepCopyJSON(child(t.content, "spec"))) {
-		for name, number := range foldPorts(container) {
-			lost[name] = number
-		}
-	}
+func (t Template) lostPorts() (lost kube.Map) {
+	_ = kjson.Unmarshal([]byte(text(child(t.content, "metadata", "annotations"), workload.AnnotationPortAliases)), &lost) // Most have none.
 	return lost
 }
 

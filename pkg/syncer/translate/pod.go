@@ -107,10 +107,6 @@ func adaptPods(in Input, object kube.Map) error {
 		return nil
 	}
 	needs := needsOf(spec)
-	for _, container := range containers(spec) {
-		foldEnv(container)
-		foldPorts(container)
-	}
 	if in.Env.Account != "" {
 		pinVariables(spec, accountField, in.Env.Account)
 	}
