@@ -65,7 +65,7 @@ func TestOnlyASureRefusalIsAVerdict(t *testing.T) {
 		"stored with an error":      {outcome{err: translate.Refusal("no"), refusedBefore: true}, "allowed: no"},
 		"a webhook":                 {outcome{err: apierrors.NewBadRequest("admission webhook says no")}, "refused: "},
 		"a webhook in the stand-in": {outcome{err: apierrors.NewBadRequest("admission webhook says no"), standIn: true}, "allowed: admission webhook says no"},
-		"a webhook misses a Secret": {outcome{err: apierrors.NewBadRequest("admission webhook: not found")}, "allowed: admission webhook: not found"},
+		"a webhook misses a Secret": {outcome{err: apierrors.NewBadRequest("admission webhook says not found")}, "allowed: admission webhook says not found"},
 		"a new namespace":           {outcome{err: forbidden("error looking up service account kcp-1/default")}, "unsure"},
 		"our own rights":            {outcome{err: forbidden(`User "syncer" cannot create`)}, "unsure"},
 		"a broken webhook":          {outcome{err: apierrors.NewInternalError(errors.New("failed calling webhook"))}, "unsure"},

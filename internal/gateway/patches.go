@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -26,6 +27,8 @@ func isStrategicPatch(r *http.Request, at address) bool {
 // merging works a strategic merge patch out itself, and sends kcp the outcome as a plain merge patch.
 // kcp v0.30 and later replace a list where Kubernetes merges it, so `kubectl set image` would drop the rest of a container.
 func (c caller) merging(path string, at address, patch []byte, next http.RoundTripper) http.RoundTripper {
+	var head metav1.PartialObjectMetadata
+	_ = json.Unmarshal(patch, &head) // One that cannot be read is refused below.
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		for try := 1; ; try++ {
 			live, err := kube.Read[json.RawMessage](r.Context(), c.kcp, path)
@@ -40,7 +43,8 @@ func (c caller) merging(path string, at address, patch []byte, next http.RoundTr
 			r.Header.Set("Content-Type", string(types.MergePatchType))
 			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(plain)), int64(len(plain))
 			answer, err := next.RoundTrip(r)
-			if err != nil || answer.StatusCode != http.StatusConflict || try == maxUpdateTries {
+			// A conflict with the version that the caller names is the caller's to solve.
+			if err != nil || answer.StatusCode != http.StatusConflict || head.ResourceVersion != "" || try == maxUpdateTries {
 				return answer, err
 			}
 			answer.Body.Close()

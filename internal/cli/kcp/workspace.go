@@ -80,7 +80,7 @@ func (w *Workspace) Placements() remote.Client[Placement] {
 
 // ReplacesLists reports whether this kcp is known to mistake a strategic merge patch of a built-in kind for a plain one.
 func (w *Workspace) ReplacesLists(ctx context.Context) bool {
-	text, _ := w.API.Version(ctx)
+	text, _ := w.Version(ctx)
 	return listReplacers.MatchString(text)
 }
 

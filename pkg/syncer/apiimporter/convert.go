@@ -107,8 +107,6 @@ func (c *converter) named(name string) apischema.Schema {
 	node := c.convert(d)
 	c.open = c.open[:len(c.open)-1]
 	addDefaults(name, &node)
-	if !c.kcp.comparesSchemas {
-	}
 	return node
 }
 
