@@ -121,8 +121,16 @@ func inventory(s *scene) map[string]string {
 	add := func(side string, p place, resources ...schema.GroupVersionResource) {
 		for _, resource := range resources {
 			for _, object := range p.list(resource) {
-				found[side+" "+object.GetKind()+" "+p.namespace+"/"+object.GetName()] = fmt.Sprintf("UID %s, generation %d, deleted %v",
-					object.GetUID(), object.GetGeneration(), object.GetDeletionTimestamp())
+				version := fmt.Sprint("generation ", object.GetGeneration())
+				switch {
+				case object.GetLabels()[workload.LabelMirror] != "":
+					version = "a mirror" // Today's shows more of the real object, which is listed itself.
+				case side == "cluster" && resource == deployments:
+					// Its generation also counts our annotations, which now record the schema's new defaults.
+					version = fmt.Sprint("spec ", object.Object["spec"])
+				}
+				found[side+" "+object.GetKind()+" "+p.namespace+"/"+object.GetName()] = fmt.Sprintf("UID %s, %s, deleted %v",
+					object.GetUID(), version, object.GetDeletionTimestamp())
 			}
 		}
 	}
