@@ -10,7 +10,6 @@ import (
 	"errors"
 	"net/http"
 	"strings"
-	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,8 +38,7 @@ type Handler struct {
 	Preview func(ctx context.Context, source upstream.Source, copied *kube.Object) (*translate.Desired, error)
 	StandIn *StandIn
 
-	mu      sync.Mutex
-	running map[string]int
+	running route.Slots
 }
 
 // elsewhere is the key of the target that should be asked.
@@ -100,10 +98,10 @@ func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 		return allowed, elsewhere(workload.Identity{Cluster: h.Target.Cluster, Name: other}.Key())
 	}
 	bindings := h.Sources.List(kube.APIBindings, key.Cluster, "")
-	if len(bindings) == 0 || !h.count(key.Cluster, +1) {
+	if len(bindings) == 0 || !h.running.Take(key.Cluster, maxAtOnce) {
 		return allowed, errUnsure
 	}
-	defer h.count(key.Cluster, -1)
+	defer h.running.Release(key.Cluster)
 	t := &trial{Handler: h, resource: resource, source: upstream.Source{Object: object, Key: key, Shard: bindings[0].Shard}}
 	return t.run(ctx, old)
 }
@@ -126,20 +124,4 @@ func (h *Handler) placedOn(namespace *kube.Object) string {
 		}
 	}
 	return h.Target.Name
-}
-
-// count refuses to go over maxAtOnce.
-func (h *Handler) count(cluster string, by int) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.running == nil {
-		h.running = map[string]int{}
-	}
-	if h.running[cluster]+by > maxAtOnce {
-		return false
-	}
-	if h.running[cluster] += by; h.running[cluster] == 0 {
-		delete(h.running, cluster)
-	}
-	return true
 }

@@ -31,7 +31,8 @@ type gateway struct {
 	frontProxy     *frontProxy
 	peers          *peers
 	tunnels        tunnels
-	streams, lists slots
+	streams, lists route.Slots
+	maxStreams     int
 	auditing       sync.WaitGroup
 	metrics        metrics
 	// own serves the paths below /gateway/, which syncers and other replicas use.
@@ -40,7 +41,7 @@ type gateway struct {
 
 func newGateway(o *options) (*gateway, error) {
 	g := &gateway{kcpServer: o.kcpServer, metrics: newMetrics(), own: http.NewServeMux()}
-	g.streams.limit, g.lists.limit = o.maxStreams, maxLists
+	g.maxStreams = o.maxStreams
 	var kcpErr, certificateErr, peersErr, proxyErr error
 	g.kcp, kcpErr = load("--kcp-ca-file", func(ca ...[]byte) (*http.Transport, error) {
 		pool, err := authorities(ca...)

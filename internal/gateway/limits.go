@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"net/http"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,39 +13,15 @@ import (
 // maxLists is how many lists of one workspace a replica holds in memory at once.
 const maxLists = 4
 
-// slots counts what each workspace has open.
-type slots struct {
-	limit int
-
-	mu          sync.Mutex
-	byWorkspace map[string]int
-}
-
-// change refuses to go over the limit.
-func (s *slots) change(workspace string, by int) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.byWorkspace == nil {
-		s.byWorkspace = map[string]int{}
-	}
-	if s.byWorkspace[workspace]+by > s.limit {
-		return false
-	}
-	if s.byWorkspace[workspace] += by; s.byWorkspace[workspace] == 0 {
-		delete(s.byWorkspace, workspace)
-	}
-	return true
-}
-
 // admit takes a slot for a stream through a tunnel of this replica.
 func (g *gateway) admit(cluster string) (release func(), err error) {
-	if !g.streams.change(cluster, +1) {
+	if !g.streams.Take(cluster, g.maxStreams) {
 		return nil, route.Refusal(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests,
-			"this workspace has %d streams open, which is the gateway's limit: end some logs, exec, port-forward or watches of Events", g.streams.limit)
+			"this workspace has %d streams open, which is the gateway's limit: end some logs, exec, port-forward or watches of Events", g.maxStreams)
 	}
 	g.metrics.streams.Inc()
 	return func() {
-		g.streams.change(cluster, -1)
+		g.streams.Release(cluster)
 		g.metrics.streams.Dec()
 	}, nil
 }
@@ -56,10 +31,10 @@ func (g *gateway) admitList(w http.ResponseWriter, r *http.Request, c caller, as
 	if err := c.mayAsk(r, asked); err != nil {
 		return nil, err
 	}
-	if !g.lists.change(asked.Workspace, +1) {
+	if !g.lists.Take(asked.Workspace, maxLists) {
 		w.Header().Set("Retry-After", "1")
 		return nil, apierrors.NewTooManyRequests("this workspace is asking for too many lists of Events or metrics at once", 1)
 	}
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * time.Minute)) // Both versions of HTTP take one.
-	return func() { g.lists.change(asked.Workspace, -1) }, nil
+	return func() { g.lists.Release(asked.Workspace) }, nil
 }

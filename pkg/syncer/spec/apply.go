@@ -102,7 +102,10 @@ func (c *Controller) update(ctx context.Context, v fate.Verdict) error {
 		copied = live
 	}
 	err = c.apply(ctx, key, desired, desired.Update(copied))
-	if resources := desired.Resources(copied); translate.Immutable(err) && len(resources) > 0 {
+	if !translate.Immutable(err) {
+		return err
+	}
+	if resources := desired.Resources(copied); len(resources) > 0 {
 		err = c.resize(ctx, v, desired, resources, err)
 	}
 	if translate.Immutable(err) {
