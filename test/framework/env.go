@@ -103,7 +103,12 @@ func (e *Env) startKCP(generation servers.Generation, needs []Need) {
 		k, giveBack, err := run.servers.BorrowKCP(generation)
 		Must(e.t, err)
 		e.KCP = k
-		e.t.Cleanup(giveBack)
+		e.t.Cleanup(func() {
+			if err := k.Shards[0].Ended(); err != nil {
+				e.t.Errorf("the shared kcp: %v", err)
+			}
+			giveBack()
+		})
 	}
 }
 

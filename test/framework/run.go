@@ -65,7 +65,7 @@ func startGate(ctx context.Context) error {
 	if err != nil || most < 1 {
 		return fmt.Errorf("-parallel is %s, and must be at least 1", parallel)
 	}
-	run.gate = admission.Start(ctx, admission.Config{Least: 4 * runtime.GOMAXPROCS(0), Most: most, Idle: admission.MachineIdle()})
+	run.gate = admission.Start(ctx, admission.Config{Least: 4 * runtime.GOMAXPROCS(0), Most: most, Idle: admission.MachineIdle(), Crowded: admission.MachineCrowded})
 	return parallel.Set("10000")
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/syncer/syncer/test/framework/process"
@@ -35,13 +36,21 @@ func (s *Server) Stop() { s.process.Kill() }
 // Process returns the latest process.
 func (s *Server) Process() *process.Process { return s.process }
 
+// Ended says how a server ended that no longer runs. It is nil for one that runs, or belongs to another process.
+func (s *Server) Ended() error {
+	if s == nil || s.process == nil || s.process.Running() {
+		return nil
+	}
+	return fmt.Errorf("it has ended (%w), and %s closes with:\n%s", s.process.Wait(), s.config.Log, process.Tail(s.config.Log, 10))
+}
+
 func (s *Server) launch() (err error) {
 	if s == nil {
 		return errors.New("this server belongs to another process")
 	}
 	if !s.process.Running() {
 		config := s.config
-		config.Env = append([]string{"GOGC=" + cmp.Or(os.Getenv(GCVariable), "100")}, config.Env...)
+		config.Env = append([]string{"GOGC=" + cmp.Or(os.Getenv(GCVariable), "100"), "GOMEMLIMIT=" + os.Getenv("GOMEMLIMIT")}, config.Env...)
 		s.process, err = process.Start(config)
 	}
 	return err

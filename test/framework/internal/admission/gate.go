@@ -19,6 +19,8 @@ type Config struct {
 	Least, Most int
 	// Idle reports whether the machine has had time to spare since the last call.
 	Idle func() bool
+	// Crowded, if set, reports whether memory is short. No test then starts beside another.
+	Crowded func() bool
 }
 
 // Gate holds tests back until there is room for them.
@@ -72,6 +74,9 @@ func (g *Gate) admit(idle bool) {
 	limit := g.config.Least
 	if idle {
 		limit = max(limit, g.running+1)
+	}
+	if g.config.Crowded != nil && g.config.Crowded() {
+		limit = 1
 	}
 	slices.SortStableFunc(g.waiting, func(a, b waiter) int { return b.priority - a.priority })
 	for len(g.waiting) > 0 && g.running < min(limit, g.config.Most) {
