@@ -115,16 +115,16 @@ func (c *Census) count() (t tally) {
 
 // objectsIssue is the only place where kinds without conditions show their errors on kcp v0.11.
 func (c *Census) objectsIssue(starting bool) (health.Issue, bool) {
-	var lines []string
+	byWorkspace := map[string][]string{}
 	for _, verdicts := range []*health.Objects{c.config.Problems, c.config.Refused} {
 		for key, problem := range verdicts.Problems() {
-			lines = append(lines, key.String()+": "+problem.Message)
+			byWorkspace[key.Cluster] = append(byWorkspace[key.Cluster], key.String()+": "+problem.Message)
 		}
 	}
+	lines := inTurn(byWorkspace)
 	if starting || len(lines) == 0 {
 		return health.Issue{Condition: workload.ConditionObjectsSynced, Pending: true}, starting
 	}
-	slices.Sort(lines)
 	summary := fmt.Sprintf("%d objects cannot be synced", len(lines))
 	if len(lines) == 1 {
 		summary = "1 object cannot be synced"
@@ -133,6 +133,21 @@ func (c *Census) objectsIssue(starting bool) (health.Issue, bool) {
 		Condition: workload.ConditionObjectsSynced, Reason: "ObjectsFailing", Routine: true,
 		Message: summary, Full: summary + ":\n" + strings.Join(lines[:min(len(lines), maxListed)], "\n"),
 	}, true
+}
+
+// inTurn takes a line from each workspace in turn, so that none crowds the others out of a list.
+func inTurn(byWorkspace map[string][]string) (lines []string) {
+	names := slices.Sorted(maps.Keys(byWorkspace))
+	for _, name := range names {
+		slices.Sort(byWorkspace[name])
+	}
+	for round := 0; len(names) > 0; round++ {
+		for _, name := range names {
+			lines = append(lines, byWorkspace[name][round])
+		}
+		names = slices.DeleteFunc(names, func(name string) bool { return len(byWorkspace[name]) == round+1 })
+	}
+	return lines
 }
 
 // detachIssue stands whenever the condition must not be true, so also before a detach begins.

@@ -71,7 +71,13 @@ func Classify(err error) Class {
 
 func fenced(err error) bool { return errors.As(err, new(*kube.FencedError)) }
 
+// deniedByRule matches the refusal of a webhook or an admission policy. Its author, who may be a tenant, chooses the code.
+var deniedByRule = regexp.MustCompile(`^admission webhook "|^\S+ "[^"]*" is forbidden: ValidatingAdmissionPolicy `)
+
 func classifyStatus(status metav1.Status) Class {
+	if deniedByRule.MatchString(status.Message) {
+		return Rejected
+	}
 	switch status.Code {
 	case http.StatusNotFound:
 		if status.Details != nil && status.Details.Name != "" && status.Message != routeMessage {
@@ -103,7 +109,7 @@ const routeMessage = "the server could not find the requested resource"
 var unfitForSchema = regexp.MustCompile(`^(Internal error occurred: )?(failed to create typed patch object|failed to convert new object)`)
 
 // admissionDenied matches the 403s that are about one object.
-var admissionDenied = regexp.MustCompile(`^admission webhook |^\S+ "[^"]*" is forbidden: `)
+var admissionDenied = regexp.MustCompile(`^\S+ "[^"]*" is forbidden: `)
 
 func classifyForbidden(status metav1.Status) Class {
 	switch {

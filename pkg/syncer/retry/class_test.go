@@ -63,3 +63,17 @@ func TestNoDelayPassesTheCeiling(t *testing.T) {
 		}
 	}
 }
+
+func TestATenantsRuleIsAboutOneObjectWhateverItsCode(t *testing.T) {
+	for _, message := range []string{
+		`admission webhook "own.example.com" denied the request: no`,
+		`services "web" is forbidden: ValidatingAdmissionPolicy 'own' with binding 'own' denied request: no`,
+	} {
+		for code := int32(400); code < 600; code++ {
+			status := metav1.Status{Code: code, Message: message, Details: &metav1.StatusDetails{Name: "web"}}
+			if got := Classify(&apierrors.StatusError{ErrStatus: status}); got != Rejected {
+				t.Fatalf("%d %s: got %q", code, message, got)
+			}
+		}
+	}
+}

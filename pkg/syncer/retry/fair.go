@@ -1,6 +1,7 @@
 package retry
 
 import (
+	"slices"
 	"sync"
 	"time"
 
@@ -21,15 +22,21 @@ const (
 // backlogShare gives the backlog every nth turn, so fresh work cannot starve it.
 const backlogShare = 8
 
-// fair orders the keys of a client-go workqueue: fresh before backlog, and
-// within each, one key from each workspace in turn.
+// fair hands out keys: fresh before backlog, and within each, one key from each workspace in turn.
+// A key that is added while it is in a worker's hands is queued when that work ends.
+//
+// client-go's workqueue cannot hold back the keys of a workspace that has every worker, and hand out the others.
 type fair struct {
-	mu     sync.Mutex
-	lanes  [2]lane
-	queued map[kube.Key]entry
-	marked map[kube.Key]bool      // To be fresh when the workqueue next pushes or touches it.
-	active map[kube.Key]time.Time // When each key in a worker's hands was queued.
-	turns  int
+	mu      sync.Mutex
+	changed sync.Cond
+	workers int
+	closed  bool
+	lanes   [2]lane
+	queued  map[kube.Key]entry
+	active  map[kube.Key]time.Time // When each key in a worker's hands was queued.
+	again   map[kube.Key]Priority  // The active keys that have been added since.
+	busy    map[string]int         // The active keys of each workspace.
+	turns   int
 }
 
 type entry struct {
@@ -37,31 +44,114 @@ type entry struct {
 	since    time.Time
 }
 
-// lane may hold leftovers of promoted keys, which Pop skips.
+// lane may hold leftovers of promoted keys, which next skips.
 type lane struct {
 	order []string
 	keys  map[string][]kube.Key
 }
 
 func newFair() *fair {
-	return &fair{
-		lanes:  [2]lane{{keys: map[string][]kube.Key{}}, {keys: map[string][]kube.Key{}}},
-		queued: map[kube.Key]entry{}, marked: map[kube.Key]bool{}, active: map[kube.Key]time.Time{},
+	f := &fair{
+		workers: 1, lanes: [2]lane{{keys: map[string][]kube.Key{}}, {keys: map[string][]kube.Key{}}},
+		queued: map[kube.Key]entry{}, active: map[kube.Key]time.Time{}, again: map[kube.Key]Priority{}, busy: map[string]int{},
+	}
+	f.changed.L = &f.mu
+	return f
+}
+
+// open returns the most keys that can be active at once.
+func (f *fair) open(workers int) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.workers = workers
+	return 2*workers - 1
+}
+
+func (f *fair) close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.closed = true
+	f.changed.Broadcast()
+}
+
+func (f *fair) add(key kube.Key, priority Priority) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if _, active := f.active[key]; active {
+		f.again[key] = max(f.again[key], priority)
+	} else if !f.closed {
+		f.push(key, priority)
 	}
 }
 
-func (f *fair) markFresh(key kube.Key) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.marked[key] = true
+func (f *fair) push(key kube.Key, priority Priority) {
+	current, queued := f.queued[key]
+	if queued && current.priority >= priority {
+		return
+	}
+	if !queued {
+		current.since = time.Now()
+	}
+	f.queued[key] = entry{priority: priority, since: current.since}
+	f.lanes[priority].push(key)
+	f.changed.Signal()
 }
 
-// finish returns when a popped key was queued.
+// take waits for a key that may be worked on. It reports false once the queue is closed.
+func (f *fair) take() (kube.Key, bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for ; !f.closed; f.changed.Wait() {
+		if key, found := f.next(); found {
+			return key, true
+		}
+	}
+	return kube.Key{}, false
+}
+
+// mayStart gives a spare worker to a workspace that has none, while a few others hold them all. So one whose requests are slow delays nobody.
+func (f *fair) mayStart(workspace string) bool {
+	return len(f.active) < f.workers || f.busy[workspace] == 0 && len(f.busy) < f.workers
+}
+
+func (f *fair) next() (kube.Key, bool) {
+	if len(f.busy) >= f.workers {
+		return kube.Key{}, false
+	}
+	order := [...]Priority{Fresh, Backlog}
+	if (f.turns+1)%backlogShare == 0 {
+		order = [...]Priority{Backlog, Fresh}
+	}
+	for _, priority := range order {
+		for key, found := f.lanes[priority].pop(f.mayStart); found; key, found = f.lanes[priority].pop(f.mayStart) {
+			if current, queued := f.queued[key]; queued && current.priority == priority {
+				delete(f.queued, key)
+				f.active[key] = current.since
+				f.busy[key.Cluster]++
+				f.turns++
+				return key, true
+			}
+		}
+	}
+	return kube.Key{}, false
+}
+
+// finish returns when an active key was queued.
 func (f *fair) finish(key kube.Key) time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	since := f.active[key]
 	delete(f.active, key)
+	if f.busy[key.Cluster]--; f.busy[key.Cluster] == 0 {
+		delete(f.busy, key.Cluster)
+	}
+	if priority, again := f.again[key]; again {
+		delete(f.again, key)
+		f.push(key, priority)
+	}
+	if len(f.queued) > 0 {
+		f.changed.Signal() // The caller's own next take may not be the only one that this allows.
+	}
 	return since
 }
 
@@ -80,50 +170,10 @@ func (f *fair) age() time.Duration {
 	return oldest
 }
 
-func (f *fair) Touch(key kube.Key) { f.Push(key) }
-
-func (f *fair) Push(key kube.Key) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	priority := Backlog
-	if f.marked[key] {
-		priority = Fresh
-		delete(f.marked, key)
-	}
-	current, queued := f.queued[key]
-	if queued && current.priority >= priority {
-		return
-	}
-	if !queued {
-		current.since = time.Now()
-	}
-	f.queued[key] = entry{priority: priority, since: current.since}
-	f.lanes[priority].push(key)
-}
-
-func (f *fair) Len() int {
+func (f *fair) depth() int {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return len(f.queued)
-}
-
-// Pop is called only while Len is positive.
-func (f *fair) Pop() kube.Key {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.turns++
-	for {
-		priority := Fresh
-		if len(f.lanes[Fresh].order) == 0 || f.turns%backlogShare == 0 && len(f.lanes[Backlog].order) > 0 {
-			priority = Backlog
-		}
-		key := f.lanes[priority].pop()
-		if current, queued := f.queued[key]; queued && current.priority == priority {
-			delete(f.queued, key)
-			f.active[key] = current.since
-			return key
-		}
-	}
 }
 
 func (l *lane) push(key kube.Key) {
@@ -133,8 +183,14 @@ func (l *lane) push(key kube.Key) {
 	l.keys[key.Cluster] = append(l.keys[key.Cluster], key)
 }
 
-func (l *lane) pop() kube.Key {
-	cluster := l.order[0]
+// pop takes a key of the first workspace that is allowed one. Those before it keep their places.
+func (l *lane) pop(allowed func(workspace string) bool) (kube.Key, bool) {
+	i := slices.IndexFunc(l.order, allowed)
+	if i < 0 {
+		return kube.Key{}, false
+	}
+	cluster := l.order[i]
+	copy(l.order[1:], l.order[:i])
 	l.order = l.order[1:]
 	keys := l.keys[cluster]
 	if len(keys) == 1 {
@@ -143,5 +199,5 @@ func (l *lane) pop() kube.Key {
 		l.keys[cluster] = keys[1:]
 		l.order = append(l.order, cluster)
 	}
-	return keys[0]
+	return keys[0], true
 }

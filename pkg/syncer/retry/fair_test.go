@@ -1,9 +1,11 @@
 package retry
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,9 +20,9 @@ func fill(q *Queue, cluster string, count int, priority Priority) {
 }
 
 func drain(q *Queue) (keys []kube.Key) {
-	for q.keys.Len() > 0 {
-		key, _ := q.keys.Get()
-		q.keys.Done(key)
+	for q.order.depth() > 0 {
+		key, _ := q.order.take()
+		q.order.finish(key)
 		keys = append(keys, key)
 	}
 	return keys
@@ -66,15 +68,15 @@ func TestEveryAddedKeyComesOutOnce(t *testing.T) {
 			q.Add(key, Priority(random.IntN(2)))
 			waiting[key] = true
 		} else if len(waiting) > 0 {
-			key, _ := q.keys.Get()
-			q.keys.Done(key)
+			key, _ := q.order.take()
+			q.order.finish(key)
 			if !waiting[key] {
 				t.Fatalf("%v came out again", key)
 			}
 			delete(waiting, key)
 		}
-		if q.keys.Len() != len(waiting) {
-			t.Fatalf("%d keys are queued, want %d", q.keys.Len(), len(waiting))
+		if q.order.depth() != len(waiting) {
+			t.Fatalf("%d keys are queued, want %d", q.order.depth(), len(waiting))
 		}
 	}
 }
@@ -86,7 +88,7 @@ func TestAgeCountsAKeyUntilItsWorkEnds(t *testing.T) {
 		time.Sleep(time.Minute)
 		fill(q, "late", 1, Backlog)
 		time.Sleep(time.Second)
-		key, _ := q.keys.Get()
+		key, _ := q.order.take()
 		if age := q.order.age(); age != time.Minute+time.Second {
 			t.Errorf("with the first key in a worker's hands the age is %s", age)
 		}
@@ -94,4 +96,41 @@ func TestAgeCountsAKeyUntilItsWorkEnds(t *testing.T) {
 			t.Errorf("with only the second key left the age is %s", q.order.age())
 		}
 	})
+}
+
+func TestSlowWorkspacesLeaveOthersAWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workers = 4
+		q, ctx := NewQueue("test"), t.Context()
+		var slow, served atomic.Int32
+		go q.Run(ctx, workers, func(ctx context.Context, key kube.Key) error {
+			if key.Cluster == "quiet" {
+				served.Add(1)
+				return nil
+			}
+			slow.Add(1)
+			<-ctx.Done()
+			return nil
+		})
+		for i := range workers - 1 {
+			fill(q, fmt.Sprint("slow-", i), 100, Fresh)
+			synctest.Wait()
+		}
+		fill(q, "quiet", 50, Backlog)
+		if synctest.Wait(); served.Load() != 50 || slow.Load() != 2*workers-2 {
+			t.Errorf("%d keys of the quiet workspace were served, beside %d slow ones", served.Load(), slow.Load())
+		}
+	})
+}
+
+func TestKeyThatIsAddedDuringItsWorkComesAgainAfterIt(t *testing.T) {
+	q := NewQueue("test")
+	fill(q, "one", 1, Backlog)
+	key, _ := q.order.take()
+	if q.Add(key, Fresh); q.order.depth() != 0 {
+		t.Error("a second worker could take it")
+	}
+	if q.order.finish(key); len(drain(q)) != 1 {
+		t.Error("it did not come again")
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -25,7 +24,6 @@ func (l Later) Error() string { return "try again in " + time.Duration(l).String
 type Queue struct {
 	name    string
 	order   *fair
-	keys    workqueue.TypedInterface[kube.Key]
 	latency prometheus.Observer
 
 	mu       sync.Mutex
@@ -35,21 +33,14 @@ type Queue struct {
 
 // NewQueue returns a queue whose name labels its metrics and logs.
 func NewQueue(name string) *Queue {
-	order := newFair()
 	return &Queue{
-		name: name, order: order, failures: map[kube.Key]int{}, timers: map[kube.Key]*time.Timer{},
-		keys:    workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[kube.Key]{Queue: order}),
+		name: name, order: newFair(), failures: map[kube.Key]int{}, timers: map[kube.Key]*time.Timer{},
 		latency: metrics.Latency.WithLabelValues(name),
 	}
 }
 
 // Add queues a key, or raises its priority if it is already queued.
-func (q *Queue) Add(key kube.Key, priority Priority) {
-	if priority == Fresh {
-		q.order.markFresh(key)
-	}
-	q.keys.Add(key)
-}
+func (q *Queue) Add(key kube.Key, priority Priority) { q.order.add(key, priority) }
 
 // Waiting reports whether a key is backing off after a failure.
 func (q *Queue) Waiting(key kube.Key) bool {
@@ -58,18 +49,19 @@ func (q *Queue) Waiting(key kube.Key) bool {
 	return q.failures[key] > 0
 }
 
-// Run reconciles keys until ctx ends, and returns when all workers have.
+// Run reconciles keys until ctx ends, and returns when all workers have. While fewer
+// workspaces than that hold all the workers, another workspace gets one more.
 func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Context, kube.Key) error) {
 	defer q.publish()()
 	var wg sync.WaitGroup
-	for range workers {
+	for range q.order.open(workers) {
 		wg.Go(func() {
 			for q.processNext(ctx, reconcile) {
 			}
 		})
 	}
 	<-ctx.Done()
-	q.keys.ShutDown()
+	q.order.close()
 	wg.Wait()
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -84,7 +76,7 @@ func (q *Queue) publish() (stop func()) {
 	for _, class := range failureClasses {
 		metrics.Errors.WithLabelValues(q.name, string(class))
 	}
-	stopDepth := metrics.QueueDepth.Track(func() float64 { return float64(q.order.Len()) }, q.name)
+	stopDepth := metrics.QueueDepth.Track(func() float64 { return float64(q.order.depth()) }, q.name)
 	stopAge := metrics.QueueAge.Track(func() float64 { return q.order.age().Seconds() }, q.name)
 	return func() {
 		stopDepth()
@@ -93,16 +85,14 @@ func (q *Queue) publish() (stop func()) {
 }
 
 func (q *Queue) processNext(ctx context.Context, reconcile func(context.Context, kube.Key) error) bool {
-	key, shutdown := q.keys.Get()
-	if shutdown || ctx.Err() != nil {
+	key, open := q.order.take()
+	if !open || ctx.Err() != nil {
 		return false
 	}
-	defer q.keys.Done(key)
-	err := reconcile(ctx, key)
-	q.latency.Observe(time.Since(q.order.finish(key)).Seconds())
-	if ctx.Err() == nil {
+	if err := reconcile(ctx, key); ctx.Err() == nil {
 		q.settle(ctx, key, err)
 	}
+	q.latency.Observe(time.Since(q.order.finish(key)).Seconds())
 	return true
 }
 
