@@ -9,6 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
 )
@@ -16,9 +17,18 @@ import (
 // Needed are the core resources that belong to the tenant, who only lets a syncer see them.
 var Needed = [...]string{"namespaces", "configmaps", "secrets", "serviceaccounts"}
 
+// Webhooks are the kinds through which a syncer has kcp reach a tenant's webhooks.
+var Webhooks = [...]schema.GroupResource{kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs}
+
+// Claimed are the Needed, and the kinds that only some locations ask for.
+var Claimed = [...]schema.GroupResource{
+	kube.Namespaces, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Quotas, kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs,
+}
+
 const (
 	// Accepted is the State of a claim that the tenant accepts.
 	Accepted = "Accepted"
+	Rejected = "Rejected"
 	// AllVerbs is the verb that our exports claim. kcp allows only the verbs that both the export
 	// and the binding spell out, so a binding that lists others in its place allows nothing.
 	AllVerbs = "*"
@@ -51,19 +61,24 @@ type Selector struct {
 // Claims are those of one export or binding.
 type Claims []Claim
 
-// Of returns the claims of a binding.
+// Name is the claimed resource, as PLURAL.GROUP.
+func (c Claim) Name() string {
+	return schema.GroupResource{Group: c.Group, Resource: c.Resource}.String()
+}
+
+// Of returns the claims of a binding or an export.
 func Of(binding *kube.Object) Claims {
 	return kube.Field[struct {
 		Claims Claims `json:"permissionClaims"`
 	}](binding, "spec").Claims
 }
 
-// Index returns where the claim on a core resource is, or -1.
+// Index returns where the claim of that Name is, or -1.
 func (all Claims) Index(resource string) int {
-	return slices.IndexFunc(all, func(c Claim) bool { return c.Group == "" && c.Resource == resource })
+	return slices.IndexFunc(all, func(c Claim) bool { return c.Name() == resource })
 }
 
-// On returns the claim on a core resource. One that is absent is not accepted.
+// On returns the claim of that Name. One that is absent is not accepted.
 func (all Claims) On(resource string) Claim {
 	if i := all.Index(resource); i >= 0 {
 		return all[i]

@@ -184,6 +184,10 @@ func escapeForYAML(data []byte) []byte {
 }
 
 func call[T any](ctx context.Context, c Client, req request) (*T, error) {
+	return callInto(ctx, c, req, new(T))
+}
+
+func callInto[T any](ctx context.Context, c Client, req request, result *T) (*T, error) {
 	if c.Limiter != nil {
 		if err := c.Limiter.Wait(ctx); err != nil {
 			return nil, err
@@ -196,7 +200,7 @@ func call[T any](ctx context.Context, c Client, req request) (*T, error) {
 		return nil, err
 	}
 	defer body.Close()
-	return decodeAnswer[T](c.URL, body)
+	return decodeAnswer(c.URL, body, result)
 }
 
 // open is the one place from which the syncer sends a request.

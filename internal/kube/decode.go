@@ -59,7 +59,7 @@ func (o *Object) readField(name string, in *jsontext.Decoder) error {
 		return o.readMetadata(in)
 	}
 	value, err := in.ReadValue()
-	o.fields = append(o.fields, field{name, bytes.Clone(value)})
+	o.fields, o.Size = append(o.fields, field{name, bytes.Clone(value)}), o.Size+int32(len(value))
 	return err
 }
 
@@ -87,6 +87,11 @@ func (o *Object) readMetadata(in *jsontext.Decoder) error {
 	o.ObjectMeta = metadata.ObjectMeta
 	o.Cluster = o.Annotations[workload.AnnotationCluster]
 	delete(o.Annotations, corev1.LastAppliedConfigAnnotation)
+	for _, entries := range [...]map[string]string{o.Labels, o.Annotations} {
+		for key, value := range entries {
+			o.Size += int32(len(key) + len(value))
+		}
+	}
 	return nil
 }
 
@@ -111,14 +116,12 @@ func (s *streamed[T]) UnmarshalJSONFrom(in *jsontext.Decoder) error {
 	return jsonv2.UnmarshalDecode(in, &s.value)
 }
 
-// decodeAnswer reads a whole body from a server.
-func decodeAnswer[T any](server string, body io.Reader) (result *T, err error) {
-	result = new(T)
+// decodeAnswer reads a whole body from a server into result.
+func decodeAnswer[T any](server string, body io.Reader, result *T) (_ *T, err error) {
 	in := &answer{body: body}
-	switch any(result).(type) {
-	case *Page, jsonv2.UnmarshalerFrom:
+	if _, streams := any(result).(jsonv2.UnmarshalerFrom); streams {
 		err = jsonv2.UnmarshalRead(in, result, lenient)
-	default:
+	} else {
 		data, _ := io.ReadAll(in) // The answer keeps the error.
 		err = json.Unmarshal(data, result)
 	}

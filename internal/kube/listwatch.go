@@ -31,6 +31,8 @@ type Selector struct {
 	Fields string
 	// MetadataOnly asks the server to leave out everything else.
 	MetadataOnly bool
+	// Keep, if set, may trim or drop each item of a list as it arrives, so that a page of large objects is never held whole.
+	Keep func(*Object) bool
 }
 
 // accept returns the Accept header, given the kind in which metadata alone would come.
@@ -67,9 +69,40 @@ func List(ctx context.Context, c Client, ref Ref, selector Selector, limit int64
 	if continueToken != "" {
 		query.Set("continue", continueToken)
 	}
-	return call[Page](ctx, c, request{
+	read, err := callInto(ctx, c, request{
 		method: http.MethodGet, path: ref.Path(), query: query, accept: selector.accept("PartialObjectMetadataList"), timeout: listTimeout,
-	})
+	}, &streamed[pageReader]{pageReader{Items: itemReader{keep: selector.Keep}}})
+	if err != nil {
+		return nil, err
+	}
+	return &Page{Metadata: read.value.Metadata, Items: read.value.Items.kept}, nil
+}
+
+type pageReader struct {
+	Metadata metav1.ListMeta `json:"metadata"`
+	Items    itemReader      `json:"items"`
+}
+
+type itemReader struct {
+	keep func(*Object) bool
+	kept []*Object
+}
+
+func (r *itemReader) UnmarshalJSONFrom(in *jsontext.Decoder) error {
+	if in.PeekKind() != '[' {
+		return jsonv2.UnmarshalDecode(in, &r.kept) // It is null, or a mistake.
+	}
+	_, err := in.ReadToken()
+	for err == nil && in.PeekKind() != ']' {
+		object := &Object{}
+		if err = jsonv2.UnmarshalDecode(in, object); err == nil && (r.keep == nil || r.keep(object)) {
+			r.kept = append(r.kept, object)
+		}
+	}
+	if err == nil {
+		_, err = in.ReadToken()
+	}
+	return err
 }
 
 // Events is an open watch. It implements watch.Decoder.

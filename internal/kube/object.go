@@ -66,8 +66,10 @@ type Object struct {
 	Cluster string
 	// Applied is the set of fields that the syncer's field manager holds, as FieldsV1 JSON.
 	Applied string
-	// Abridged is true when only the metadata was kept.
-	Abridged bool
+	// Abridged is true when only the metadata was kept, and Oversize when that is because its workspace is past its limit.
+	Abridged, Oversize bool
+	// Size is about how many bytes the whole object had when it was read.
+	Size int32
 
 	applied unique.Handle[string] // Keeps Applied shared between objects of one shape.
 	fields  []field

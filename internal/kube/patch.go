@@ -2,6 +2,7 @@ package kube
 
 import (
 	"maps"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -22,4 +23,9 @@ func withMetadata(patch Map, field, value string) Map {
 	extended := maps.Clone(patch)
 	extended["metadata"] = metadata
 	return extended
+}
+
+// SetAnnotation returns the step of a JSON patch that sets one, on an object that has some.
+func SetAnnotation(key, value string) Step {
+	return Step{Op: "add", Path: "/metadata/annotations/" + strings.ReplaceAll(key, "/", "~1"), Value: value}
 }

@@ -13,7 +13,7 @@ func KindOf(resource schema.GroupResource, source *kube.Object) Kind {
 	switch resource {
 	case kube.Namespaces:
 		return Namespace
-	case kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts:
+	case kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Quotas:
 		return Data
 	case kube.Claims:
 		return Claim

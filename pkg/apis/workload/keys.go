@@ -27,6 +27,9 @@ const (
 	FieldManager = "syncer"
 )
 
+// IsolationName is that of the NetworkPolicy and the ResourceQuota which keep one namespace apart.
+const IsolationName = "kcp-isolation"
+
 // The beginnings of the names of the NetworkPolicies that the syncer adds to kcp-isolation.
 const (
 	OpenPolicyPrefix    = "kcp-open-"
@@ -56,6 +59,8 @@ const (
 	AnnotationApprovedDeletions = "workload.kcp.io/approved-deletions"
 	// AnnotationSettings holds, as JSON, the choices of earlier runs of sync.
 	AnnotationSettings = "workload.kcp.io/sync-settings"
+	// AnnotationQuota holds, as JSON, the quota of each workspace.
+	AnnotationQuota = "workload.kcp.io/quota"
 	// AnnotationDetach asks the syncer to let go of everything.
 	AnnotationDetach = "workload.kcp.io/detach"
 	// DetachRemove deletes the copies.
@@ -63,6 +68,18 @@ const (
 	// DetachOrphan leaves the copies running.
 	DetachOrphan = "orphan"
 )
+
+// What tells a person or a cost tool whose a namespace of the cluster is.
+const (
+	// LabelWorkspace holds the workspace's logical cluster, and LabelNamespace the name that the tenant knows.
+	LabelWorkspace = "workload.kcp.io/workspace"
+	LabelNamespace = "workload.kcp.io/namespace"
+	// AnnotationPath holds the workspace's path, which the plugin has noted on its APIBinding under the same key.
+	AnnotationPath = "workload.kcp.io/workspace-path"
+)
+
+// AnnotationUsagePrefix, completed by a target's name, is on a workspace's namespace "default". It holds its quota there, and the use.
+const AnnotationUsagePrefix = "usage.workload.kcp.io/"
 
 // AnnotationGateway, on a location's export, holds the address and authority of its gateway as JSON. kcp copies it to the tenants' APIBindings.
 const AnnotationGateway = "extra.apis.kcp.io/workload-gateway"

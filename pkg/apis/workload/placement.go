@@ -23,6 +23,8 @@ type Placement struct {
 	Reason string `json:"reason,omitempty"`
 	// Orphaned is true when Target was detached with its copies left running.
 	Orphaned bool `json:"orphaned,omitempty"`
+	// Unfit is true while no target has room. Syncers then keep its objects whole, for the placer to add up.
+	Unfit bool `json:"unfit,omitempty"`
 	// Arrival is the one part that Next writes, and not the placer.
 	Arrival Arrival `json:"arrival,omitzero"`
 	// Selector is the last one that could be read. It holds while the tenant's cannot.
@@ -53,6 +55,10 @@ const (
 	AnnotationExclude = "workload.kcp.io/exclude"
 	// AnnotationMovable, when "true" on a namespace or on its SyncTarget, lets it move although it holds volumes.
 	AnnotationMovable = "workload.kcp.io/movable"
+	// AnnotationSpread, when "true" on an APIBinding, has each of the workspace's namespaces placed by itself.
+	AnnotationSpread = "workload.kcp.io/spread"
+	// AnnotationElastic, when "true" on a SyncTarget, says that its cluster grows when pods do not fit.
+	AnnotationElastic = "workload.kcp.io/elastic"
 	// AnnotationVolumes is set to "true" by the syncer on a namespace that has volume claims in its cluster.
 	AnnotationVolumes = "workload.kcp.io/volumes"
 	// AnnotationFailoverAfter, on a SyncTarget, is how long it may be not ready before its namespaces move, or "never".

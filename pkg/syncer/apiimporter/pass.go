@@ -82,18 +82,22 @@ func (i *Importer) pass(ctx context.Context) []Failure {
 	return slices.CompactFunc(failures, func(a, b Failure) bool { return a.Resource == b.Resource })
 }
 
+func (p *pass) servedByKCP(resource schema.GroupResource) bool {
+	return kube.ServedByKCP(resource) || p.config.Legacy && resource == kube.LimitRanges
+}
+
 // resolve returns each requested resource once, without those that kcp has itself.
 func (p *pass) resolve(ctx context.Context) (resources []servedResource, failures []Failure) {
 	seen := map[schema.GroupResource]bool{}
 	for _, r := range p.requests() {
-		if kube.ServedByKCP(schema.GroupResource{Group: r.group, Resource: r.name}) {
+		if p.servedByKCP(schema.GroupResource{Group: r.group, Resource: r.name}) {
 			continue
 		}
 		resource, err := p.discovery.resolve(ctx, r)
 		switch {
 		case err != nil:
 			failures = append(failures, failure.Of(r.text, err))
-		case seen[resource.groupResource()] || kube.ServedByKCP(resource.groupResource()):
+		case seen[resource.groupResource()] || p.servedByKCP(resource.groupResource()):
 		case !slices.Contains(resource.Verbs, "watch"):
 			failures = append(failures, failure.Of(r.text, failure.Errorf(ReasonUnsupported,
 				"%s cannot be watched, so it cannot be synced: take it out of --resources", resource.groupResource())))

@@ -61,10 +61,15 @@ func (r *reflection) ref() kube.Ref {
 }
 
 func (r *reflection) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	page, err := kube.List(ctx, r.feed.config.Client, r.ref(), r.feed.config.Selector, options.Limit, options.Continue)
-	if err == nil && len(page.Items) == 0 && page.Metadata.Continue == "" && options.Continue == "" {
+	selector, empty := r.feed.config.Selector, true
+	selector.Keep = func(object *kube.Object) bool {
+		empty = false
+		return r.admit(object)
+	}
+	page, err := kube.List(ctx, r.feed.config.Client, r.ref(), selector, options.Limit, options.Continue)
+	if err == nil && empty && page.Metadata.Continue == "" && options.Continue == "" {
 		// No watch would ever correct a false "nothing", and asking twice for it is cheap.
-		page, err = kube.List(ctx, r.feed.config.Client, r.ref(), r.feed.config.Selector, options.Limit, "")
+		page, err = kube.List(ctx, r.feed.config.Client, r.ref(), selector, options.Limit, "")
 	}
 	if err != nil {
 		r.fail(err)
@@ -72,9 +77,7 @@ func (r *reflection) list(ctx context.Context, options metav1.ListOptions) (runt
 	}
 	list := &internalversion.List{ListMeta: page.Metadata}
 	for _, object := range page.Items {
-		if r.admit(object) {
-			list.Items = append(list.Items, object)
-		}
+		list.Items = append(list.Items, object)
 	}
 	return list, nil
 }

@@ -1,0 +1,97 @@
+package quota
+
+import (
+	"encoding/json"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	podresources "k8s.io/component-helpers/resource"
+)
+
+func inThousandths(name corev1.ResourceName) bool {
+	return name == corev1.ResourceCPU || name == corev1.ResourceRequestsCPU || name == corev1.ResourceLimitsCPU
+}
+
+// Count returns an amount in its smallest unit, and never more than Max.
+func Count(name corev1.ResourceName, amount resource.Quantity) int64 {
+	if amount.CmpInt64(Max) >= 0 {
+		return Max
+	}
+	if inThousandths(name) {
+		return min(amount.MilliValue(), Max)
+	}
+	return amount.Value()
+}
+
+// Amount is the inverse of Count, in the notation of another amount.
+func Amount(name corev1.ResourceName, count int64, like resource.Quantity) resource.Quantity {
+	if inThousandths(name) {
+		return *resource.NewMilliQuantity(count, resource.DecimalSI)
+	}
+	return *resource.NewQuantity(count, like.Format)
+}
+
+// Add adds more to sum.
+func Add(sum, more corev1.ResourceList) {
+	for name, amount := range more {
+		total := sum[name].DeepCopy()
+		total.Add(amount)
+		sum[name] = total
+	}
+}
+
+// Requests returns what a pod takes of a node: CPU, memory, and its place among the pods.
+func Requests(spec corev1.PodSpec) corev1.ResourceList {
+	all := podresources.PodRequests(&corev1.Pod{Spec: spec}, podresources.PodResourcesOptions{})
+	return corev1.ResourceList{corev1.ResourceCPU: *all.Cpu(), corev1.ResourceMemory: *all.Memory(), corev1.ResourcePods: resource.MustParse("1")}
+}
+
+// Report is the value of a workspace's annotation workload.AnnotationUsagePrefix.
+type Report struct {
+	Hard corev1.ResourceList `json:"hard"`
+	Used corev1.ResourceList `json:"used"`
+}
+
+// ParseReport returns an empty one for any text that is none.
+func ParseReport(text string) (r Report) {
+	if json.Unmarshal([]byte(text), &r) != nil {
+		return Report{}
+	}
+	maps.DeleteFunc(r.Hard, func(name corev1.ResourceName, amount resource.Quantity) bool { return check(name, amount) != nil })
+	return r
+}
+
+func (r Report) String() string {
+	data, _ := json.Marshal(r) // Quantities always encode.
+	return string(data)
+}
+
+// Fullest returns the limit of which the largest share is used. One of zero that nothing uses does not count.
+func (r Report) Fullest() (fullest corev1.ResourceName, share float64) {
+	for _, name := range slices.Sorted(maps.Keys(r.Hard)) {
+		if used := float64(Count(name, r.Used[name])) / float64(max(Count(name, r.Hard[name]), 1)); used > share || fullest == "" {
+			fullest, share = name, used
+		}
+	}
+	return fullest, share
+}
+
+var refusal = regexp.MustCompile(`exceeded quota: ` + Name + `, requested: (\S+), used: `)
+
+// Requested reads what was asked for in the cluster's refusal by a namespace's share. It is nil for any other message.
+func Requested(message string) (requested corev1.ResourceList) {
+	match := refusal.FindStringSubmatch(message)
+	if match == nil {
+		return nil
+	}
+	requested = corev1.ResourceList{}
+	for item := range strings.SplitSeq(match[1], ",") {
+		name, text, _ := strings.Cut(item, "=")
+		requested[corev1.ResourceName(name)], _ = resource.ParseQuantity(text) // The cluster has written it.
+	}
+	return requested
+}
