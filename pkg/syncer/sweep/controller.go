@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
@@ -109,7 +110,7 @@ func (c *Controller) copyChanged(event downstream.Event) {
 
 func (c *Controller) enqueueAll(resource schema.GroupResource) {
 	if resource == kube.APIBindings { // They say which sources only linger.
-		for _, claimed := range []schema.GroupResource{kube.Namespaces, kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts} {
+		for _, claimed := range consent.Claimed {
 			c.enqueueAll(claimed)
 		}
 	}

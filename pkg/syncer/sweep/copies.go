@@ -22,21 +22,26 @@ func sourceless(v fate.Verdict) bool {
 		v.Source.Object == nil && (v.Facts.Copy == lifecycle.Own || v.Facts.Copy == lifecycle.Unstamped)
 }
 
-// accounted reports whether the caches are complete and leave no copy to suspect.
-func (c *Controller) accounted() bool {
-	return c.judge.CachesComplete() && c.doubtful() == 0
+// accounted reports whether the caches are complete and leave no copy of a workspace to suspect.
+func (c *Controller) accounted(workspace string) bool {
+	if !c.judge.CachesComplete() {
+		return false
+	}
+	doubtful := c.doubtful()
+	return len(doubtful) == 0 || workspace != everyWorkspace && doubtful[workspace] == 0
 }
 
-// doubtful counts the copies without a source, and those whose source is in a cache that has stopped following kcp.
-func (c *Controller) doubtful() (count int) {
+// doubtful counts each workspace's copies without a source, and those whose source is in a cache that has stopped following kcp.
+func (c *Controller) doubtful() map[string]int {
+	count := map[string]int{}
 	for _, resource := range c.config.Cluster.Resources() {
 		for key := range c.config.Cluster.Copies(resource, "") {
 			switch v := c.judge.Look(key); {
 			case v.Facts.Keep == lifecycle.Kept:
 			case v.Source.Object == nil && sourceless(v), v.Reason == lifecycle.SourceReplaced:
-				count++
+				count[key.Cluster]++
 			case v.Source.Object != nil && !v.Source.Shard.Current(resource):
-				count++
+				count[key.Cluster]++
 			}
 		}
 	}

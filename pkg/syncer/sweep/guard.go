@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -28,19 +29,6 @@ var (
 	errHeld       = errors.New("the deletion guard holds it")
 	ledgerBackoff = retry.Backoff{First: time.Second, Max: retry.MaxDelay}
 )
-
-// Budget is how many copies may be deleted in an hour because their sources
-// vanished. Passing either limit stops them all.
-type Budget struct {
-	Count int
-	// Percent is of all copies.
-	Percent int
-}
-
-// exceeded takes the copies waiting, those deleted this hour, and all that exist.
-func (b Budget) exceeded(waiting, spent, total int) bool {
-	return waiting > 0 && (waiting+spent > b.Count || (waiting+spent)*100 > b.Percent*(total+spent))
-}
 
 // suspectID changes when a suspicion must start afresh.
 type suspectID struct {
@@ -68,14 +56,15 @@ type guardConfig struct {
 	ledger *ledger
 	board  *health.Board
 	target func() *workload.SyncTarget
-	// copies counts all copies, and doubtful those that are not known to have a source, suspects included.
-	copies, doubtful func() int
-	// accounted reports whether the caches are complete and give each copy its source.
-	accounted func() bool
+	// copies counts all copies, and doubtful those of each workspace that are not known to have a source, suspects included.
+	copies   func() int
+	doubtful func() map[string]int
+	// accounted reports whether the caches are complete, and give each copy of a workspace its source.
+	accounted func(workspace string) bool
 	requeue   func(kube.Key)
 }
 
-// guard stops the sweep when too much has vanished at once, as after kcp was
+// guard stops the sweep of a workspace, or of all, when too much has vanished at once, as after kcp was
 // restored from an old backup. It stays stopped until the operator approves or
 // every source is back: were it to go by the count alone, restoring some of
 // the sources would have it delete the copies of the rest.
@@ -84,8 +73,8 @@ type guard struct {
 
 	// deciding serializes decisions, which use the ledger. It guards these fields too.
 	deciding sync.Mutex
-	// stopped runs ahead of the ledger's while that cannot be written.
-	stopped  bool
+	// stops runs ahead of the ledger's while that cannot be written.
+	stops    stops
 	failure  error
 	failures int
 	retryAt  time.Time
@@ -96,7 +85,7 @@ type guard struct {
 
 func newGuard(config guardConfig) *guard {
 	config.board.Set(guardIssue, health.Issue{Condition: workload.ConditionDeletionsAllowed, Pending: true})
-	return &guard{guardConfig: config, suspects: map[kube.Key]*suspect{}}
+	return &guard{guardConfig: config, stops: stops{}, suspects: map[kube.Key]*suspect{}}
 }
 
 func (g *guard) suspect(key kube.Key, id suspectID) {
@@ -136,36 +125,56 @@ func (g *guard) holds(key kube.Key) bool {
 // allowed reports whether a suspect may go whatever the budget. It must be called with both locks held.
 func (g *guard) allowed(s *suspect) bool { return s.approved || g.ledger.has(s.uid) }
 
-// overBudget must be called with both locks held.
-func (g *guard) overBudget() bool {
-	waiting, charged := 0, 0
-	for _, s := range g.suspects {
-		switch {
-		case g.allowed(s):
-			charged++
-		case s.unlisted:
-			return true
-		default:
-			waiting++
-		}
-	}
-	// Those in the cache may go before they are cleared here.
-	return g.budget.exceeded(waiting, g.ledger.spent(), max(g.copies()-charged, waiting))
-}
-
-// mayGoOverBudget reports whether the budget would be passed if every doubtful copy became a
-// suspect. kcp's APIs come back one by one, so the first suspects of a large loss can look like a small one.
-func (g *guard) mayGoOverBudget() bool {
-	doubtful, total := g.doubtful(), g.copies()
-	g.mu.Lock()
-	defer g.mu.Unlock()
+// blame takes how many copies of each workspace wait. It must be called with both locks held.
+func (g *guard) blame(waiting map[string]int) (workspace string, stop bool) {
+	losses, total := g.ledger.spent(), g.copies()
 	for _, s := range g.suspects {
 		if g.allowed(s) {
-			doubtful--
-			total--
+			total-- // It may go before it is cleared here.
 		}
 	}
-	return g.budget.exceeded(doubtful, g.ledger.spent(), max(total, doubtful))
+	for name, count := range waiting {
+		losses[name] = loss{waiting: count, spent: losses[name].spent}
+	}
+	// A loss that others did not follow was that workspace's own.
+	for name, since := range g.stops {
+		if time.Since(since) > maxDoubt {
+			total -= losses[name].waiting
+			delete(losses, name)
+		}
+	}
+	return g.budget.blame(losses, total)
+}
+
+// stopIfOverBudget must be called with both locks held.
+func (g *guard) stopIfOverBudget() {
+	waiting := map[string]int{}
+	for key, s := range g.suspects {
+		if g.allowed(s) {
+			continue
+		}
+		if waiting[key.Cluster]++; s.unlisted {
+			g.stops.add(key.Cluster)
+		}
+	}
+	if workspace, stop := g.blame(waiting); stop {
+		g.stops.add(workspace)
+	}
+}
+
+// mayGoOverBudget reports whether a workspace would be stopped if every doubtful copy became a
+// suspect. kcp's APIs come back one by one, so the first suspects of a large loss can look like a small one.
+func (g *guard) mayGoOverBudget(workspace string) bool {
+	doubtful := g.doubtful()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for key, s := range g.suspects {
+		if g.allowed(s) && doubtful[key.Cluster] > 0 {
+			doubtful[key.Cluster]--
+		}
+	}
+	blamed, stop := g.blame(doubtful)
+	return stop && (blamed == workspace || blamed == everyWorkspace)
 }
 
 // useLedger has one request stand in for every suspect while the ledger is failing.
@@ -194,7 +203,7 @@ func (g *guard) load(ctx context.Context) error {
 		return nil
 	}
 	err := g.useLedger(ctx, g.ledger.load)
-	g.stopped = g.ledger.stopped
+	g.stops = maps.Clone(g.ledger.stops)
 	return err
 }
 
@@ -208,8 +217,10 @@ func (g *guard) admit(ctx context.Context, key kube.Key) error {
 	g.mu.Lock()
 	s := g.suspects[key]
 	allowed := g.allowed(s)
-	g.stopped = g.stopped || !allowed && g.overBudget()
-	s.held = !allowed && g.stopped
+	if !allowed {
+		g.stopIfOverBudget()
+	}
+	s.held = !allowed && g.stops.cover(key.Cluster)
 	if s.dueAt.IsZero() {
 		s.dueAt = time.Now()
 	}
@@ -217,12 +228,12 @@ func (g *guard) admit(ctx context.Context, key kube.Key) error {
 	switch {
 	case allowed:
 		return nil
-	case g.stopped:
+	case g.stops.cover(key.Cluster):
 		return errHeld
-	case time.Since(s.dueAt) < maxDoubt && g.mayGoOverBudget():
+	case time.Since(s.dueAt) < maxDoubt && g.mayGoOverBudget(key.Cluster):
 		return retry.Later(recheck)
 	}
-	return g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.charge(ctx, s.uid) })
+	return g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.charge(ctx, s.uid, key.Cluster) })
 }
 
 // run publishes what is held, and acts on approvals.
@@ -252,35 +263,36 @@ func (g *guard) review(ctx context.Context) (held map[kube.Key]types.UID, stoppe
 		return nil, true
 	}
 	held = g.decide()
-	if g.stopped && len(held) == 0 && g.accounted() {
-		g.stopped = false
+	holding := stops{}
+	for key := range held {
+		holding.add(key.Cluster)
+		holding.add(everyWorkspace)
 	}
-	if g.stopped != g.ledger.stopped {
+	maps.DeleteFunc(g.stops, func(name string, _ time.Time) bool { return holding[name].IsZero() && g.accounted(name) })
+	if !maps.Equal(g.stops, g.ledger.stops) {
 		// A failure is on the board, and the next review tries again.
-		_ = g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.setStopped(ctx, g.stopped) })
+		_ = g.useLedger(ctx, func(ctx context.Context) error { return g.ledger.setStops(ctx, g.stops) })
 	} else if g.failure != nil && time.Since(g.retryAt) > retry.MaxDelay {
 		g.board.Drop(ledgerIssue) // Nothing needs it any longer.
 	}
-	return held, g.stopped
+	return held, len(g.stops) > 0
 }
 
 func (g *guard) decide() map[kube.Key]types.UID {
 	target := g.target()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.stopped = g.stopped || g.overBudget(); !g.stopped {
-		return nil
-	}
+	g.stopIfOverBudget()
 	waiting := map[kube.Key]types.UID{}
 	for key, s := range g.suspects {
-		if !g.allowed(s) {
+		if !g.allowed(s) && g.stops.cover(key.Cluster) {
 			waiting[key] = s.uid
 		}
 	}
 	if len(waiting) == 0 || !approves(target, waiting) {
 		return waiting
 	}
-	g.stopped = false
+	clear(g.stops)
 	for key := range waiting {
 		g.suspects[key].approved, g.suspects[key].held = true, false
 		g.requeue(key)

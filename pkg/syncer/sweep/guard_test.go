@@ -69,8 +69,8 @@ func (f *fixture) restart(budget Budget) {
 			return t
 		},
 		copies:    func() (n int) { f.locked(func() { n = f.total }); return n },
-		doubtful:  func() (n int) { f.locked(func() { n = f.unjudged }); return n },
-		accounted: func() (ok bool) { f.locked(func() { ok = f.allSourced }); return ok },
+		doubtful:  func() (n map[string]int) { f.locked(func() { n = map[string]int{"tenant": f.unjudged} }); return n },
+		accounted: func(string) (ok bool) { f.locked(func() { ok = f.allSourced }); return ok },
 		requeue:   func(key kube.Key) { f.locked(func() { f.requeued = append(f.requeued, key) }) },
 	})
 	f.stop = fakeapi.Run(f.t, f.run)
@@ -94,8 +94,13 @@ func (f *fixture) serve(req *http.Request) (*http.Response, error) {
 	return fakeapi.Reply(f.stored)
 }
 
+// keyOf puts a name such as other/a in that workspace.
 func keyOf(name string) kube.Key {
-	return kube.Key{Resource: kube.Secrets, Cluster: "tenant", Namespace: "default", Name: name}
+	workspace, _, found := strings.Cut(name, "/")
+	if !found {
+		workspace = "tenant"
+	}
+	return kube.Key{Resource: kube.Secrets, Cluster: workspace, Namespace: "default", Name: name}
 }
 
 func (f *fixture) vanish(names ...string) {
@@ -323,4 +328,47 @@ func TestLedgerSkipsLinesThatAreNoTimes(t *testing.T) {
 		f.vanish("b")
 		f.sweep(errHeld, "b")
 	})
+}
+
+func TestOneWorkspacesLossHoldsOnlyItsOwn(t *testing.T) {
+	withGuard(t, Budget{3, 50}, 100, func(f *fixture) {
+		f.vanish("a", "b", "c", "d", "quiet/revoked")
+		f.locked(func() { f.unjudged = 4 })
+		f.sweep(errHeld, "a")
+		f.sweep(nil, "quiet/revoked")
+		f.shown("")
+		f.restart(Budget{3, 50})
+		f.vanish("a")
+		f.sweep(errHeld, "a")
+
+		// Long after, what it still holds makes no large loss of two small ones.
+		f.vanish("b", "c", "d")
+		time.Sleep(maxDoubt + time.Second)
+		f.vanish("second/a", "third/a")
+		f.sweep(nil, "second/a", "third/a")
+	})
+}
+
+func TestOneWorkspaceCannotUseUpTheBudget(t *testing.T) {
+	withGuard(t, Budget{3, 50}, 100, func(f *fixture) {
+		f.vanish("a", "b", "c")
+		f.sweep(nil, "a", "b", "c")
+		f.vanish("quiet/revoked")
+		f.sweep(nil, "quiet/revoked")
+	})
+}
+
+func TestLossAcrossWorkspacesHoldsAll(t *testing.T) {
+	for name, lost := range map[string][]string{
+		"three workspaces":    {"a", "b", "c", "d", "second/a", "third/a"},
+		"two over the budget": {"a", "b", "c", "d", "second/a", "second/b", "second/c", "second/d"},
+		"a little from each":  {"a", "second/a", "third/a", "fourth/a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withGuard(t, Budget{3, 50}, 100, func(f *fixture) {
+				f.vanish(lost...)
+				f.sweep(errHeld, lost...)
+			})
+		})
+	}
 }

@@ -19,11 +19,31 @@ import (
 
 const (
 	budgetWindow = time.Hour
-	// deletionsKey holds a line for each recent deletion: the copy's UID, a space, and the time in RFC 3339.
+	// deletionsKey holds a line for each recent deletion: the copy's UID, the time in RFC 3339, and the workspace. Early lines lack that.
 	deletionsKey = "deletions"
-	// stoppedKey is "true" while the guard has stopped the sweep.
+	// stoppedKey is "true" while the guard has stopped the sweep of every workspace.
 	stoppedKey = "stopped"
+	// workspacesKey holds a line for each that is stopped by itself: its name, and since when.
+	workspacesKey = "stoppedWorkspaces"
 )
+
+// stops holds since when the sweep of a workspace, or of everyWorkspace, is stopped.
+type stops map[string]time.Time
+
+func (s stops) add(workspace string) {
+	if s[workspace].IsZero() {
+		s[workspace] = time.Now()
+	}
+}
+
+func (s stops) cover(workspace string) bool {
+	return !s[workspace].IsZero() || !s[everyWorkspace].IsZero()
+}
+
+type charge struct {
+	at        time.Time
+	workspace string
+}
 
 // ledger is the guard's memory, in a ConfigMap in the cluster, where neither a
 // restart nor kcp's loss of data resets it. Without it, sources that vanish a
@@ -34,13 +54,13 @@ type ledger struct {
 
 	loaded bool
 	// charged goes by UID, so that a crash between a charge and its deletion costs nothing more.
-	charged map[types.UID]time.Time
-	stopped bool
+	charged map[types.UID]charge
+	stops   stops
 }
 
 func newLedger(client kube.Client, namespace string, id workload.Identity) *ledger {
 	ref := kube.Ref{Resource: kube.ConfigMaps.WithVersion("v1"), Namespace: namespace, Name: "deletion-budget-" + strings.ToLower(id.Key())}
-	return &ledger{client: client, ref: ref, charged: map[types.UID]time.Time{}}
+	return &ledger{client: client, ref: ref, charged: map[types.UID]charge{}, stops: stops{}}
 }
 
 func (l *ledger) load(ctx context.Context) error {
@@ -54,46 +74,63 @@ func (l *ledger) load(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the deletion budget: %w", err)
 	}
-	l.loaded, l.stopped = true, stored.Data[stoppedKey] == "true"
-	for line := range strings.Lines(stored.Data[deletionsKey]) {
-		uid, when, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if at, err := time.Parse(time.RFC3339, when); err == nil {
-			l.charged[types.UID(uid)] = at
-		}
+	if l.loaded = true; stored.Data[stoppedKey] == "true" {
+		l.stops.add(everyWorkspace)
 	}
+	eachLine(stored.Data[workspacesKey], func(workspace string, at time.Time, _ string) { l.stops[workspace] = at })
+	eachLine(stored.Data[deletionsKey], func(uid string, at time.Time, workspace string) { l.charged[types.UID(uid)] = charge{at, workspace} })
 	return nil
 }
 
-// spent returns how many deletions were charged in the last hour.
-func (l *ledger) spent() int {
-	maps.DeleteFunc(l.charged, func(_ types.UID, at time.Time) bool { return time.Since(at) > budgetWindow })
-	return len(l.charged)
+// eachLine skips the lines whose second word is no time.
+func eachLine(text string, visit func(first string, at time.Time, third string)) {
+	for line := range strings.Lines(text) {
+		words := append(strings.Fields(line), "", "")
+		if at, err := time.Parse(time.RFC3339, words[1]); err == nil {
+			visit(words[0], at, words[2])
+		}
+	}
 }
 
-func (l *ledger) has(uid types.UID) bool { return time.Since(l.charged[uid]) <= budgetWindow }
+// spent returns the deletions that were charged to each workspace in the last hour.
+func (l *ledger) spent() map[string]loss {
+	maps.DeleteFunc(l.charged, func(_ types.UID, c charge) bool { return time.Since(c.at) > budgetWindow })
+	losses := map[string]loss{}
+	for _, c := range l.charged {
+		losses[c.workspace] = loss{spent: losses[c.workspace].spent + 1}
+	}
+	return losses
+}
 
-func (l *ledger) charge(ctx context.Context, uid types.UID) error {
+func (l *ledger) has(uid types.UID) bool { return time.Since(l.charged[uid].at) <= budgetWindow }
+
+func (l *ledger) charge(ctx context.Context, uid types.UID, workspace string) error {
 	charged := maps.Clone(l.charged)
-	charged[uid] = time.Now()
-	return l.save(ctx, charged, l.stopped)
+	charged[uid] = charge{time.Now(), workspace}
+	return l.save(ctx, charged, l.stops)
 }
 
-func (l *ledger) setStopped(ctx context.Context, stopped bool) error {
-	return l.save(ctx, l.charged, stopped)
+func (l *ledger) setStops(ctx context.Context, stopped stops) error {
+	return l.save(ctx, l.charged, maps.Clone(stopped))
 }
 
-func (l *ledger) save(ctx context.Context, charged map[types.UID]time.Time, stopped bool) error {
-	var text strings.Builder
+func (l *ledger) save(ctx context.Context, charged map[types.UID]charge, stopped stops) error {
+	var deletions, workspaces strings.Builder
 	for _, uid := range slices.Sorted(maps.Keys(charged)) {
-		fmt.Fprintln(&text, uid, charged[uid].UTC().Format(time.RFC3339))
+		fmt.Fprintln(&deletions, uid, charged[uid].at.UTC().Format(time.RFC3339), charged[uid].workspace)
+	}
+	for _, name := range slices.Sorted(maps.Keys(stopped)) {
+		if name != everyWorkspace {
+			fmt.Fprintln(&workspaces, name, stopped[name].UTC().Format(time.RFC3339))
+		}
 	}
 	_, err := kube.Apply(ctx, l.client, l.ref, kube.Map{
 		"apiVersion": "v1", "kind": "ConfigMap", "metadata": kube.Map{"name": l.ref.Name},
-		"data": kube.Map{deletionsKey: text.String(), stoppedKey: strconv.FormatBool(stopped)},
+		"data": kube.Map{deletionsKey: deletions.String(), stoppedKey: strconv.FormatBool(stopped.cover(everyWorkspace)), workspacesKey: workspaces.String()},
 	})
 	if err != nil {
 		return fmt.Errorf("record the deletion budget: %w", err)
 	}
-	l.charged, l.stopped = charged, stopped
+	l.charged, l.stops = charged, stopped
 	return nil
 }
