@@ -27,6 +27,8 @@ type candidate struct {
 	detach   lifecycle.Detach
 	// movable is the operator's word that namespaces with volumes may leave.
 	movable bool
+	// elastic is their word that the cluster grows when it is full.
+	elastic bool
 	// toleration and handover are its settings, and mistake says which of them could not be read.
 	toleration, handover time.Duration
 	mistake              string
@@ -38,6 +40,7 @@ func newCandidate(t *workload.SyncTarget, now time.Time) *candidate {
 		// `drain` also cordons, and then its clock need not agree with ours.
 		draining: t.Spec.EvictAfter != nil && (t.Spec.Unschedulable || !t.Spec.EvictAfter.After(now)),
 		movable:  (&kube.Object{ObjectMeta: t.ObjectMeta}).Flag(workload.AnnotationMovable),
+		elastic:  (&kube.Object{ObjectMeta: t.ObjectMeta}).Flag(workload.AnnotationElastic),
 	}
 	// A setting that cannot be read errs on the side of leaving workloads where they are.
 	c.toleration = c.setting(workload.AnnotationFailoverAfter, workload.DefaultFailoverAfter)

@@ -1,12 +1,12 @@
 package placement
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,8 +34,13 @@ type request struct {
 	current workload.Placement
 	// waited is how long the namespace has been leaving for current.Next or, without one, for nowhere.
 	waited time.Duration
-	// contents is called only when it matters, since it walks the namespace.
+	// contents and needs are called only when it matters, since they walk the namespace.
 	contents func() contents
+	needs    func() corev1.ResourceList
+	// together is true if the namespace stays with the rest of its workspace. Without it there are no siblings.
+	together bool
+	siblings func() []sibling
+	family   func(target string) family
 
 	targets fleet
 	// load counts the namespaces on, or on their way to, each target.
@@ -57,6 +62,8 @@ type decision struct {
 	workload.Placement
 	// waiting asks to decide again after recheck, and keeps the request's clock running.
 	waiting bool
+	// polling asks for that too, and runs no clock.
+	polling bool
 	// undecided leaves what is stored as it is.
 	undecided bool
 }
@@ -159,7 +166,15 @@ func (r request) arrive(selector selection) decision {
 	case len(open) == 0:
 		return r.stay(whyNone)
 	}
-	return placed(workload.Placement{Target: r.grant(r.emptiest(open))})
+	if home := r.home(open); home != nil {
+		return placed(workload.Placement{Target: r.grant(home)})
+	}
+	if fitting := r.fitting(open); len(fitting) > 0 {
+		return placed(workload.Placement{Target: r.grant(r.roomiest(fitting))})
+	}
+	d := r.stay(fmt.Sprintf("no cluster that it may go to has room for it: %s has too little left of %s", open[0].Name, r.shortage(open[0])))
+	d.Unfit, d.polling = true, true // Room changes too often for every namespace to be looked at again.
+	return d
 }
 
 // mayMoveData takes the tenant's word, or the operator's on a target that it drains. from may be nil.
@@ -194,22 +209,32 @@ func (r request) leave(on *candidate, selector selection, cause string) decision
 		return decision{Placement: r.current, waiting: true}
 	} else if !doomed && (holds.stateful || r.volumes) && !r.mayMoveData(on) {
 		return r.stay(cause + keepsData)
+	} else if !doomed && r.together && !r.mayMoveData(on) && r.family(on.Name).anchor != "" {
+		return r.anchored(cause, r.family(on.Name).anchor)
 	}
 	open, whyNone := r.open(selector)
 	if len(open) == 0 {
 		return r.stranded(on, cause+", but "+whyNone)
 	}
-	next, arrival, waited := r.emptiest(open), workload.Arrival{}, time.Duration(0)
-	if chosen := r.granted(r.current.Next); chosen != nil && open.named(chosen.Name) != nil {
-		next, arrival, waited = chosen, r.current.Arrival, r.waited
+	next, arrival, waited := r.granted(r.current.Next), r.current.Arrival, r.waited
+	if next == nil || open.named(next.Name) == nil {
+		next, arrival, waited = r.destination(open, on), workload.Arrival{}, 0
 	}
 	nothingToWaitFor := on.detach.Begun() || on.lost || on.draining && !on.ready
-	if nothingToWaitFor || arrival.Ready || waited >= on.handover {
+	if nothingToWaitFor || arrival.Ready && r.siblingsArrived(next) || waited >= on.handover {
 		return placed(workload.Placement{Target: r.grant(next)})
 	}
 	return decision{waiting: true, Placement: workload.Placement{
 		Target: r.current.Target, Next: r.grant(next), Arrival: arrival, Reason: "it is moving to " + next.Name + ", because " + cause,
 	}}
+}
+
+// anchored polls, since what frees the namespace happens in another.
+func (r request) anchored(cause, anchor string) decision {
+	d := r.stay(fmt.Sprintf("%s, but it stays with the namespace %s, whose data would not move. To move it anyway, annotate one of them %s=true",
+		cause, anchor, workload.AnnotationMovable))
+	d.polling = true
+	return d
 }
 
 // stranded is for a namespace with nowhere to go. Only an operator's drain takes it down, and only after its timeout.
@@ -241,8 +266,4 @@ func (r request) open(selector selection) (open fleet, whyNone string) {
 			schedulable[0].lacking(kinds, unaccepted)
 	}
 	return open, ""
-}
-
-func (r request) emptiest(open fleet) *candidate {
-	return slices.MinFunc(open, func(a, b *candidate) int { return cmp.Compare(r.load[a.Name], r.load[b.Name]) })
 }

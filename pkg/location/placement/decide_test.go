@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -60,6 +61,7 @@ func (l *location) drain(name string) {
 func (l *location) add(name string) *request {
 	holds := &contents{whole: true, kinds: []schema.GroupResource{kube.Deployments}}
 	l.holds[name], l.requests[name] = holds, &request{cluster: "tenant", uid: types.UID(name), contents: func() contents { return *holds }}
+	l.requests[name].needs = func() corev1.ResourceList { return nil }
 	return l.requests[name]
 }
 
@@ -97,7 +99,7 @@ func (l *location) step() {
 func (l *location) elect() {
 	l.ledger, l.heard = newLedger(), map[string]heartbeat{}
 	for name, r := range l.requests {
-		l.ledger.count(kube.Key{Name: name}, r.current)
+		l.ledger.count(kube.Key{Name: name}, r.current, r.together)
 	}
 }
 

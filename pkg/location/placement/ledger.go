@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -17,6 +18,8 @@ type ledger struct {
 	mu      sync.Mutex
 	entries map[kube.Key]entry
 	load    map[string]int
+	// together holds, by workspace, the namespaces that stay with it.
+	together map[string]sets.Set[kube.Key]
 }
 
 type entry struct {
@@ -24,15 +27,18 @@ type entry struct {
 	// uid is empty for a stored placement that is counted but not yet checked.
 	uid types.UID
 	// since is when the decision began to wait for its Next, or for none.
-	since time.Time
+	since    time.Time
+	together bool
 }
 
-func newLedger() *ledger { return &ledger{entries: map[kube.Key]entry{}, load: map[string]int{}} }
+func newLedger() *ledger {
+	return &ledger{entries: map[kube.Key]entry{}, load: map[string]int{}, together: map[string]sets.Set[kube.Key]{}}
+}
 
-func (l *ledger) count(key kube.Key, stored workload.Placement) {
+func (l *ledger) count(key kube.Key, stored workload.Placement, together bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.set(key, entry{decision: placed(stored)})
+	l.set(key, entry{decision: placed(stored), together: together})
 }
 
 func (l *ledger) forget(key kube.Key) {
@@ -64,8 +70,15 @@ func (l *ledger) decide(key kube.Key, now time.Time, r request) decision {
 	if last.waiting && last.undecided != trusted {
 		r.waited = now.Sub(last.since)
 	}
-	r.load = l.load
-	next := entry{decision: r.decide(trusted), uid: r.uid, since: now}
+	r.load, r.siblings = l.load, func() (siblings []sibling) {
+		for other := range l.together[key.Cluster] {
+			if r.together && other != key {
+				siblings = append(siblings, l.entries[other].Placement)
+			}
+		}
+		return siblings
+	}
+	next := entry{decision: r.decide(trusted), uid: r.uid, since: now, together: r.together}
 	if !next.undecided {
 		next.Placement = r.sealed(next.Placement, believed, now)
 		next.undecided = last.undecided && (!last.waiting || now.Sub(last.since) < recordWait) && r.overtakesRecord(next.Placement, believed)
@@ -87,6 +100,14 @@ func (l *ledger) set(key kube.Key, next entry) {
 	l.weigh(l.entries[key].Placement, -1)
 	l.weigh(next.Placement, 1)
 	l.entries[key] = next
+	switch family := l.together[key.Cluster]; {
+	case next.together && family == nil:
+		l.together[key.Cluster] = sets.New(key)
+	case next.together:
+		family.Insert(key)
+	case len(family.Delete(key)) == 0:
+		delete(l.together, key.Cluster)
+	}
 }
 
 func (l *ledger) weigh(p workload.Placement, weight int) {

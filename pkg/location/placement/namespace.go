@@ -5,6 +5,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -42,6 +43,9 @@ func (t *term) request(namespace upstream.Source, binding *kube.Object, targets 
 		movable: namespace.Flag(workload.AnnotationMovable), volumes: namespace.Flag(workload.AnnotationVolumes),
 		inherited: namespace.CreationTimestamp.Before(&t.began) && binding.CreationTimestamp.Before(&t.began),
 		contents:  sync.OnceValue(func() contents { return t.contents(namespace) }),
+		needs:     sync.OnceValue(func() corev1.ResourceList { return t.needs(namespace) }),
+		together:  staysTogether(namespace.Object, binding),
+		family:    func(target string) family { return t.family(namespace.Key.Cluster, target, binding) },
 	}
 	if own, overridden := namespace.Annotations[workload.AnnotationSelector]; overridden {
 		r.selector, r.bindingSelector = own, r.selector

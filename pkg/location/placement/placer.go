@@ -53,6 +53,7 @@ type term struct {
 	queue      *retry.Queue
 	targets    *targets
 	ledger     *ledger
+	families   families
 }
 
 // New returns a placer and subscribes it to the sources.
@@ -88,7 +89,8 @@ func (t *term) countStored(ctx context.Context) {
 	for start := time.Now(); !t.Sources.Settled() && time.Since(start) < warmUp && retry.Sleep(ctx, warmUp/100); {
 	}
 	for _, namespace := range t.Sources.List(kube.Namespaces, "", "") {
-		t.ledger.count(namespace.Key, t.stored(namespace))
+		binding := t.Binding(namespace.Key.Cluster)
+		t.ledger.count(namespace.Key, t.stored(namespace), binding != nil && staysTogether(namespace.Object, binding))
 	}
 }
 
@@ -147,7 +149,7 @@ func (t *term) reconcile(ctx context.Context, key kube.Key) error {
 			return err
 		}
 	}
-	if d.waiting {
+	if d.waiting || d.polling {
 		return retry.Later(recheck)
 	}
 	return nil
