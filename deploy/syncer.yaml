@@ -40,7 +40,7 @@ rules:
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [get, list, watch]
-# Showing tenants their pods and warnings, and restarting a pod on request.
+# Showing tenants their pods and warnings, restarting a pod on request, and waking a workload whose quota has grown.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch, delete]
@@ -49,15 +49,15 @@ rules:
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [replicasets]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 # Passing on a tenant's resize, and their readiness gates.
 - apiGroups: [""]
   resources: [pods/resize, pods/status]
   verbs: [patch]
-# Keeping tenants' Endpoints from the cluster's own addresses.
+# Keeping tenants' Endpoints from the cluster's own addresses, and reporting its capacity.
 - apiGroups: [""]
   resources: [nodes]
   verbs: [list]

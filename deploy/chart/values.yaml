@@ -21,6 +21,8 @@ syncedResources: []
 shownResources: []
 # The rights for logs, exec and the like, which a gateway needs.
 streams: false
+# The right to have tenants' webhooks see their pods, through the gateway.
+webhooks: false
 
 # The syncer's kcp credentials, which `sync --credentials-file FILE` writes. Give one of these two:
 # the file's content, with --set-file kubeconfig=FILE,

@@ -4,6 +4,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"encoding/json"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/route"
+	"github.com/syncer/syncer/internal/shares"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -37,14 +39,11 @@ type Handler struct {
 	// Preview translates a source without making anything.
 	Preview func(ctx context.Context, source upstream.Source, copied *kube.Object) (*translate.Desired, error)
 	StandIn *StandIn
+	// Shares may be nil.
+	Shares *shares.Controller
 
 	running route.Slots
 }
-
-// elsewhere is the key of the target that should be asked.
-type elsewhere string
-
-func (e elsewhere) Error() string { return "another cluster runs this namespace" }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if token := strings.TrimPrefix(r.URL.Path, route.ReviewPrefix); !hmac.Equal([]byte(token), []byte(route.PassOf(h.Target).Token)) {
@@ -57,14 +56,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	response, err := h.review(r.Context(), review.Request)
-	if other, misdirected := errors.AsType[elsewhere](err); misdirected {
-		w.Header().Set(route.HeaderTarget, string(other))
-		err = route.Refusal(http.StatusMisdirectedRequest, metav1.StatusReasonUnknown, "%v", other)
-	} else if err != nil {
-		err = apierrors.NewServiceUnavailable("the cluster cannot judge this now") // The cause may quote the object.
-	}
 	if err != nil {
-		route.Fail(w, err)
+		if !route.Redirect(w, err) {
+			route.Fail(w, apierrors.NewServiceUnavailable("the cluster cannot judge this now")) // The cause may quote the object.
+		}
 		return
 	}
 	response.UID = review.Request.UID
@@ -79,11 +74,12 @@ func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 	if object.Namespace = request.Namespace; object.Name == "" {
 		object.Name = object.GenerateName[:min(len(object.GenerateName), maxNameStem)] + "xxxxx"
 	}
+	old := &kube.Object{}
+	_ = json.Unmarshal(request.OldObject.Raw, old)       // A create has none.
+	object.Cluster = cmp.Or(old.Cluster, object.Cluster) // On an update, the new object's annotation is whatever its sender wrote.
 	resource := schema.GroupVersionResource(request.Resource)
 	key := object.Key(resource.GroupResource())
 	namespace, _ := h.Sources.Get(key.Home())
-	old := &kube.Object{}
-	_ = json.Unmarshal(request.OldObject.Raw, old) // A create has none.
 	switch _, mirror := object.Mirror(); {
 	case !h.Sources.Copied(key.Resource):
 		return allowed, nil
@@ -94,8 +90,8 @@ func (h *Handler) review(ctx context.Context, request *admissionv1.AdmissionRequ
 		allowed.Warnings = []string{"namespace " + key.Home().Name + " is kept off every cluster, so this will have no effect"}
 		return allowed, nil
 	}
-	if other := h.placedOn(namespace.Object); other != h.Target.Name {
-		return allowed, elsewhere(workload.Identity{Cluster: h.Target.Cluster, Name: other}.Key())
+	if err := route.CheckPlacement(h.Target, namespace.Object); err != nil {
+		return allowed, err
 	}
 	bindings := h.Sources.List(kube.APIBindings, key.Cluster, "")
 	if len(bindings) == 0 || !h.running.Take(key.Cluster, maxAtOnce) {
@@ -114,14 +110,4 @@ var errUnsure = errors.New("no verdict")
 // neverPlaced takes nil for a namespace that we have yet to see.
 func neverPlaced(key kube.Key, namespace *kube.Object) bool {
 	return workload.IsSystemNamespace(key.Name) || namespace != nil && namespace.Flag(workload.AnnotationExclude)
-}
-
-// placedOn returns our own name for a namespace that is nowhere yet. A tenant who forges the placement only loses the verdict.
-func (h *Handler) placedOn(namespace *kube.Object) string {
-	if namespace != nil {
-		if placement, _ := workload.ParsePlacement(namespace.Annotations[h.Target.PlacementAnnotation()]); placement.Target != nil {
-			return placement.Target.Name
-		}
-	}
-	return h.Target.Name
 }

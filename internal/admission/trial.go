@@ -6,7 +6,6 @@ import (
 	"errors"
 	"maps"
 	"reflect"
-	"strings"
 	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -48,6 +47,9 @@ func (t *trial) run(ctx context.Context, old *kube.Object) (admissionv1.Admissio
 	given := kube.Field[any](t.source.Object, "spec")
 	steps := t.foldRepeats()
 	warnings, err := t.try(ctx, copied)
+	if t.Shares != nil && t.Shares.HasRoom(t.source.Key.Cluster, err) {
+		err = errUnsure // Its namespace will be given a larger share.
+	}
 	response, err := verdict(outcome{
 		err: err, warnings: warnings, predecessor: predecessor, standIn: t.standIn,
 		refusedBefore: old.Annotations[workload.AnnotationError] != "" && reflect.DeepEqual(old.Content("status"), t.source.Content("status")),
@@ -72,7 +74,7 @@ func (t *trial) foldRepeats() []kube.Step {
 	if aliases == "" || t.source.Key.Resource != kube.Pods {
 		return nil
 	}
-	return []kube.Step{{Op: "add", Path: "/metadata/annotations/" + strings.ReplaceAll(workload.AnnotationPortAliases, "/", "~1"), Value: aliases}}
+	return []kube.Step{kube.SetAnnotation(workload.AnnotationPortAliases, aliases)}
 }
 
 func (t *trial) chooseNamespace(ctx context.Context) (err error) {

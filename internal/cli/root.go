@@ -16,6 +16,8 @@ import (
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/list"
 	"github.com/syncer/syncer/internal/cli/register"
+	"github.com/syncer/syncer/internal/cli/setquota"
+	"github.com/syncer/syncer/internal/cli/showusage"
 	"github.com/syncer/syncer/internal/cli/terminal"
 )
 
@@ -40,6 +42,7 @@ func NewCommand() *cobra.Command {
 	c := kcp.NewConnection(root.PersistentFlags())
 	root.AddCommand(
 		register.NewCommand(c), bind.NewCommand(c), connect.NewCommand(c), list.NewCommand(c),
+		setquota.NewCommand(c), showusage.NewCommand(c),
 		drain.NewCordonCommand(c), drain.NewUncordonCommand(c), drain.NewCommand(c),
 		helddeletions.NewCommand(c), detach.NewCommand(c), doctor.NewCommand(c), doctor.NewTraceCommand(c),
 	)

@@ -23,6 +23,8 @@ type Binding struct {
 	Resources                 []string
 	// Claims is nil on a kcp where syncers need none.
 	Claims *consent.Claims
+	// Offered are those that the location makes.
+	Offered consent.Claims
 }
 
 // claim is whole for a kind that needs none.

@@ -23,7 +23,8 @@ type Workspace struct {
 	// Served may hold the healthy groups' resources beside an error.
 	Served Fact[[]string]
 
-	// Namespaces and Objects, by resource, are read by doctor alone.
+	// Webhooks, Namespaces and Objects, by resource, are read by doctor alone.
+	Webhooks   Fact[[]Webhook]
 	Namespaces Fact[[]*Object]
 	Objects    map[string]Fact[[]*Object]
 }
@@ -50,7 +51,7 @@ func (w *Workspace) Check() []Finding {
 	if w.Bindings.Err != nil || len(w.Bindings.Value) == 0 {
 		return findings
 	}
-	return slices.Concat(findings, []Finding{w.checkServed()}, w.checkNamespaces(), w.checkTargets(), w.checkObjects(),
+	return slices.Concat(findings, []Finding{w.checkServed()}, w.checkNamespaces(), w.checkSplit(), w.checkTargets(), w.checkObjects(), w.checkWebhooks(),
 		[]Finding{w.checkGateway()})
 }
 

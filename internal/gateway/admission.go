@@ -16,12 +16,12 @@ import (
 	"github.com/syncer/syncer/internal/route"
 )
 
-// reviewTimeout is kcp's, which takes any failure of the webhook as leave to store the object.
-const reviewTimeout = time.Second
+// bodyTimeout is how long anybody, who has yet to show a token, may take to send a review.
+const bodyTimeout = 3 * time.Second
 
-// review has a cluster answer kcp's admission request. Only the syncer can check the token.
+// review has a cluster answer an admission or conversion request. Only the syncer can check the token.
 func (g *gateway) review(w http.ResponseWriter, r *http.Request) {
-	ctx, cancel := context.WithTimeout(r.Context(), reviewTimeout)
+	ctx, cancel := context.WithTimeout(r.Context(), route.ReviewTimeout(r.URL.Query()))
 	defer cancel()
 	_, listed, _ := strings.Cut(r.URL.Path, route.AdmissionPrefix)
 	passes := slices.DeleteFunc(route.ParsePasses(listed), func(pass route.Pass) bool { return !targetKey.MatchString(pass.Key) })
@@ -32,7 +32,7 @@ func (g *gateway) review(w http.ResponseWriter, r *http.Request) {
 	}
 	defer answer.Body.Close()
 	g.metrics.reviews.WithLabelValues(strconv.Itoa(answer.StatusCode)).Inc()
-	w.Header().Set("Content-Type", "application/json")
+	w.Header()["Content-Type"] = answer.Header["Content-Type"]
 	w.Header()[route.HeaderTarget] = answer.Header[route.HeaderTarget]
 	w.WriteHeader(answer.StatusCode)
 	_, _ = io.Copy(w, io.LimitReader(answer.Body, route.MaxReview)) // It fails only once either side has gone.
@@ -44,10 +44,10 @@ func (g *gateway) askForReview(ctx context.Context, w http.ResponseWriter, r *ht
 	if err != nil {
 		return nil, err
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(reviewTimeout)) // Both versions of HTTP take one.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // Both versions of HTTP take one.
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, route.MaxReview))
 	if err != nil {
-		return nil, apierrors.NewRequestEntityTooLargeError("the limit is 7 MiB, within a second")
+		return nil, apierrors.NewRequestEntityTooLargeError("the limit is 7 MiB, within three seconds")
 	}
 	answer, err := sendReview(ctx, first, passes, body)
 	if err != nil || answer.StatusCode != http.StatusMisdirectedRequest || r.PathValue("key") != "" {
@@ -87,6 +87,8 @@ func sendReview(ctx context.Context, to way, passes []route.Pass, body []byte) (
 	if !to.local {
 		path = route.AdmissionPrefix + to.key + "." + url.PathEscape(passes[i].Token)
 	}
+	deadline, _ := ctx.Deadline()
+	path += "?timeout=" + time.Until(deadline).Round(time.Millisecond).String()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.URL+path, bytes.NewReader(body))
 	if err != nil {
 		return nil, errNoTunnel

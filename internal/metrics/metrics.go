@@ -26,6 +26,10 @@ var (
 	FinalizersWaiting = gauge("finalizers_waiting", "Sources that are deleted or leaving, and wait for this target's finalizer.").WithLabelValues()
 	HeldDeletions     = gauge("held_deletions", "Copies that the deletion guard holds until an operator approves.").WithLabelValues()
 
+	Workspaces = gauge("workspaces", "Workspaces that run here, by how much of their fullest limit they use: none for no quota, within, near from 80%, or full.", "quota")
+	Capacity   = gauge("cluster_capacity", "What the nodes that take pods can run: cpu in cores, memory in bytes, and pods.", "resource")
+	Requested  = gauge("cluster_requested", "What the pods on those nodes request, whoever runs them.", "resource")
+
 	Heartbeat    = gauge("last_heartbeat_timestamp_seconds", "When kcp last accepted a heartbeat.").WithLabelValues()
 	HeartbeatAge = sampled("heartbeat_age_seconds", "Time since kcp last accepted a heartbeat, or since this replica began to lead. 0 while it stands by.")
 	Leader       = gauge("leader", "1 while this replica is the one that syncs.").WithLabelValues()

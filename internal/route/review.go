@@ -4,8 +4,16 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
+	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
+	registration "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -15,6 +23,8 @@ const (
 	AdmissionPrefix = "/gateway/admission/"
 	ReviewPrefix    = "/gateway/reviews/"
 
+	// AdmissionWebhook names that webhook's configuration, in the location workspace.
+	AdmissionWebhook = "workload-admission"
 	// MaxReview has room for an object and its earlier version, each as large as an API server takes.
 	MaxReview = 7 << 20
 )
@@ -50,3 +60,43 @@ func ParsePasses(listed string) (passes []Pass) {
 
 // HeaderTarget is on a syncer's answer of 421 to a review. It has the key of the target that runs the object's namespace.
 const HeaderTarget = "X-Workload-Target"
+
+// OnlyChangesOfCopies are the conditions of a webhook that must hold up no deletion and no finalizer.
+var OnlyChangesOfCopies = []registration.MatchCondition{
+	{Name: "workload.kcp.io/not-being-deleted", Expression: `!has(object.metadata.deletionTimestamp)`},
+	// A change of finalizers or owners alone reaches no copy.
+	{Name: "workload.kcp.io/changes-the-copy", Expression: `oldObject == null || size(object) != size(oldObject) ||
+object.exists(field, field != "metadata" && !(field in oldObject && object[field] == oldObject[field])) ||
+object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations`},
+}
+
+// ReviewTimeout is how long the server that sent a review waits for it, as its URL says.
+func ReviewTimeout(query url.Values) time.Duration {
+	timeout, _ := time.ParseDuration(query.Get("timeout"))
+	return min(max(timeout, time.Second), 30*time.Second)
+}
+
+// elsewhere is the key of the target that should be asked.
+type elsewhere string
+
+func (e elsewhere) Error() string { return "another cluster runs this namespace" }
+
+// CheckPlacement returns an error for Redirect if another target runs a namespace, which may be nil. A tenant who forges that only loses the answer.
+func CheckPlacement(own workload.Identity, namespace *kube.Object) error {
+	if namespace != nil {
+		if placement, _ := workload.ParsePlacement(namespace.Annotations[own.PlacementAnnotation()]); placement.Target != nil && placement.Target.Name != own.Name {
+			return elsewhere(workload.Identity{Cluster: own.Cluster, Name: placement.Target.Name}.Key())
+		}
+	}
+	return nil
+}
+
+// Redirect has the gateway ask another target, and reports false for an error that names none.
+func Redirect(w http.ResponseWriter, err error) bool {
+	other, misdirected := errors.AsType[elsewhere](err)
+	if misdirected {
+		w.Header().Set(HeaderTarget, string(other))
+		Fail(w, Refusal(http.StatusMisdirectedRequest, metav1.StatusReasonUnknown, "%v", other))
+	}
+	return misdirected
+}

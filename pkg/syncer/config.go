@@ -183,9 +183,12 @@ func splitLists(lists []string) []string {
 	return strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return strings.ContainsRune(", \t\r\n", r) })
 }
 
-func (c Config) copiesAccounts() bool {
+func (c Config) copiesAccounts() bool { return c.names("serviceaccounts", "serviceaccount", "sa") }
+
+// names reports whether Resources has a core resource under one of its names.
+func (c Config) names(known ...string) bool {
 	return slices.ContainsFunc(c.resources(), func(name string) bool {
 		name, _, _ = strings.Cut(strings.ToLower(name), ".")
-		return name == "serviceaccounts" || name == "serviceaccount" || name == "sa"
+		return slices.Contains(known, name)
 	})
 }

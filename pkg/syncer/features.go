@@ -17,8 +17,8 @@ import (
 
 // features are the parts that the cluster's RBAC allows.
 type features struct {
-	election, autoscalers, children, restart, events, claims, drivers, ranges bool
-	isolation                                                                 isolation.Rights
+	election, autoscalers, children, restart, events, claims, drivers, ranges, capacity, webhooks bool
+	isolation                                                                                     isolation.Rights
 }
 
 // feature is a part, and the rules without which it turns itself off.
@@ -49,6 +49,7 @@ func (p *process) optionalFeatures() []feature {
 			name: "keeping Endpoints from the cluster's public addresses", on: &f.ranges, rules: rules("list", addresses.Nodes, addresses.ServiceCIDRs),
 			unwanted: !slices.ContainsFunc(p.config.resources(), func(name string) bool { return strings.HasPrefix(name, kube.Endpoints.Resource) }),
 		},
+		{name: "reporting the cluster's capacity", on: &f.capacity, rules: rules("list", addresses.Nodes)},
 		{name: "changing the labels of existing namespaces", on: &rights.PatchNamespaces, rules: rules("patch", kube.Namespaces)},
 		{
 			name: "NetworkPolicies", on: &rights.CreatePolicies, rules: rules("list watch create", kube.NetworkPolicies),
@@ -56,9 +57,13 @@ func (p *process) optionalFeatures() []feature {
 		},
 		{name: "changing existing NetworkPolicies, and opening exposed Services", on: &rights.ChangePolicies, rules: rules("patch delete", kube.NetworkPolicies)},
 		{
-			name: "--namespace-quota", on: &rights.Quotas, rules: rules("list watch create patch delete", kube.Quotas),
+			name: "quotas", on: &rights.Quotas, rules: rules("list watch create patch delete", kube.Quotas),
 			unwanted: !p.isolation.WantsQuota(),
 		},
+	}
+	if p.config.GatewayContext != "" {
+		// The manifest leaves the right out for kcp v0.11, and where the operator has turned admission off.
+		all = append(all, feature{name: "tenants' webhooks", on: &f.webhooks, rules: rules("list watch create patch delete", kube.MutatingWebhooks), unwanted: true})
 	}
 	if p.config.LeaderElect {
 		all = append(all, feature{name: "leader election (run one replica only)", on: &f.election, rules: []downstream.Rule{{

@@ -39,8 +39,9 @@ func (s *session) addUpstream(ctx context.Context) (addOwnParts func() error, er
 	current := apiexport.New(apiexport.Config{
 		Client: s.kcp, Identity: s.config.Target, Sources: s.sources, Cluster: s.copies, Target: s.monitor, Board: s.board,
 		CopyAccounts: s.config.copiesAccounts(), MayRecord: s.features.isolation.PatchNamespaces,
+		CopyQuotas: s.config.names("resourcequotas", "resourcequota", "quota"), ReadWebhooks: s.features.webhooks,
 	})
-	s.upstream = current
+	s.upstream, s.binding = current, current.Binding
 	s.add(current.Run)
 	return func() error { return s.addLocationWork(current) }, nil
 }

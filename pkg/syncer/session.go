@@ -46,6 +46,9 @@ type session struct {
 	importer      *apiimporter.Importer
 	settings      translate.Settings
 	spec          *spec.Controller
+	quotas        spec.Quotas
+	// binding returns a workspace's APIBinding. It is nil where kcp shows us none.
+	binding func(workspace string) *kube.Object
 	// coverage is nil where kcp itself records which APIs the target serves.
 	coverage *coverage.Recorder
 	// problems are about applying a source, warnings about running it, and refused about writing its status.
@@ -98,10 +101,11 @@ func (s *session) build(ctx context.Context) error {
 	if err := s.checkRelay(ctx); err != nil {
 		return err
 	}
+	s.addInsight()
+	s.addQuotas()
 	if err := errors.Join(s.addImporter(), s.addSpec()); err != nil {
 		return err
 	}
-	s.addInsight()
 	s.addUpkeep()
 	s.addGateway()
 	return addOwnParts()
@@ -157,7 +161,7 @@ func (s *session) addSpec() error {
 	}
 	fields, _ := s.config.namespaceFields() // Validate has checked them.
 	config := spec.Config{
-		Network: spec.Network{Admitted: s.isolation.Admitted(), Addresses: s.addressChecker()}, NamespaceFields: fields, ReadOnly: s.config.readOnly(),
+		Network: spec.Network{Admitted: s.isolation.Admitted(), Addresses: s.addressChecker()}, NamespaceFields: fields, ReadOnly: s.config.readOnly(), Quotas: s.quotas,
 		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Problems: &s.problems,
 		Workers: s.config.Workers, WatchAutoscalers: s.features.autoscalers, Isolated: s.addIsolation().Ready,
 		WatchDrivers: s.features.drivers, AllowedDrivers: splitLists(s.config.AllowedCSIDrivers),

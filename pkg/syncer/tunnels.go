@@ -17,6 +17,7 @@ import (
 	"github.com/syncer/syncer/internal/streams"
 	"github.com/syncer/syncer/internal/tunnel"
 	"github.com/syncer/syncer/internal/upsync"
+	"github.com/syncer/syncer/internal/webhooks"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
@@ -34,27 +35,46 @@ func (s *session) streamHandler() *streams.Handler {
 	}
 }
 
-// gatewayHandler gives the streams every path but one, exactly as it came.
-func (s *session) gatewayHandler() http.HandlerFunc {
+// gatewayHandler gives the streams every path but one, exactly as it came. hooks may be nil.
+func (s *session) gatewayHandler(hooks *webhooks.Controller) http.HandlerFunc {
 	others, reviews := s.streamHandler(), &admission.Handler{
-		Target: s.config.Target, Client: s.cluster, Sources: s.sources, Cluster: s.copies, Preview: s.spec.Preview,
+		Target: s.config.Target, Client: s.cluster, Sources: s.sources, Cluster: s.copies, Preview: s.spec.Preview, Shares: s.quotas.Shares,
 		StandIn: &admission.StandIn{Client: s.cluster, Target: s.config.Target, Labels: s.isolation.Labels(), Owner: s.config.Namespace},
 	}
 	return func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, route.ReviewPrefix) {
-			reviews.ServeHTTP(w, r)
-		} else {
+		switch token, review := strings.CutPrefix(r.URL.Path, route.ReviewPrefix); {
+		case !review:
 			others.ServeHTTP(w, r)
+		case route.IsForHook(token) && hooks != nil:
+			hooks.ServeHTTP(w, r)
+		default:
+			reviews.ServeHTTP(w, r)
 		}
 	}
+}
+
+// addWebhooks returns nil where tenants have none.
+func (s *session) addWebhooks() *webhooks.Controller {
+	if s.binding == nil || !s.features.webhooks {
+		return nil
+	}
+	// Not the session's client, which would take each denial by a tenant's webhook for a sign that access is lost.
+	controller := webhooks.New(webhooks.Config{
+		Target: s.config.Target, KCP: s.process.kcp, Client: s.cluster, Namespace: s.config.Namespace,
+		Sources: s.sources, Upstream: s.upstream, Cluster: s.copies, Children: s.children, Board: s.board, Monitor: s.monitor,
+		Binding: s.binding, Translate: s.spec.Translate,
+	})
+	s.add(controller.Run)
+	return controller
 }
 
 func (s *session) addGateway() {
 	if s.config.GatewayContext == "" {
 		return
 	}
+	handler := s.gatewayHandler(s.addWebhooks())
 	s.add(func(ctx context.Context) {
-		s.keepTunnel(ctx, "the gateway", s.gatewayHandler(), func() (net.Listener, error) {
+		s.keepTunnel(ctx, "the gateway", handler, func() (net.Listener, error) {
 			// The context may come into the kubeconfig later than the flag, which must not stop the syncing.
 			gateway, err := connectForStreams(Endpoint{Kubeconfig: s.config.Upstream.Kubeconfig, Context: s.config.GatewayContext})
 			if err != nil {

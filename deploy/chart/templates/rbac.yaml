@@ -24,10 +24,10 @@ rules:
   verbs: [list, watch]
 - apiGroups: [apps]
   resources: [replicasets]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch]
+  verbs: [list, watch, patch]
 - apiGroups: [""]
   resources: [pods/resize, pods/status]
   verbs: [patch]
@@ -71,6 +71,11 @@ rules:
 - apiGroups: [metrics.k8s.io]
   resources: [pods]
   verbs: [list]
+{{- end }}
+{{- if .Values.webhooks }}
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  verbs: [get, list, watch, create, patch, delete]
 {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

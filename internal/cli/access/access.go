@@ -10,12 +10,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -76,6 +78,11 @@ func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncse
 	rules := SyncerRules(w.Can, id.Name)
 	if tunnel {
 		rules = append(rules, rule(workload.SyncTargets.Group, "synctargets/tunnel", "get", id.Name))
+	}
+	if s.Gateway.URL != "" && !w.Can.PublishesAPIs {
+		for _, resource := range []schema.GroupResource{kube.MutatingWebhooks, kube.ValidatingWebhooks} {
+			rules = append(rules, rule(resource.Group, resource.Resource, "list watch create patch delete"))
+		}
 	}
 	subjects := []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: id.SyncerID(), Namespace: s.KCPNamespace}}
 	if s.KCPUser != "" {

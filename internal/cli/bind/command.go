@@ -30,7 +30,7 @@ type bindOptions struct {
 	name, selector, namespaceSelector string
 	apiExports, locationSelectors     []string
 	timeout                           time.Duration
-	events                            bool
+	events, webhooks, spread          bool
 
 	changed func(flag string) bool
 
@@ -48,7 +48,8 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Short: "Let this workspace run workloads on the clusters of a location",
 		Long: `Give this workspace the APIs of a location workspace, and wait until they can be used.
 
-This lets the location's syncers read the namespaces, ConfigMaps, Secrets and ServiceAccounts of this workspace.`,
+This lets the location's syncers read the namespaces, ConfigMaps, Secrets and ServiceAccounts of this workspace.
+Where the location offers it, they also enforce its ResourceQuotas, and point its webhooks and CRDs at the gateway.`,
 		Example: `  # Run workloads on any cluster of the location.
   kubectl kcp workload bind root:locations
 
@@ -63,6 +64,8 @@ This lets the location's syncers read the namespaces, ConfigMaps, Secrets and Se
 	o.changed = f.Changed
 	f.StringVarP(&o.selector, "selector", "l", "", "A label selector over the location's sync targets; empty for all")
 	f.BoolVar(&o.events, "events", false, "Accept the Events that the location relays from its clusters; needs kcp v0.29 or later")
+	f.BoolVar(&o.webhooks, "webhooks", true, "Let the location read and change this workspace's webhooks and CRDs, so that kcp can call webhooks that run as pods")
+	f.BoolVar(&o.spread, "spread", false, "Place each namespace by itself, and not the whole workspace on one cluster")
 	f.StringVar(&o.name, "name", "", "The name of the APIBinding, or on kcp v0.11 of the Placement")
 	f.DurationVar(&o.timeout, "timeout", 2*time.Minute, "How long to wait for the APIs; 0 does not wait")
 	f.StringArrayVar(&o.apiExports, "apiexports", nil,
@@ -108,17 +111,25 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 	}
 	if o.timeout == 0 {
 		w.Printf("Bound to %s; its APIs may not be usable yet.", o.location)
+		if !w.Can.PlacesNamespaces {
+			w.Notef("For ResourceQuotas and webhooks, run this again with a --timeout.")
+		}
 		return nil
 	}
 	var resources []string
 	err = w.Await(ctx, o.timeout, func() (missing string, err error) {
-		resources, missing, err = bound.usable(ctx, w)
+		if missing, err = o.answerOffer(ctx, w, bound); missing == "" && err == nil {
+			resources, missing, err = bound.usable(ctx, w)
+		}
 		return missing, err
 	})
 	if err != nil {
 		return fmt.Errorf("%w\nThe binding stays in place; run this command again to go on waiting", err)
 	}
 	w.Printf("Bound to %s. Ready to use: %s", o.location, strings.Join(slices.DeleteFunc(resources, w.Can.Withholds), ", "))
+	if bound.webhooks {
+		w.Notef("The location may now read and change this workspace's webhooks and CRDs, so that they can name Services. --webhooks=false takes that back.")
+	}
 	if w.Gateway.URL == "" && w.ReplacesLists(ctx) {
 		w.Warnf("this kcp replaces lists where Kubernetes merges them, so `kubectl set image`, `patch` and a second `kubectl apply` can drop " +
 			"parts of a container. Go through a gateway, or use `kubectl apply --server-side`")
@@ -140,16 +151,18 @@ func (o *bindOptions) bindExport(ctx context.Context, w *kcp.Workspace) (*bound,
 		w.Warnf("--apiexports is for kcp v0.11; here a location has the one export %q", workload.ExportName)
 	}
 	wanted := newBinding(w, cmp.Or(o.name, workload.ExportName), kcp.ExportReference{Path: o.location, Name: workload.ExportName})
-	wanted.Spec.PermissionClaims = w.AcceptedClaims(o.events)
-	if o.selector != "" {
-		wanted.Annotations = map[string]string{workload.AnnotationSelector: o.selector}
+	wanted.Spec.PermissionClaims, wanted.Annotations = o.usualClaims(w), map[string]string{}
+	for key, value := range o.annotations(w) {
+		if value != "" {
+			wanted.Annotations[key] = value
+		}
 	}
 	var binding *kcp.APIBinding
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() (err error) {
 		if binding, err = ensureBinding(ctx, w, wanted); err != nil {
 			return err
 		}
-		return o.updateBinding(ctx, w, binding)
+		return o.updateBinding(ctx, w, binding, o.usualClaims(w))
 	})
 	if err != nil {
 		return nil, err
@@ -157,44 +170,44 @@ func (o *bindOptions) bindExport(ctx context.Context, w *kcp.Workspace) (*bound,
 	return &bound{location: o.location, bindings: []string{binding.Name}, wholeOffer: true, growing: true}, nil
 }
 
-// updateBinding accepts in full any claim that was withdrawn or narrowed, and applies a new selector.
-func (o *bindOptions) updateBinding(ctx context.Context, w *kcp.Workspace, binding *kcp.APIBinding) error {
-	wanted := w.AcceptedClaims(o.events)
+// annotations returns those that this run sets on the binding, with "" for those that it removes.
+func (o *bindOptions) annotations(w *kcp.Workspace) map[string]string {
+	annotations := map[string]string{}
+	if strings.Contains(w.Path, ":") { // Otherwise it is the name of a logical cluster, which tells nobody anything.
+		annotations[workload.AnnotationPath] = w.Path
+	}
+	if o.changed("selector") {
+		annotations[workload.AnnotationSelector] = o.selector
+	}
+	if o.changed("spread") {
+		annotations[workload.AnnotationSpread] = map[bool]string{true: "true"}[o.spread]
+	}
+	return annotations
+}
+
+// updateBinding answers each claim as wanted, also one that was withdrawn or narrowed, and applies this run's flags.
+func (o *bindOptions) updateBinding(ctx context.Context, w *kcp.Workspace, binding *kcp.APIBinding, wanted consent.Claims) error {
 	binding, err := dropNarrowedClaims(ctx, w, binding, wanted)
 	if err != nil {
 		return err
 	}
-	claims := kcp.WithClaims(binding.Spec.PermissionClaims, wanted)
-	sameClaims := !slices.ContainsFunc(wanted, func(c consent.Claim) bool { return !binding.Spec.PermissionClaims.On(c.Resource).Whole() })
-	sameSelector := !o.changed("selector") || binding.Annotations[workload.AnnotationSelector] == o.selector
-	if sameClaims && sameSelector {
+	annotations := remote.Fields{}
+	for key, value := range o.annotations(w) {
+		if binding.Annotations[key] == value {
+			continue
+		}
+		if annotations[key] = value; value == "" {
+			annotations[key] = nil
+		}
+	}
+	if len(annotations) == 0 && answered(binding.Spec.PermissionClaims, wanted) {
 		return nil
 	}
-	metadata := remote.Fields{"resourceVersion": binding.ResourceVersion}
-	if !sameSelector {
-		annotations := remote.Fields{workload.AnnotationSelector: nil}
-		if o.selector != "" {
-			annotations[workload.AnnotationSelector] = o.selector
-		}
-		metadata["annotations"] = annotations
-	}
-	_, err = w.Bindings().Patch(ctx, binding.Name, remote.Fields{"metadata": metadata, "spec": remote.Fields{"permissionClaims": claims}})
+	_, err = w.Bindings().Patch(ctx, binding.Name, remote.Fields{
+		"metadata": remote.Fields{"resourceVersion": binding.ResourceVersion, "annotations": annotations},
+		"spec":     remote.Fields{"permissionClaims": kcp.WithClaims(binding.Spec.PermissionClaims, wanted)},
+	})
 	return explainBindError(w, err, binding.Spec.Reference.Export)
-}
-
-// dropNarrowedClaims makes way for the wanted claims, since kcp lets no claim's selector change.
-func dropNarrowedClaims(ctx context.Context, w *kcp.Workspace, binding *kcp.APIBinding, wanted consent.Claims) (*kcp.APIBinding, error) {
-	left := slices.DeleteFunc(slices.Clone(binding.Spec.PermissionClaims), func(c consent.Claim) bool {
-		return c.Group == "" && wanted.Index(c.Resource) >= 0 && c.Selector != nil && !c.Selector.MatchAll
-	})
-	if len(left) == len(binding.Spec.PermissionClaims) {
-		return binding, nil
-	}
-	w.Notef("APIBinding %s %s. Accepting every claim in full.", binding.Name, binding.Spec.PermissionClaims.Gaps())
-	patched, err := w.Bindings().Patch(ctx, binding.Name, remote.Fields{
-		"metadata": remote.Fields{"resourceVersion": binding.ResourceVersion}, "spec": remote.Fields{"permissionClaims": left},
-	})
-	return patched, explainBindError(w, err, binding.Spec.Reference.Export)
 }
 
 func newBinding(w *kcp.Workspace, name string, export kcp.ExportReference) *kcp.APIBinding {

@@ -46,6 +46,9 @@ func (o *bindOptions) bindCompute(ctx context.Context, w *kcp.Workspace) (*bound
 	if o.selector != "" {
 		return nil, errors.New("kcp v0.11 places by Location, not by sync target; use --location-selectors in place of --selector")
 	}
+	if o.changed("spread") {
+		return nil, errors.New("--spread is not for kcp v0.11, which places the namespaces of one Placement on one cluster")
+	}
 	result := &bound{location: o.location, wholeOffer: len(o.exports) == 0}
 	exports := o.exports
 	if len(exports) == 0 {

@@ -32,6 +32,8 @@ type bound struct {
 	// growing is true if a binding's export is one that syncers fill.
 	growing bool
 
+	// webhooks is true once the tenant has let the location reach their webhooks.
+	webhooks bool
 	// seen is the latest list of bound resources, and since when it has been so.
 	seen  []string
 	since time.Time

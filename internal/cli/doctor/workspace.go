@@ -71,7 +71,7 @@ func describeBinding(w *kcp.Workspace, binding *kcp.APIBinding) diagnose.Binding
 	}
 	slices.Sort(b.Resources)
 	if !w.Can.SyncerWorkspaces {
-		b.Claims = &binding.Spec.PermissionClaims
+		b.Claims, b.Offered = &binding.Spec.PermissionClaims, binding.Status.Offered
 	}
 	return b
 }
@@ -79,6 +79,7 @@ func describeBinding(w *kcp.Workspace, binding *kcp.APIBinding) diagnose.Binding
 // readContents adds every namespace and synced object.
 func readContents(ctx context.Context, w *kcp.Workspace, tenant *diagnose.Workspace, served catalogue) {
 	tenant.Namespaces, tenant.Objects = readObjects(ctx, w.API, kcp.NamespaceResource, "", ""), map[string]diagnose.Fact[[]*diagnose.Object]{}
+	tenant.Webhooks = diagnose.Read(readWebhooks(ctx, w))
 	for _, name := range tenant.Synced() {
 		if resource, found := served.lookUp(name); found {
 			tenant.Objects[name] = readObjects(ctx, w.API, resource, "", "")

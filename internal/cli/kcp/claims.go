@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/syncer/syncer/internal/cli/capability"
@@ -14,17 +15,12 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// ExportClaims returns what the syncer must see of a tenant's workspace besides the exported kinds.
-func (w *Workspace) ExportClaims(events bool) consent.Claims {
-	resources := consent.Needed[:]
-	if events {
-		resources = append(resources, "events")
-	}
-	var claims consent.Claims
-	for _, resource := range resources {
-		c := consent.Claim{Resource: resource, All: true}
+// ExportClaims returns what the syncer must see of a tenant's workspace besides the exported kinds, and these kinds too.
+func (w *Workspace) ExportClaims(more ...schema.GroupResource) (claims consent.Claims) {
+	for _, resource := range slices.Concat(consent.Claimed[:len(consent.Needed)], more) {
+		c := consent.Claim{Group: resource.Group, Resource: resource.Resource, All: true}
 		if w.Can.APIsVersion == capability.V1alpha2 {
-			c = consent.Claim{Resource: resource, Verbs: []string{consent.AllVerbs}}
+			c.All, c.Verbs = false, []string{consent.AllVerbs}
 		}
 		claims = append(claims, c)
 	}
@@ -43,15 +39,15 @@ func (w *Workspace) KeepWritableAsV1alpha1(export *APIExport, wanted consent.Cla
 	var older consent.Claims
 	_ = json.Unmarshal([]byte(export.Annotations[olderClaims]), &older) // One that is absent or unreadable is replaced.
 	for _, c := range wanted {
-		older = WithClaims(older, consent.Claims{{Resource: c.Resource, All: true}})
+		older = WithClaims(older, consent.Claims{{Group: c.Group, Resource: c.Resource, All: true}})
 	}
 	data, _ := json.Marshal(older) // It was JSON before.
 	return map[string]string{olderClaims: string(data)}
 }
 
 // AcceptedClaims returns a tenant's consent to ExportClaims.
-func (w *Workspace) AcceptedClaims(events bool) consent.Claims {
-	claims := w.ExportClaims(events)
+func (w *Workspace) AcceptedClaims(more ...schema.GroupResource) consent.Claims {
+	claims := w.ExportClaims(more...)
 	for i := range claims {
 		claims[i].State = consent.Accepted
 		if w.Can.APIsVersion == capability.V1alpha2 {
@@ -65,7 +61,7 @@ func (w *Workspace) AcceptedClaims(events bool) consent.Claims {
 func WithClaims(existing, wanted consent.Claims) consent.Claims {
 	merged := slices.Clone(existing)
 	for _, c := range wanted {
-		if i := merged.Index(c.Resource); i >= 0 {
+		if i := merged.Index(c.Name()); i >= 0 {
 			c.DefaultSelector = merged[i].DefaultSelector
 			merged[i] = c
 		} else {

@@ -95,6 +95,8 @@ type APIBinding struct {
 	} `json:"spec"`
 	Status struct {
 		Phase          string                 `json:"phase"`
+		Offered        consent.Claims         `json:"exportPermissionClaims"`
+		Applied        consent.Claims         `json:"appliedPermissionClaims"`
 		ExportCluster  string                 `json:"apiExportClusterName"`
 		BoundResources []metav1.GroupResource `json:"boundResources"`
 		Conditions     []workload.Condition   `json:"conditions"`

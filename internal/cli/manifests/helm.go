@@ -22,13 +22,14 @@ type helmValues struct {
 	SyncedResources []string          `json:"syncedResources,omitempty"`
 	ShownResources  []string          `json:"shownResources,omitempty"`
 	Streams         bool              `json:"streams,omitempty"`
+	Webhooks        bool              `json:"webhooks,omitempty"`
 }
 
 func renderHelmValues(config Config) ([]byte, error) {
 	text, err := yaml.Marshal(helmValues{
 		Name: config.Target.SyncerID(), Namespace: config.Namespace, CreateNamespace: config.ownsNamespace(),
 		Target: config.Target, Image: config.Image, Replicas: config.Replicas, Args: config.Args, SyncedResources: config.Resources,
-		ShownResources: config.Shown, Streams: config.Streams,
+		ShownResources: config.Shown, Streams: config.Streams, Webhooks: config.Webhooks,
 	})
 	return append([]byte(generatedHeader), text...), err
 }

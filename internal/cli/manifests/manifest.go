@@ -19,6 +19,7 @@ import (
 	"github.com/syncer/syncer/deploy"
 	"github.com/syncer/syncer/internal/cli/access"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -33,7 +34,9 @@ type Config struct {
 	// Resources are those that the syncer may write in the cluster, and Shown those that it may only read.
 	Resources, Shown []string
 	// Streams adds the rights for logs, exec and the like.
-	Streams    bool
+	Streams bool
+	// Webhooks adds the right to have tenants' webhooks see the pods that the cluster makes.
+	Webhooks   bool
 	Kubeconfig []byte
 }
 
@@ -91,6 +94,9 @@ func newManifest(config Config) (*manifest, error) {
 	m.clusterRole.Rules = slices.Concat(m.clusterRole.Rules, rulesFor(config.Resources, syncedVerbs), rulesFor(config.Shown, shownVerbs))
 	if config.Streams {
 		m.clusterRole.Rules = append(m.clusterRole.Rules, streamRules...)
+	}
+	if config.Webhooks {
+		m.clusterRole.Rules = append(m.clusterRole.Rules, rulesFor([]string{kube.MutatingWebhooks.String()}, syncedVerbs)...)
 	}
 	if !config.ownsNamespace() {
 		// The Pod Security level would also bind whatever else runs there.

@@ -30,7 +30,7 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Short: "Register a cluster in this workspace and write its syncer's manifest",
 		Long: `Register a cluster in this workspace, give its syncer access, and write the manifest to apply to the cluster.
 
-Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas, gateway and syncer flags
+Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas, gateway, rate limit and syncer flags
 unless a flag changes them.`,
 		Example: `  # Register a cluster and start its syncer.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml
@@ -42,8 +42,8 @@ unless a flag changes them.`,
   # Let tenants use kubectl logs, exec and port-forward.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --gateway https://gateway.example.com
 
-  # Give each tenant namespace a quota.
-  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--namespace-quota=pods=20
+  # Hold tenants' pods to the strictest level of Pod Security.
+  kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml --syncer-arg=--pod-security=restricted
 
   # Write values for the Helm chart, with the credentials in a file of their own.
   kubectl kcp workload sync west --syncer-image IMAGE --format helm -o west.yaml --credentials-file west.kubeconfig`,
@@ -72,8 +72,8 @@ func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) er
 	if err != nil {
 		return err
 	}
-	if s.RelayEvents {
-		if err := ensureClaims(ctx, w, true); err != nil {
+	if more := optionalClaims(w.Can, s); len(more) > 0 {
+		if err := ensureClaims(ctx, w, more...); err != nil {
 			return err
 		}
 	}
@@ -92,7 +92,7 @@ func (o *syncOptions) run(ctx context.Context, w *kcp.Workspace, name string) er
 	}
 	return o.output(w, manifests.Config{
 		Target: target.Identity(), Namespace: s.Namespace, Image: o.image, Replicas: s.Replicas,
-		Args: o.syncerArgs(s), Resources: resources, Shown: s.Shown, Streams: o.streams(s), Kubeconfig: kubeconfig,
+		Args: o.syncerArgs(s), Resources: resources, Shown: s.Shown, Streams: o.streams(s), Webhooks: s.Judges() && !w.Can.PublishesAPIs, Kubeconfig: kubeconfig,
 	})
 }
 

@@ -39,7 +39,7 @@ func earlierSettings(ctx context.Context, w *kcp.Workspace, target *workload.Syn
 	}
 	if target.Status.LastSyncerHeartbeatTime != nil {
 		w.Warnf("sync target %s has lost its annotation %s. Its resources and its user are kept; "+
-			"give --namespace, --replicas, --syncer-arg, --gateway and --relay-events again if it had them", target.Name, workload.AnnotationSettings)
+			"give --namespace, --replicas, --qps, --burst, --syncer-arg, --gateway and --relay-events again if it had them", target.Name, workload.AnnotationSettings)
 	}
 	return s, nil
 }

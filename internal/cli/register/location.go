@@ -14,9 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
+	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/internal/consent"
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/workspacepath"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/apis/workload/crds"
 )
@@ -28,7 +32,7 @@ func prepareLocation(ctx context.Context, w *kcp.Workspace, timeout time.Duratio
 			return err
 		}
 	}
-	if err := ensureClaims(ctx, w, false); err != nil {
+	if err := ensureClaims(ctx, w); err != nil {
 		return err
 	}
 	for _, resource := range []schema.GroupVersionResource{workload.SyncTargets, kcp.ImportResource} {
@@ -52,9 +56,23 @@ func missingAPI(ctx context.Context, w *kcp.Workspace, resource schema.GroupVers
 	return "kcp to serve " + resource.GroupResource().String(), remote.IgnoreNotFound(err)
 }
 
-// ensureClaims makes sure of the export and its claims, with or without the one on Events.
-func ensureClaims(ctx context.Context, w *kcp.Workspace, events bool) error {
-	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return ensureExport(ctx, w, w.ExportClaims(events)) }); err != nil {
+// optionalClaims are those that a target's settings call for. None is ever taken away, since bindings that accept it would become invalid.
+func optionalClaims(can capability.Set, s syncsettings.Settings) (more []schema.GroupResource) {
+	if s.RelayEvents {
+		more = append(more, kube.CoreEvents)
+	}
+	if !can.WorkloadKinds && slices.Contains(s.Resources, kube.Quotas.String()) {
+		more = append(more, kube.Quotas)
+	}
+	if !can.WorkloadKinds && s.Judges() {
+		more = append(more, consent.Webhooks[:]...)
+	}
+	return more
+}
+
+// ensureClaims makes sure of the export, its usual claims and these.
+func ensureClaims(ctx context.Context, w *kcp.Workspace, more ...schema.GroupResource) error {
+	if err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return ensureExport(ctx, w, w.ExportClaims(more...)) }); err != nil {
 		return fmt.Errorf("writing APIExport %s: %w", workload.ExportName, err)
 	}
 	return nil
@@ -84,9 +102,6 @@ func ensureExport(ctx context.Context, w *kcp.Workspace, wanted consent.Claims) 
 	return err
 }
 
-// annotationPath is where kcp writes the path of an export's workspace.
-const annotationPath = "kcp.io/path"
-
 // ensureEndpointSlice makes the slice that newer releases of kcp make themselves. One without
 // a path is replaced, since that field cannot change. Running syncers keep their shards meanwhile.
 func ensureEndpointSlice(ctx context.Context, w *kcp.Workspace) error {
@@ -107,7 +122,7 @@ func ensureEndpointSlice(ctx context.Context, w *kcp.Workspace) error {
 	slice := &kcp.EndpointSlice{
 		TypeMeta: remote.TypeMeta(kcp.EndpointSliceResource, "APIExportEndpointSlice"), ObjectMeta: metav1.ObjectMeta{Name: workload.ExportName},
 	}
-	slice.Spec.Export = kcp.ExportReference{Path: cmp.Or(export.Annotations[annotationPath], w.Path), Name: workload.ExportName}
+	slice.Spec.Export = kcp.ExportReference{Path: cmp.Or(export.Annotations[workspacepath.Annotation], w.Path), Name: workload.ExportName}
 	_, err = all.Create(ctx, slice)
 	return remote.IgnoreAlreadyExists(err)
 }

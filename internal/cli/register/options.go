@@ -76,14 +76,14 @@ func (o *syncOptions) addFlags(cmd *cobra.Command) {
 	f.StringVar(&o.kcpUser, "kcp-user", "", "The user that --kcp-kubeconfig authenticates as, who is given the syncer's rights")
 	f.Int32Var(&o.replicas, "replicas", syncsettings.DefaultReplicas,
 		"How many syncer pods to run; they elect one to work. Use 1 on a cluster of one node")
-	f.Float32Var(&o.qps, "qps", 0, "The syncer's requests per second to each server (default: the syncer's own)")
-	f.IntVar(&o.burst, "burst", 0, "The syncer's burst of requests to each server (default: the syncer's own)")
+	f.Float32Var(&o.qps, "qps", 0, "The syncer's requests per second to each server; 0 is no cap")
+	f.IntVar(&o.burst, "burst", 0, "The syncer's burst of requests to each server; 0 is the syncer's own")
 	f.StringArrayVar(&o.featureGates, "feature-gates", nil, "Feature gates for the syncer, as NAME=true or NAME=false")
 	f.StringArrayVar(&o.extraArgs, "syncer-arg", nil,
 		"Any flag for the syncer, as --FLAG=VALUE; repeat it for more. They replace those of earlier runs, and an empty one drops them")
 	f.StringVar(&o.gatewayURL, "gateway", "", "The gateway through which tenants get logs, exec and port-forward, as https://HOST[:PORT]; empty for none")
 	f.StringVar(&o.gatewayCAFile, "gateway-ca-file", "", "The authority of the gateway's certificate (default: kcp's, or the system's)")
-	f.BoolVar(&o.admission, "admission", true, "With a gateway, have the cluster judge tenants' objects when they are applied")
+	f.BoolVar(&o.admission, "admission", true, "With a gateway, have the cluster judge tenants' objects when they are applied, and let tenants have webhooks")
 	f.BoolVar(&o.relayEvents, "relay-events", false, "Offer tenants the cluster's Events; needs kcp v0.29 or later")
 	f.DurationVar(&o.pollInterval, "api-import-poll-interval", time.Minute, "How often the syncer looks for changed APIs")
 	f.DurationVar(&o.cleanDelay, "downstream-namespace-clean-delay", 30*time.Second,
@@ -129,8 +129,8 @@ func (o *syncOptions) checkValues() error {
 	require(o.kcpUser == "" || o.kcpKubeconfig != "", "--kcp-user needs --kcp-kubeconfig")
 	require(!o.replaceResources || len(o.resources) > 0, "--replace-resources needs --resources")
 	require(o.replicas >= 0, "--replicas must not be negative")
-	require(!o.changed("qps") || o.qps > 0, "--qps must be above zero")
-	require(!o.changed("burst") || o.burst > 0, "--burst must be above zero")
+	require(o.qps >= 0, "--qps must not be negative; 0 sets no cap")
+	require(o.burst >= 0, "--burst must not be negative; 0 is the syncer's own")
 	require(o.pollInterval > 0, "--api-import-poll-interval must be above zero")
 	require(o.cleanDelay >= 0, "--downstream-namespace-clean-delay must not be negative")
 	require(o.timeout > 0, "--timeout must be above zero")
@@ -149,11 +149,11 @@ func (o *syncOptions) syncerArgs(s syncsettings.Settings) []string {
 	for _, resource := range s.Shown {
 		args = append(args, "--show-resources="+resource)
 	}
-	if o.qps > 0 {
-		args = append(args, fmt.Sprint("--qps=", o.qps))
+	if s.QPS > 0 {
+		args = append(args, fmt.Sprint("--qps=", s.QPS))
 	}
-	if o.burst > 0 {
-		args = append(args, fmt.Sprint("--burst=", o.burst))
+	if s.Burst > 0 {
+		args = append(args, fmt.Sprint("--burst=", s.Burst))
 	}
 	if len(o.featureGates) > 0 {
 		args = append(args, "--feature-gates="+strings.Join(o.featureGates, ","))

@@ -51,6 +51,12 @@ func (o *syncOptions) update(s syncsettings.Settings) (syncsettings.Settings, er
 	if o.changed("syncer-arg") {
 		s.SyncerArgs = o.extraArgs
 	}
+	if o.changed("qps") {
+		s.QPS = o.qps
+	}
+	if o.changed("burst") {
+		s.Burst = o.burst
+	}
 	if o.changed("replicas") {
 		s.Replicas = o.replicas
 	}
@@ -124,6 +130,9 @@ func (o *syncOptions) writeTarget(ctx context.Context, w *kcp.Workspace, target 
 	if target.UID == "" {
 		w.Notef("Creating sync target %s in %s.", target.Name, w.Path)
 		target.Spec.SupportedAPIExports = exports
+		if target.Annotations, err = locationsQuota(ctx, w); err != nil {
+			return nil, err
+		}
 		if target, err = w.Targets().Create(ctx, target); err != nil {
 			return nil, err
 		}
@@ -146,6 +155,17 @@ func (o *syncOptions) writeTarget(ctx context.Context, w *kcp.Workspace, target 
 		return nil, err
 	}
 	return target, w.ForgetDetached(ctx, target)
+}
+
+// locationsQuota returns the annotation by which a new target has the same quotas as the others.
+func locationsQuota(ctx context.Context, w *kcp.Workspace) (map[string]string, error) {
+	others, err := w.Targets().List(ctx)
+	for _, other := range others {
+		if text, set := other.Annotations[workload.AnnotationQuota]; set {
+			return map[string]string{workload.AnnotationQuota: text}, nil
+		}
+	}
+	return nil, err
 }
 
 // syncedResources returns the resources that the syncer needs rights to in the cluster.

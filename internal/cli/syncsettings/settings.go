@@ -34,11 +34,16 @@ type Settings struct {
 	KCPUser         string   `json:"kcpUser,omitempty"`
 	RelayEvents     bool     `json:"relayEvents,omitempty"`
 	SyncerArgs      []string `json:"syncerArgs,omitempty"`
+	QPS             float32  `json:"qps,omitempty"`
+	Burst           int      `json:"burst,omitempty"`
 
 	Gateway gatewayaddress.Address `json:"gateway,omitzero"`
 	// NoAdmission keeps kcp from asking the cluster about tenants' writes, through the gateway.
 	NoAdmission bool `json:"noAdmission,omitempty"`
 }
+
+// Judges reports whether kcp asks the target about tenants' writes, and reaches tenants' webhooks through it.
+func (s Settings) Judges() bool { return s.Gateway.URL != "" && !s.NoAdmission }
 
 // record is the annotation's content.
 type record struct {
@@ -113,7 +118,7 @@ func (s Settings) validate() error {
 	if _, err := gatewayaddress.Parse(s.Gateway.URL, ""); s.Gateway.URL != "" && err != nil {
 		return err
 	}
-	if s.Replicas < 0 || s.DefaultsVersion < 0 {
+	if s.Replicas < 0 || s.DefaultsVersion < 0 || s.QPS < 0 || s.Burst < 0 {
 		return errors.New("it has a negative number")
 	}
 	_, err := ParseSyncerArgs(s.SyncerArgs)

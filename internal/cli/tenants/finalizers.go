@@ -20,6 +20,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/capability"
 	"github.com/syncer/syncer/internal/cli/kcp"
 	"github.com/syncer/syncer/internal/cli/remote"
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -123,7 +124,8 @@ func EachFinalizable(
 		return remote.IgnoreNotFound(err)
 	}
 	for _, resource := range served {
-		claimed := !w.Can.SyncerWorkspaces && resource.Group == "" && w.ExportClaims(true).Index(resource.Name) >= 0
+		kind := remote.Versioned(resource).GroupResource()
+		claimed := !w.Can.SyncerWorkspaces && (kind == kube.CoreEvents || slices.Contains(consent.Claimed[:], kind))
 		if claimed || strings.Contains(resource.Name, "/") || resource.Group == capability.APIsGroup {
 			continue
 		}

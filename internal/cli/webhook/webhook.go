@@ -21,7 +21,7 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-const name = "workload-admission"
+const name = route.AdmissionWebhook
 
 var configurations = registration.SchemeGroupVersion.WithResource("mutatingwebhookconfigurations")
 
@@ -39,7 +39,7 @@ func Update(ctx context.Context, w *kcp.Workspace) error {
 	resources := sets.New[string]()
 	for _, target := range targets {
 		s, _ := syncsettings.Of(w.Can, target) // Damaged settings name no gateway.
-		if s.Gateway.URL == "" || s.NoAdmission || target.DeletionTimestamp != nil || len(passes) > 0 && s.Gateway.URL != gateway.URL {
+		if !s.Judges() || target.DeletionTimestamp != nil || len(passes) > 0 && s.Gateway.URL != gateway.URL {
 			continue
 		}
 		gateway, passes = s.Gateway, append(passes, route.PassOf(target.Identity()))
@@ -83,11 +83,6 @@ func rules(resources []string) (all []registration.RuleWithOperations) {
 	return all
 }
 
-var conditions = []registration.MatchCondition{
+var conditions = append([]registration.MatchCondition{
 	{Name: "not-by-a-syncer", Expression: fmt.Sprintf(`!has(request.options.fieldManager) || request.options.fieldManager != %q`, workload.FieldManager)},
-	{Name: "not-being-deleted", Expression: `!has(object.metadata.deletionTimestamp)`},
-	// A change of finalizers or owners alone reaches no copy.
-	{Name: "changes-the-copy", Expression: `oldObject == null || size(object) != size(oldObject) ||
-object.exists(field, field != "metadata" && !(field in oldObject && object[field] == oldObject[field])) ||
-object.metadata.?labels != oldObject.metadata.?labels || object.metadata.?annotations != oldObject.metadata.?annotations`},
-}
+}, route.OnlyChangesOfCopies...)

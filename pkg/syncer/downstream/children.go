@@ -54,6 +54,7 @@ func (c *Cluster) NewChildren(watch bool) *Children {
 		}
 		children.feeds[kind.Resource] = c.NewRelated(RelatedConfig{
 			Resource: kind.Resource, Changed: children.changed,
+			KeepOthers: func(object *kube.Object) bool { return kind.Resource == kube.Pods && keepRequests(object) },
 			Keep: func(object *kube.Object) bool {
 				return mayBeTenants(kind, object) && !translate.Owned(c.targetKey, kind.Resource, object)
 			},

@@ -65,14 +65,12 @@ func (c *Cluster) resolve(
 	return c.router.Mapper.Resolve(ctx, "", resource, version)
 }
 
-var crds = schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"}
-
 // crdGone is the evidence that a kind is uninstalled. Discovery alone is not: it has gaps while a server starts.
 func (c *Cluster) crdGone(ctx context.Context, resource schema.GroupResource) bool {
 	if !translate.Custom(resource) {
 		return false
 	}
-	_, err := kube.Get[struct{}](ctx, c.config.Client, kube.Ref{Resource: crds, Name: resource.String()})
+	_, err := kube.Get[struct{}](ctx, c.config.Client, kube.Ref{Resource: kube.CRDs.WithVersion("v1"), Name: resource.String()})
 	return retry.Gone(err, resource.String())
 }
 
@@ -80,12 +78,17 @@ func (c *Cluster) crdGone(ctx context.Context, resource schema.GroupResource) bo
 func trim(resource schema.GroupResource, object *kube.Object) {
 	switch {
 	case translate.Custom(resource):
-	case resource == kube.Services, resource == kube.Claims, resource == kube.StatefulSets:
+	case resource == kube.Services, resource == kube.Claims, resource == kube.StatefulSets, resource == kube.Ingresses:
 		object.KeepOnly("spec", "status")
-	case translate.RunsPods(resource) && resource != kube.Pods:
-		// These are written back to the source.
+	case resource == kube.Pods:
+		spec := requestsOnly(object)
+		object.KeepOnly("status")
+		object.SetField("spec", spec)
+	case translate.RunsPods(resource):
+		// These are written back to the source, or tell whether pods are missing.
 		spec, _ := json.Marshal(kube.Field[struct { // It was decoded from JSON.
 			Replicas    json.RawMessage `json:"replicas,omitempty"`
+			Parallelism json.RawMessage `json:"parallelism,omitempty"`
 			Completions json.RawMessage `json:"completions,omitempty"`
 			Selector    json.RawMessage `json:"selector,omitempty"`
 		}](object, "spec"))

@@ -227,6 +227,7 @@ func (c *Cluster) createNamespace(ctx context.Context, key kube.Key, record map[
 	maps.Copy(annotations, c.config.NamespaceAnnotations)
 	maps.Copy(labels, c.config.NamespaceLabels)
 	labels[workload.LabelTarget], labels[workload.LabelTenant] = c.targetKey, id.TenantID(key.Cluster)
+	labels[workload.LabelWorkspace], labels[workload.LabelNamespace] = key.Cluster, key.Name
 	namespace := corev1.Namespace{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"},
 		ObjectMeta: metav1.ObjectMeta{Name: locator.DownstreamNamespace(), Labels: labels, Annotations: annotations},

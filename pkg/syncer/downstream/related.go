@@ -65,6 +65,8 @@ type RelatedConfig struct {
 	Selector kube.Selector
 	// Keep, if set, may trim an object, and says whether to cache it.
 	Keep func(*kube.Object) bool
+	// KeepOthers, if set, is Keep for the objects outside our namespaces, of which nobody is told.
+	KeepOthers func(*kube.Object) bool
 	// Changed gets the object's key in upstream terms.
 	Changed func(Event)
 	// Listed, if set, is called after each list.
@@ -92,7 +94,10 @@ func (c *Cluster) NewRelated(config RelatedConfig) *Related {
 			return c.resolve(ctx, config.Resource, "", retrying)
 		},
 		Keep: func(object *kube.Object) bool {
-			return c.mayBeOurs(object.Namespace) && (config.Keep == nil || config.Keep(object))
+			if !c.mayBeOurs(object.Namespace) {
+				return config.KeepOthers != nil && config.KeepOthers(object)
+			}
+			return config.Keep == nil || config.Keep(object)
 		},
 		Health: func(err error) {
 			if retry.Classify(err) == retry.RouteMissing {

@@ -47,6 +47,9 @@ func (c *Cluster) send(
 
 // APIVersion returns the version in which a kind's copies are written.
 func (c *Cluster) APIVersion(key kube.Key) string {
+	if key.Resource.Group == "" {
+		return "v1"
+	}
 	mapping, _ := c.feed(key.Resource).Mapping()
 	return mapping.Resource.GroupVersion().String()
 }

@@ -30,7 +30,7 @@ import (
 
 const (
 	// objectName is that of both the policy and the quota.
-	objectName = "kcp-isolation"
+	objectName = workload.IsolationName
 	workers    = 4
 	// errPending polls the caches, which costs no request.
 	errPending = retry.Later(100 * time.Millisecond)
@@ -158,7 +158,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		return retry.Later(time.Second / 2)
 	}
 	var writes []write
-	labels, annotations := c.config.Settings.namespacePatch(namespace, c.config.Identity.TenantID(key.Cluster))
+	labels, annotations := c.config.Settings.namespacePatch(namespace, key, c.config.Identity.TenantID(key.Cluster))
 	if c.config.Rights.PatchNamespaces && len(labels)+len(annotations) > 0 {
 		writes = append(writes, func(ctx context.Context) error {
 			return c.config.Cluster.PatchNamespace(ctx, key, namespace, labels, annotations)

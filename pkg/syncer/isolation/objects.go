@@ -49,9 +49,9 @@ func toMap[T any](spec *T) kube.Map {
 }
 
 // namespacePatch returns the labels and annotations to change, with nil for those to remove.
-func (s Settings) namespacePatch(namespace *kube.Object, tenantID string) (labels, annotations kube.Map) {
+func (s Settings) namespacePatch(namespace *kube.Object, key kube.Key, tenantID string) (labels, annotations kube.Map) {
 	// The tenant ID changes when a target is registered again, and policies and resolvers go by the new one.
-	wanted := map[string]string{workload.LabelTenant: tenantID}
+	wanted := map[string]string{workload.LabelTenant: tenantID, workload.LabelWorkspace: key.Cluster, workload.LabelNamespace: key.Name}
 	labels, annotations = kube.Map{}, kube.Map{}
 	record := ""
 	recorded := namespace.Annotations[annotationLabels]

@@ -95,7 +95,7 @@ func (s *Settings) addLabel(key, value string) error {
 }
 
 func reserved(label string) bool {
-	return label == workload.LabelTarget || label == workload.LabelTenant || label == corev1.LabelMetadataName
+	return slices.Contains([]string{workload.LabelTarget, workload.LabelTenant, workload.LabelWorkspace, workload.LabelNamespace, corev1.LabelMetadataName}, label)
 }
 
 func (s *Settings) addQuota(key, value string) error {

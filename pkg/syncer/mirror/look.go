@@ -97,6 +97,8 @@ func (c *Controller) withSource(v view, copied downstream.Member) (view, error) 
 	case !found && unlisted && v.mirror.Object != nil:
 		return v, errUnlisted
 	case !found || !translate.MadeFrom(copied.Object, source.Object):
+	case source.Oversize:
+		v.frozen = true
 	case c.config.Upstream.State(source) == upstream.Active:
 		v.source = source
 	default:

@@ -60,7 +60,7 @@ func (c *Controller) create(ctx context.Context, v view) error {
 	if v.deletable {
 		metadata["finalizers"] = []string{c.finalizer}
 	}
-	created, err := v.shard.Create(ctx, key, object)
+	created, err := createPastQuotas(ctx, v.shard, key, object)
 	if err != nil {
 		return err
 	}
@@ -69,6 +69,9 @@ func (c *Controller) create(ctx context.Context, v view) error {
 
 func (c *Controller) update(ctx context.Context, v view) (err error) {
 	mirror := v.mirror
+	if mirror.Oversize {
+		return nil
+	}
 	patch := v.wanted.Patch(mirror.Object)
 	unheld := v.deletable && mirror.DeletionTimestamp == nil && !mirror.HasFinalizer(c.finalizer)
 	if len(patch) == 0 && !unheld && len(v.wanted.StatusPatch(mirror.Object)) == 0 {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/fate"
+	"github.com/syncer/syncer/internal/hosts"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/internal/netpolicy"
@@ -74,7 +75,10 @@ func (c *Controller) prepareNamespace(ctx context.Context, source upstream.Sourc
 	if err != nil && !errors.As(err, new(retry.Later)) {
 		return waitingFor{reason: "NotIsolated", message: err.Error(), poll: time.Second}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return c.awaitQuotas(source.Key)
 }
 
 func (c *Controller) update(ctx context.Context, v fate.Verdict) error {
@@ -176,6 +180,11 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 	if err == nil && translate.RunsPods(source.Key.Resource) {
 		in.Env, err = c.podEnv(ctx, source, copied)
 	}
+	if err == nil && slices.Contains(hosts.Kinds, source.Key.Resource) {
+		if err = c.hosts.Check(source.Key, source.Object, true); errors.As(err, new(hosts.Taken)) {
+			err = waitingFor{reason: "NameInUse", message: err.Error(), poll: patience}
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -211,6 +220,8 @@ func (c *Controller) input(ctx context.Context, source upstream.Source, copied *
 // admit makes the refusals that depend on more than the source.
 func (c *Controller) admit(source upstream.Source) error {
 	switch resource := source.Key.Resource; {
+	case source.Abridged:
+		return upstream.ErrStale
 	case slices.Contains(c.config.ReadOnly, resource):
 		return translate.Refusal(resource.Resource + " are the cluster's own, and can only be read here: use one that `kubectl get " + resource.Resource + "` shows")
 	case translate.SelectsNamespaces(resource) && source.Shard.Loading(kube.Namespaces):

@@ -13,6 +13,7 @@ import (
 	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
+	"github.com/syncer/syncer/internal/hosts"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -44,6 +45,7 @@ type Config struct {
 	AllowedDrivers  []string
 	Network         Network
 	NamespaceFields translate.NamespaceFields
+	Quotas          Quotas
 	// ReadOnly are the kinds that tenants are only shown.
 	ReadOnly []schema.GroupResource
 	// WatchAutoscalers and WatchDrivers are false when RBAC does not allow it.
@@ -60,8 +62,11 @@ type Controller struct {
 	autoscalers, drivers *downstream.Related
 	// repairs slows a fight with a controller that keeps undoing one of our fields.
 	repairs retry.Pacer
-	tokens  singleflight.Group
-	seen    sightings
+	// logs keeps one workspace's refusals from filling the log.
+	logs   retry.Pacer
+	hosts  hosts.Book
+	tokens singleflight.Group
+	seen   sightings
 
 	mu      sync.Mutex
 	applied map[kube.Key]applied
@@ -76,6 +81,7 @@ func New(config Config) *Controller {
 			Sources: config.Sources, KCP: generation.Of(config.Upstream), Cluster: config.Cluster, TargetKey: config.Settings.TargetKey,
 		},
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 3},
+		logs:    retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 50}, hosts: hosts.Book{Cluster: config.Cluster},
 		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{},
 	}
 	config.Sources.Subscribe(c.sourceChanged)

@@ -1,8 +1,12 @@
 package spec
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/syncer/syncer/internal/hosts"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -14,7 +18,7 @@ var previewEnv = translate.PodEnv{TokenSecret: tokenName("default"), Automount: 
 // Preview translates a source that kcp has yet to store, and makes nothing for it. copied may be nil.
 func (c *Controller) Preview(ctx context.Context, source upstream.Source, copied *kube.Object) (*translate.Desired, error) {
 	in, err := c.input(ctx, source, copied)
-	if err != nil {
+	if err = cmp.Or(err, c.foresee(source)); err != nil {
 		return nil, err
 	}
 	if in.APIVersion, in.Env = source.APIVersion, previewEnv; copied != nil && translate.FixedPods(source.Key.Resource) {
@@ -25,4 +29,24 @@ func (c *Controller) Preview(ctx context.Context, source upstream.Source, copied
 		in.Env = *env
 	}
 	return translate.Copy(in)
+}
+
+// foresee makes the refusals that depend on what else is synced.
+func (c *Controller) foresee(source upstream.Source) error {
+	if _, stored := c.config.Sources.Get(source.Key); !stored && c.config.Quotas.Allowance != nil {
+		if refusal := c.config.Quotas.Allowance.Foresee(source); refusal != "" {
+			return translate.Refusal(refusal)
+		}
+	}
+	if slices.Contains(hosts.Kinds, source.Key.Resource) {
+		if err := c.hosts.Check(source.Key, source.Object, false); errors.As(err, new(hosts.Taken)) {
+			return translate.Refusal(err.Error())
+		}
+	}
+	return nil
+}
+
+// Translate is Preview for a pod that is about to run, and so makes the token that it needs.
+func (c *Controller) Translate(ctx context.Context, pod upstream.Source) (*translate.Desired, error) {
+	return c.desired(ctx, pod, nil)
 }

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -85,7 +86,7 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 	}
 	var waiting waitingFor
 	if wait := c.patienceLeft(key, errors.As(err, &waiting)); wait > 0 {
-		return retry.Later(wait)
+		return retry.Later(min(wait, cmp.Or(waiting.poll, wait)))
 	}
 	if problem, judged := verdictOn(err); judged {
 		if err != nil {
@@ -93,7 +94,7 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 		}
 		// What is wrong with a whole API is logged once, by the health board.
 		if c.config.Problems.SetFor(key, source.Generation, problem) && !isLasting(err) && !errors.Is(err, downstream.ErrUninstalled) &&
-			!errors.As(err, new(*retry.Parked)) {
+			!errors.As(err, new(*retry.Parked)) && c.logs.Take(kube.Key{Cluster: key.Cluster}) == 0 {
 			klog.FromContext(ctx).Info("Cannot sync an object", "object", key.String(), "reason", problem.Reason, "detail", problem.Message)
 		}
 	}

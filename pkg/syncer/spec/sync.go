@@ -28,7 +28,13 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 			return err
 		}
 	}
-	err := c.settle(ctx, v)
+	var err error
+	if v.Facts.Wanted() {
+		err = c.checkAllowance(source)
+	}
+	if err == nil {
+		err = c.askForShare(source.Key, c.settle(ctx, v))
+	}
 	// No apply has carried the annotation down, and the source may be gone before one does.
 	if (v.Reason == lifecycle.EditsPaused || err != nil) && v.Facts.Wanted() && v.Facts.Copy == lifecycle.Own && v.Facts.Keep == lifecycle.Kept {
 		return cmp.Or(c.judge.MarkKept(ctx, v), err)

@@ -116,11 +116,12 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	}
 	// A write-back raises the generation, so it goes first and spares the status a second write.
 	var writeBackErr error
+	abridged := source.Abridged
 	if c.kcp.Capabilities().WriteBack {
 		source, writeBackErr = c.writeBack(ctx, source, report)
 		report.Source = source.Object
 	}
-	if slices.Contains(statusless, key.Resource) {
+	if slices.Contains(statusless, key.Resource) || abridged {
 		return writeBackErr
 	}
 	statusErr := c.syncStatus(ctx, source, report)
@@ -128,7 +129,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	return cmp.Or(statusErr, writeBackErr)
 }
 
-var statusless = []schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}
+var statusless = []schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.LimitRanges}
 
 // report gathers what a source should show, if it is ours to write to.
 func (c *Controller) report(source upstream.Source) (translate.Report, bool) {

@@ -55,6 +55,8 @@ type Monitor struct {
 	mu          sync.Mutex
 	current     *workload.SyncTarget
 	subscribers []func()
+	// room has the capacity that goes with each heartbeat.
+	room workload.SyncTargetStatus
 }
 
 // Await returns a monitor once the SyncTarget can be read and takes a
@@ -210,8 +212,11 @@ func (m *Monitor) patchStatus(ctx context.Context, resourceVersion string, statu
 }
 
 func (m *Monitor) heartbeat(ctx context.Context) error {
-	now := metav1.Now()
-	if err := m.patchStatus(ctx, "", workload.SyncTargetStatus{LastSyncerHeartbeatTime: &now}); err != nil {
+	m.mu.Lock()
+	status := m.room
+	m.mu.Unlock()
+	status.LastSyncerHeartbeatTime = new(metav1.Now())
+	if err := m.patchStatus(ctx, "", status); err != nil {
 		return err
 	}
 	metrics.Heartbeat.SetToCurrentTime()

@@ -48,11 +48,19 @@ func useWorkspaceAccount(in Input, spec kube.Map, needs Needs) error {
 		setDefaultEnv(container, "KUBERNETES_SERVICE_PORT", in.Settings.ServerPort)
 		setDefaultEnv(container, httpsPortVariable, in.Settings.ServerPort)
 		setDefaultEnv(container, "KUBERNETES_SERVICE_HOST", in.Settings.ServerHost)
-		if mount && !mountsAt(container, accessPath) {
+	}
+	if mount {
+		mountToken(spec)
+	}
+	return nil
+}
+
+func mountToken(spec kube.Map) {
+	for _, container := range containers(spec) {
+		if !mountsAt(container, accessPath) {
 			appendItem(container, "volumeMounts", kube.Map{"name": accessVolume, "mountPath": accessPath, "readOnly": true})
 		}
 	}
-	return nil
 }
 
 func keyFiles(name string, files ...any) kube.Map { return kube.Map{"name": name, "items": files} }

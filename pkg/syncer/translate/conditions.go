@@ -18,7 +18,7 @@ func HasConditions(resource schema.GroupResource, fixedSchemas bool) bool {
 	if resource == kube.Ingresses || resource == kube.CronJobs {
 		return !fixedSchemas // The schemas that we export to current kcp add them.
 	}
-	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts}, resource)
+	return !slices.Contains([]schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.Quotas, kube.LimitRanges}, resource)
 }
 
 func removeCondition(status kube.Map, conditionType string) {

@@ -3,12 +3,15 @@ package translate
 import (
 	"fmt"
 	"net/netip"
+	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
 // SelectsPods reports whether the cluster keeps a Service's Endpoints by itself. service may be nil.
@@ -57,6 +60,23 @@ func adaptEndpoints(in Input, object kube.Map) error {
 				}
 			}
 		}
+	}
+	return nil
+}
+
+// tenantsName matches the names that the cluster's DNS has for whatever is in a tenant's namespace, and for any pod by its address.
+var tenantsName = regexp.MustCompile(`\.` + workload.NamespacePrefix + `[0-9a-z]{12}(\.svc|\.pod|\.?$)|^[0-9a-f]*(-[0-9a-f]*){2,}\.[^.]+\.pod(\.|$)`)
+
+// numeric matches the older ways to write an address, such as 10.1 or 0xa000001, which some resolvers take.
+var numeric = regexp.MustCompile(`(^|\.)(\d+|0x[0-9a-f]+)\.?$`)
+
+// checkExternalName is for ingress controllers, which follow such a name by the cluster's DNS, past every policy.
+func checkExternalName(in Input, name string) error {
+	name = strings.ToLower(name)
+	if address, err := netip.ParseAddr(strings.TrimSuffix(name, ".")); err == nil && in.CheckAddress != nil {
+		return in.CheckAddress(address.Unmap())
+	} else if err != nil && (tenantsName.MatchString(name) || numeric.MatchString(name)) {
+		return Refusal(fmt.Sprintf("the external name %.253q could lead to another tenant. For a Service of this workspace, write NAME.NAMESPACE.svc.cluster.local", name))
 	}
 	return nil
 }

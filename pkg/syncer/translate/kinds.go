@@ -32,6 +32,9 @@ func adaptKind(in Input, object kube.Map) error {
 		}
 		allocatedOf(in.Source).removeFrom(spec)
 		numberLostPorts(in, spec)
+		return checkExternalName(in, text(spec, "externalName"))
+	case kube.Quotas:
+		return adaptQuota(in, spec)
 	case kube.NetworkPolicies:
 		return adaptPolicy(in, object)
 	case kube.Endpoints, kube.EndpointSlices:

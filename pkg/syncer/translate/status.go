@@ -45,6 +45,9 @@ func (r Report) StatusPatch() kube.Map {
 
 func (r Report) status(previous kube.Map) kube.Map {
 	status := kube.Field[kube.Map](r.Source, "status")
+	if r.Key.Resource == kube.Quotas {
+		return quotaStatus(status, r.Copy)
+	}
 	// A finished source keeps its record even if a copy is somehow running again.
 	if r.Copy != nil && (!Finished(r.Key.Resource, r.Source) || Finished(r.Key.Resource, r.Copy)) {
 		status = kube.Field[kube.Map](r.Copy, "status")

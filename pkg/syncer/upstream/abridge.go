@@ -2,21 +2,45 @@ package upstream
 
 import (
 	"context"
+	"encoding/json"
+	"maps"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
-const abridgeWorkers = 4
+const (
+	abridgeWorkers = 4
+	// alwaysWhole is the size up to which a refused source is cached like any other, and so can show its refusal in its status.
+	alwaysWhole = 8 << 10
+)
 
 // neverAbridged are small, and are consulted about other objects.
-var neverAbridged = []schema.GroupResource{kube.APIBindings, kube.Namespaces, kube.ServiceAccounts}
+var neverAbridged = []schema.GroupResource{kube.APIBindings, kube.Namespaces, kube.ServiceAccounts, kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs}
 
-// Abridger keeps only the metadata of sources that are placed on other targets,
-// and reads the rest back when they come here. An export's watch cannot be
+// Allowance limits how much of one workspace is synced, and so held in memory.
+type Allowance interface {
+	// Weigh is told of each source before it is cached.
+	Weigh(key kube.Key, source *kube.Object)
+	// Refusal is empty for a source that is within the limit.
+	Refusal(key kube.Key) string
+}
+
+// Limit must be called before Follow. Whoever changes the answer of Refusal must Touch the sources concerned.
+func (s *Sources) Limit(allowance Allowance) { s.allowance = allowance }
+
+// Limited reports whether a source counts against its workspace's Allowance.
+func (s Source) Limited() bool {
+	return !slices.Contains(neverAbridged, s.Key.Resource) && !s.elsewhere()
+}
+
+// Abridger keeps only the metadata of sources that are placed on other targets or are past their
+// workspace's Allowance, and reads the rest back when that changes. An export's watch cannot be
 // narrowed to one target, since tenants' objects carry no label of ours.
 type Abridger struct {
 	sources *Sources
@@ -28,7 +52,7 @@ func (s *Sources) Abridge(elsewhere func(*Shard, kube.Key) bool) *Abridger {
 	s.elsewhere = elsewhere
 	a := &Abridger{sources: s, queue: retry.NewQueue("cache")}
 	s.Subscribe(func(event Event) {
-		if source, ok := s.Get(event.Key); ok && source.Abridged != source.Shard.abridges(event.Key) {
+		if source, ok := s.Get(event.Key); ok && source.Abridged != source.abridges() {
 			// One list serves all of a kind in a namespace.
 			a.queue.Add(event.Key.Sibling(event.Key.Resource, ""), retry.Backlog)
 		}
@@ -42,10 +66,10 @@ func (a *Abridger) Run(ctx context.Context) { a.queue.Run(ctx, abridgeWorkers, a
 func (a *Abridger) reconcile(ctx context.Context, key kube.Key) error {
 	var wanted []Source
 	for _, source := range a.sources.List(key.Resource, key.Cluster, key.Namespace) {
-		switch abridge := source.Shard.abridges(source.Key); {
+		switch abridge := source.abridges(); {
 		case abridge && !source.Abridged:
 			short := source.DeepCopyObject().(*kube.Object)
-			shorten(short)
+			Source{Object: short, Key: source.Key, Shard: source.Shard}.shorten()
 			source.swap(short)
 		case !abridge && source.Abridged:
 			wanted = append(wanted, source)
@@ -58,7 +82,14 @@ func (a *Abridger) reconcile(ctx context.Context, key kube.Key) error {
 }
 
 func (sh *Shard) fill(ctx context.Context, key kube.Key, abridged []Source) error {
-	objects, err := sh.list(ctx, key)
+	wanted := sets.New[string]()
+	for _, source := range abridged {
+		wanted.Insert(source.Name)
+	}
+	objects, err := sh.list(ctx, key, func(object *kube.Object) bool {
+		object.Cluster, object.TypeMeta = key.Cluster, abridged[0].TypeMeta
+		return wanted.Has(object.Name) && sh.keep(key.Resource, object)
+	})
 	if err != nil {
 		return err
 	}
@@ -68,7 +99,6 @@ func (sh *Shard) fill(ctx context.Context, key kube.Key, abridged []Source) erro
 	}
 	for _, source := range abridged {
 		if live := whole[source.Name]; live != nil && live.UID == source.UID && !live.OlderThan(source.Object) {
-			live.TypeMeta, live.Cluster = source.TypeMeta, source.Cluster
 			source.swap(live)
 		} else {
 			err = ErrStale
@@ -83,20 +113,39 @@ func (s Source) swap(next *kube.Object) {
 	}
 }
 
-func (sh *Shard) abridges(key kube.Key) bool {
-	return sh.sources.elsewhere != nil && !slices.Contains(neverAbridged, key.Resource) && sh.sources.elsewhere(sh, key)
+func (s Source) elsewhere() bool {
+	return s.Shard.sources.elsewhere != nil && !slices.Contains(neverAbridged, s.Key.Resource) && s.Shard.sources.elsewhere(s.Shard, s.Key)
+}
+
+// abridges is false without an Abridger, which alone can make a source whole again.
+func (s Source) abridges() bool {
+	all := s.Shard.sources
+	return s.elsewhere() || all.elsewhere != nil && all.allowance != nil && s.Size > alwaysWhole && all.allowance.Refusal(s.Key) != ""
 }
 
 // keep is the filter of every upstream feed.
 func (sh *Shard) keep(resource schema.GroupResource, object *kube.Object) bool {
-	if sh.abridges(object.Key(resource)) {
-		shorten(object)
+	source := Source{Object: object, Key: object.Key(resource), Shard: sh}
+	if resource == kube.CRDs {
+		conversion, _ := json.Marshal(kube.Field[struct { // It was decoded from JSON.
+			Conversion json.RawMessage `json:"conversion,omitempty"`
+		}](object, "spec"))
+		object.KeepOnly()
+		object.SetField("spec", conversion)
+	}
+	if sh.sources.allowance != nil && source.Limited() {
+		sh.sources.allowance.Weigh(source.Key, object)
+	}
+	if source.abridges() {
+		source.shorten()
 	}
 	return object.Cluster != ""
 }
 
-// shorten leaves a Secret's type, by which token Secrets are known.
-func shorten(object *kube.Object) {
-	object.KeepOnly("type")
-	object.Abridged = true
+// shorten leaves a Secret's type, by which token Secrets are known. Call it before the object is shared.
+func (s Source) shorten() {
+	s.KeepOnly("type")
+	if s.Abridged, s.Oversize = true, !s.elsewhere(); s.Oversize {
+		maps.DeleteFunc(s.Annotations, func(key, value string) bool { return !strings.Contains(key, "kcp.io/") || len(value) > alwaysWhole })
+	}
 }

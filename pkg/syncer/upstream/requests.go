@@ -52,14 +52,14 @@ func (sh *Shard) Read(ctx context.Context, key kube.Key) (source Source, found b
 
 // ReadAll lists an API across all workspaces from kcp itself.
 func (sh *Shard) ReadAll(ctx context.Context, resource schema.GroupResource) ([]*kube.Object, error) {
-	return sh.list(ctx, kube.Key{Resource: resource, Cluster: kube.AllClusters})
+	return sh.list(ctx, kube.Key{Resource: resource, Cluster: kube.AllClusters}, nil)
 }
 
-// list reads the collection at a key that has no name.
-func (sh *Shard) list(ctx context.Context, key kube.Key) (objects []*kube.Object, err error) {
+// list reads the collection at a key that has no name. keep may be nil.
+func (sh *Shard) list(ctx context.Context, key kube.Key, keep func(*kube.Object) bool) (objects []*kube.Object, err error) {
 	_, err = sh.send(ctx, "list", key, false,
 		func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
-			page, err := kube.List(ctx, sh.router.Client, ref, kube.Selector{}, 0, "")
+			page, err := kube.List(ctx, sh.router.Client, ref, kube.Selector{Keep: keep}, 0, "")
 			if err == nil {
 				objects = page.Items
 			}

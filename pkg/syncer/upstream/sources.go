@@ -52,6 +52,7 @@ type Sources struct {
 	subscribers []func(Event)
 	onAPI       []func(schema.GroupResource)
 	elsewhere   func(*Shard, kube.Key) bool
+	allowance   Allowance
 
 	mu     sync.RWMutex
 	shards map[string]*Shard

@@ -29,6 +29,8 @@ type Config struct {
 	Board    *health.Board
 	// CopyAccounts syncs ServiceAccounts down, instead of only reading them.
 	CopyAccounts bool
+	// CopyQuotas syncs tenants' ResourceQuotas down, and ReadWebhooks caches their webhooks. Each needs the export to claim them.
+	CopyQuotas, ReadWebhooks bool
 	// Cluster, if set, keeps a record of each namespace's placement. MayRecord is false when RBAC does not let us update one.
 	Cluster   *downstream.Cluster
 	MayRecord bool
@@ -111,5 +113,6 @@ func (u *Upstream) targetsChanged(objects []*kube.Object) {
 // elsewhere reports whether an object's namespace is known not to be placed here.
 func (u *Upstream) elsewhere(shard *upstream.Shard, key kube.Key) bool {
 	namespace, _ := shard.Get(key.Home())
-	return u.placements.current(namespace.Object).fact == lifecycle.Elsewhere
+	placement := u.placements.current(namespace.Object)
+	return placement.fact == lifecycle.Elsewhere && !placement.unfit
 }

@@ -23,14 +23,14 @@ const (
 	releaseMemory = 24 * time.Hour
 )
 
-// access is what a binding lets us see. Each array follows the order of consent.Needed.
+// access is what a binding lets us see. Each array follows the order of consent.Claimed.
 type access struct {
 	uid        types.UID
 	generation int64
-	usable     [len(consent.Needed)]bool
+	usable     [len(consent.Claimed)]bool
 	// whole marks a claim that is applied, and to all objects of its kind. Only
 	// then does "not found" mean that there is no such object.
-	whole [len(consent.Needed)]bool
+	whole [len(consent.Claimed)]bool
 }
 
 type binding struct {
@@ -46,21 +46,16 @@ func accessOf(object *kube.Object) access {
 	claims, applied := consent.Of(object), kube.Field[struct {
 		Claims consent.Claims `json:"appliedPermissionClaims"`
 	}](object, "status").Claims
-	for i, resource := range consent.Needed {
-		claim, inForce := claims.On(resource), applied.On(resource)
+	for i, resource := range consent.Claimed {
+		claim, inForce := claims.On(resource.String()), applied.On(resource.String())
 		inForce.State = consent.Accepted
 		a.usable[i], a.whole[i] = claim.Usable(), claim.Whole() && inForce.Whole()
 	}
 	return a
 }
 
-// claimIndex returns a resource's place in consent.Needed, or -1 for an exported kind.
-func claimIndex(resource schema.GroupResource) int {
-	if resource.Group != "" {
-		return -1
-	}
-	return slices.Index(consent.Needed[:], resource.Resource)
-}
+// claimIndex returns a resource's place in consent.Claimed, or -1 for an exported kind.
+func claimIndex(resource schema.GroupResource) int { return slices.Index(consent.Claimed[:], resource) }
 
 // shows reports whether the tenant lets us use a kind. kcp v0.26 does not always enforce that itself.
 func (a access) shows(resource schema.GroupResource) bool {
@@ -76,7 +71,7 @@ func (a access) showsAll(resource schema.GroupResource) bool {
 // ClaimGap says what a workspace's binding keeps from us of a kind.
 func (u *Upstream) ClaimGap(cluster string, resource schema.GroupResource) string {
 	if b, bound, _ := u.binding(cluster); bound && claimIndex(resource) >= 0 {
-		return b.claims.On(resource.Resource).Gap()
+		return b.claims.On(resource.String()).Gap()
 	}
 	return ""
 }

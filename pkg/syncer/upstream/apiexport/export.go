@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/syncer/syncer/internal/consent"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -119,6 +120,15 @@ func (u *Upstream) apis(export *kube.Object) []upstream.API {
 		{Resource: kube.ServiceAccounts, Copied: u.config.CopyAccounts},
 		{Resource: kube.ConfigMaps, Copied: true},
 		{Resource: kube.Secrets, Copied: true},
+	}
+	claims := consent.Of(export)
+	if u.config.CopyQuotas && claims.Index(kube.Quotas.String()) >= 0 {
+		apis = append(apis, upstream.API{Resource: kube.Quotas, Copied: true})
+	}
+	for _, resource := range consent.Webhooks {
+		if u.config.ReadWebhooks && claims.Index(resource.String()) >= 0 {
+			apis = append(apis, upstream.API{Resource: resource, Version: "v1"})
+		}
 	}
 	spec := kube.Field[struct {
 		V1alpha1 []string `json:"latestResourceSchemas"`

@@ -33,7 +33,7 @@ func (u *Upstream) facts(source upstream.Source, namespace *kube.Object) lifecyc
 	default:
 		f.Placement = u.placement(namespace)
 	}
-	if source.Abridged && f.Wanted() {
+	if source.Abridged && !source.Oversize && f.Wanted() {
 		f.Source = lifecycle.SourceUnknown // The rest of it is being read.
 	}
 	return f

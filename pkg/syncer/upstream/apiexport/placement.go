@@ -28,6 +28,7 @@ type meaning struct {
 	fact   lifecycle.Placement
 	trust  seal.Trust
 	serial int64
+	unfit  bool
 }
 
 type remembered struct {
@@ -66,7 +67,7 @@ func (p *placements) update(old, updated *kube.Object) bool {
 		after.meaning = p.decide(after.text, sealOf(updated))
 		p.known[sealOf(updated)] = after
 	}
-	return before.fact != after.fact || after.fact == lifecycle.Elsewhere && before.serial != after.serial
+	return before.fact != after.fact || before.unfit != after.unfit || after.fact == lifecycle.Elsewhere && before.serial != after.serial
 }
 
 // current returns the meaning of a namespace's own annotation. namespace may be nil.
@@ -94,7 +95,7 @@ func (p *placements) decide(text string, namespace seal.Namespace) (m meaning) {
 		id, known := p.targets[name]
 		return id, known
 	})
-	if m.trust == seal.Sealed {
+	if m.unfit = placement.Unfit; m.trust == seal.Sealed {
 		m.serial = placement.Serial
 	}
 	switch grant := p.id.Grant(namespace.Cluster, namespace.UID); {

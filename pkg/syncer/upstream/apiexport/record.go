@@ -12,6 +12,7 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/internal/seal"
+	"github.com/syncer/syncer/internal/workspacepath"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -60,9 +61,12 @@ func (u *Upstream) record(namespace *kube.Object) string {
 	return workload.Placement{Target: p.Target, Next: p.Next, Orphaned: p.Orphaned, Serial: p.Serial, Seal: p.Seal}.String()
 }
 
-// NamespaceRecord names the source's shard and its placement.
+// NamespaceRecord names the source's shard, its workspace's path and its placement.
 func (u *Upstream) NamespaceRecord(source upstream.Source) map[string]string {
 	annotations := map[string]string{workload.AnnotationEndpoint: source.Shard.Name()}
+	if path := workspacepath.Of(u.Binding(source.Key.Cluster)); path != "" {
+		annotations[workload.AnnotationPath] = path
+	}
 	if namespace, _ := source.Shard.Get(source.Key.Home()); u.placements.current(namespace.Object).trust == seal.Sealed {
 		annotations[workload.AnnotationLastPlacement] = u.record(namespace.Object)
 	}
@@ -91,7 +95,13 @@ func newRecorder(u *Upstream) *recorder {
 			r.queue.Add(key, retry.Backlog)
 		}
 	}
-	u.config.Sources.Subscribe(func(event upstream.Event) { enqueue(event.Key) })
+	u.config.Sources.Subscribe(func(event upstream.Event) {
+		if enqueue(event.Key); event.Key.Resource == kube.APIBindings && workspacepath.Of(event.Old) != workspacepath.Of(event.New) {
+			for _, namespace := range u.config.Sources.List(kube.Namespaces, event.Key.Cluster, "") {
+				enqueue(namespace.Key)
+			}
+		}
+	})
 	u.config.Cluster.Subscribe(func(event downstream.Event) { enqueue(event.Key) })
 	return r
 }
@@ -124,6 +134,9 @@ func (r *recorder) reconcile(ctx context.Context, key kube.Key) error {
 		return r.report(key)
 	}
 	r.believe(key)
+	if path := workspacepath.Of(r.Binding(key.Cluster)); path != "" && path != copied.Annotations[workload.AnnotationPath] && r.config.MayRecord {
+		return r.config.Cluster.PatchNamespace(ctx, key, copied, nil, kube.Map{workload.AnnotationPath: path})
+	}
 	return nil
 }
 

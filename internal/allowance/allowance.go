@@ -1,0 +1,185 @@
+// Package allowance keeps each workspace within its quota of synced objects and bytes, and so bounds the syncer's memory.
+//
+// A source is weighed before it is cached, and is refused if it does not fit beside those that came earlier.
+// Once a workspace has a refusal, all its sources are ranked, so that the outcome does not depend on their order.
+package allowance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/quota"
+	"github.com/syncer/syncer/pkg/syncer/downstream"
+	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/upstream"
+)
+
+// Config describes a Keeper.
+type Config struct {
+	Sources *upstream.Sources
+	Cluster *downstream.Cluster
+	Policy  *quota.Current
+}
+
+// Keeper is an upstream.Allowance.
+type Keeper struct {
+	config Config
+	queue  *retry.Queue
+	pacer  retry.Pacer
+
+	mu       sync.RWMutex
+	accounts map[string]*account
+}
+
+// New returns a keeper, and has the sources ask it.
+func New(config Config) *Keeper {
+	k := &Keeper{
+		config: config, queue: retry.NewQueue("allowance"), accounts: map[string]*account{},
+		pacer: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: 5 * time.Second}, Free: 2},
+	}
+	config.Sources.Limit(k)
+	config.Sources.Subscribe(k.sourceChanged)
+	return k
+}
+
+// Run ranks until ctx ends.
+func (k *Keeper) Run(ctx context.Context) { k.queue.Run(ctx, 1, k.rank) }
+
+// PolicyChanged has every workspace ranked again.
+func (k *Keeper) PolicyChanged() {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	for workspace := range k.accounts {
+		k.queue.Add(kube.Key{Cluster: workspace}, retry.Backlog)
+	}
+}
+
+func (k *Keeper) limits(workspace string) weight {
+	policy, _ := k.config.Policy.Get()
+	return weight{objects: policy.Synced(workspace, quota.Objects), bytes: policy.Synced(workspace, quota.Bytes)}
+}
+
+// Weigh implements upstream.Allowance.
+func (k *Keeper) Weigh(key kube.Key, source *kube.Object) {
+	k.change(key, func(a *account) bool { return a.admit(key, weightOf(source), k.limits(key.Cluster)) })
+}
+
+func (k *Keeper) sourceChanged(event upstream.Event) {
+	if event.New != nil && event.Old != event.New {
+		return // It was weighed on its way into the cache.
+	}
+	switch source, found := k.config.Sources.Get(event.Key); {
+	case !found || !source.Limited():
+		k.change(event.Key, func(a *account) bool { return a.forget(event.Key) })
+	case !source.Abridged && k.Refusal(event.Key) == "":
+		k.Weigh(event.Key, source.Object) // Its namespace may have come here.
+	}
+}
+
+// change ranks a workspace again if the edit reports a difference, and something is refused there.
+func (k *Keeper) change(key kube.Key, edit func(*account) bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	a := k.accounts[key.Cluster]
+	if a == nil {
+		a = newAccount()
+		k.accounts[key.Cluster] = a
+	}
+	if edit(a) && len(a.refused) > 0 {
+		k.queue.Add(kube.Key{Cluster: key.Cluster}, retry.Backlog)
+	}
+	if len(a.admitted)+len(a.refused) == 0 {
+		delete(k.accounts, key.Cluster)
+	}
+}
+
+// Refusal implements upstream.Allowance.
+func (k *Keeper) Refusal(key kube.Key) string {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	if a := k.accounts[key.Cluster]; a != nil && a.refused[key] != "" {
+		return k.explain(key.Cluster, a.refused[key])
+	}
+	return ""
+}
+
+// Foresee is Refusal for a new source that kcp has yet to store.
+func (k *Keeper) Foresee(source upstream.Source) string {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	if a := k.accounts[source.Key.Cluster]; a != nil {
+		if passed := a.used.plus(weightOf(source.Object), 1).passes(k.limits(source.Key.Cluster)); passed != "" {
+			return k.explain(source.Key.Cluster, passed)
+		}
+	}
+	return ""
+}
+
+func (k *Keeper) explain(workspace string, passed corev1.ResourceName) string {
+	limits := k.limits(workspace)
+	limit := fmt.Sprintf("%d objects", limits.objects)
+	if passed == quota.Bytes {
+		limit = resource.NewQuantity(limits.bytes, resource.BinarySI).String() + " bytes of objects"
+	}
+	return fmt.Sprintf("exceeded quota: the workspace may have %s on one cluster, so this one is not synced, and any copy stays as it is. "+
+		"Delete some, or ask the location's operator to raise the limit on %s", limit, passed)
+}
+
+// Used returns what a workspace has of both limits. The bytes are rounded up to 64 KiB, so that not every edit changes them.
+func (k *Keeper) Used(workspace string) corev1.ResourceList {
+	const step = 64 << 10
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	used := cmp.Or(k.accounts[workspace], &account{}).used
+	return corev1.ResourceList{
+		quota.Objects: *resource.NewQuantity(used.objects, resource.DecimalSI),
+		quota.Bytes:   *resource.NewQuantity((used.bytes+step-1)/step*step, resource.BinarySI),
+	}
+}
+
+func (k *Keeper) rank(_ context.Context, key kube.Key) error {
+	sources := k.config.Sources.All(key.Cluster, "")
+	// A list that is under way has been weighed, but is not in the cache yet.
+	if len(sources) == 0 || slices.ContainsFunc(k.config.Sources.CopiedResources(), sources[0].Shard.Loading) {
+		return k.awaitCaches(len(sources) > 0)
+	}
+	if wait := k.pacer.Take(key); wait > 0 {
+		return retry.Later(wait)
+	}
+	var entries []entry
+	for _, source := range slices.DeleteFunc(sources, func(source upstream.Source) bool { return !source.Limited() }) {
+		copied, err := k.config.Cluster.Copy(source.Key)
+		w := weightOf(source.Object)
+		entries = append(entries, entry{Source: source, weight: w, running: copied != nil || w.objects == 0 || errors.Is(err, downstream.ErrNotListed)})
+	}
+	ranked := ranked(entries, k.limits(key.Cluster))
+
+	k.mu.Lock()
+	before := cmp.Or(k.accounts[key.Cluster], newAccount())
+	k.accounts[key.Cluster] = ranked
+	var changed []upstream.Source
+	for _, e := range entries {
+		if before.refused[e.Key] != ranked.refused[e.Key] {
+			changed = append(changed, e.Source)
+		}
+	}
+	k.mu.Unlock()
+	k.config.Sources.Touch(changed)
+	return nil
+}
+
+func (k *Keeper) awaitCaches(loading bool) error {
+	if loading || !k.config.Sources.Settled() {
+		return retry.Later(time.Second)
+	}
+	return nil
+}
