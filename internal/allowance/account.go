@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/maphash"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -45,6 +46,8 @@ type account struct {
 	admitted map[uint64]weight
 	// refused holds the limit that each would pass.
 	refused map[kube.Key]corev1.ResourceName
+	// opened is zero once the account has been ranked.
+	opened time.Time
 }
 
 var seed = maphash.MakeSeed()

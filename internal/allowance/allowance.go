@@ -92,7 +92,7 @@ func (k *Keeper) change(key kube.Key, edit func(*account) bool) {
 	a := k.accounts[key.Cluster]
 	if a == nil {
 		a = newAccount()
-		k.accounts[key.Cluster] = a
+		a.opened, k.accounts[key.Cluster] = time.Now(), a
 	}
 	if edit(a) && len(a.refused) > 0 {
 		k.queue.Add(kube.Key{Cluster: key.Cluster}, retry.Backlog)
@@ -116,12 +116,30 @@ func (k *Keeper) Refusal(key kube.Key) string {
 func (k *Keeper) Foresee(source upstream.Source) string {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	if a := k.accounts[source.Key.Cluster]; a != nil {
-		if passed := a.used.plus(weightOf(source.Object), 1).passes(k.limits(source.Key.Cluster)); passed != "" {
-			return k.explain(source.Key.Cluster, passed)
-		}
+	used := cmp.Or(k.accounts[source.Key.Cluster], &account{}).used
+	if passed := used.plus(weightOf(source.Object), 1).passes(k.limits(source.Key.Cluster)); passed != "" {
+		return k.explain(source.Key.Cluster, passed)
 	}
 	return ""
+}
+
+// Undecided reports whether a source must wait for its first copy. After a restart it may have been admitted only
+// because it was listed before those that run, and once it ran too, the count could never refuse it.
+func (k *Keeper) Undecided(source upstream.Source) bool {
+	young, refuses := k.opening(source.Key.Cluster)
+	return young && (refuses || k.limits(source.Key.Cluster).objects < quota.Max && k.loading(source.Shard))
+}
+
+// opening reports whether an account may still wait for its first ranking, which a cache that never loads would put off for ever.
+func (k *Keeper) opening(workspace string) (young, refuses bool) {
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	a := cmp.Or(k.accounts[workspace], &account{})
+	return time.Since(a.opened) < retry.MaxDelay, len(a.refused) > 0
+}
+
+func (k *Keeper) loading(shard *upstream.Shard) bool {
+	return slices.ContainsFunc(k.config.Sources.CopiedResources(), shard.Loading)
 }
 
 func (k *Keeper) explain(workspace string, passed corev1.ResourceName) string {
@@ -149,15 +167,19 @@ func (k *Keeper) Used(workspace string) corev1.ResourceList {
 func (k *Keeper) rank(_ context.Context, key kube.Key) error {
 	sources := k.config.Sources.All(key.Cluster, "")
 	// A list that is under way has been weighed, but is not in the cache yet.
-	if len(sources) == 0 || slices.ContainsFunc(k.config.Sources.CopiedResources(), sources[0].Shard.Loading) {
+	if len(sources) == 0 || k.loading(sources[0].Shard) {
 		return k.awaitCaches(len(sources) > 0)
 	}
 	if wait := k.pacer.Take(key); wait > 0 {
 		return retry.Later(wait)
 	}
 	var entries []entry
+	young, _ := k.opening(key.Cluster)
 	for _, source := range slices.DeleteFunc(sources, func(source upstream.Source) bool { return !source.Limited() }) {
 		copied, err := k.config.Cluster.Copy(source.Key)
+		if young && errors.Is(err, downstream.ErrNotListed) {
+			return retry.Later(time.Second)
+		}
 		w := weightOf(source.Object)
 		entries = append(entries, entry{Source: source, weight: w, running: copied != nil || w.objects == 0 || errors.Is(err, downstream.ErrNotListed)})
 	}

@@ -30,7 +30,7 @@ func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
 	}
 	var err error
 	if v.Facts.Wanted() {
-		err = c.checkAllowance(source)
+		err = c.checkAllowance(source, v.Copy)
 	}
 	if err == nil {
 		err = c.askForShare(source.Key, c.settle(ctx, v))
