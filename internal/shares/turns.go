@@ -37,7 +37,9 @@ type turns struct {
 	// waiting holds since when each namespace has wanted a turn.
 	waiting map[string]time.Time
 	// had holds the demand with which each last had one.
-	had    map[string]string
+	had map[string]string
+	// asked holds those that have asked for a turn, until it comes.
+	asked  sets.Set[string]
 	raised sets.Set[string]
 }
 
@@ -55,10 +57,9 @@ func (t *turns) advance(now time.Time, d demand) string {
 			waiting[namespace] = cmp.Or(t.waiting[namespace], now)
 		}
 	}
-	for namespace := range d.asked {
-		if namespace != t.current {
-			waiting[namespace] = cmp.Or(t.waiting[namespace], now.Add(-shortAfter))
-		}
+	t.asked = t.asked.Union(d.asked).Delete(t.current)
+	for namespace := range t.asked {
+		waiting[namespace] = cmp.Or(t.waiting[namespace], now.Add(-shortAfter))
 	}
 	t.waiting, t.had = waiting, had
 	if t.current == "" && len(waiting) > 0 {
@@ -66,6 +67,7 @@ func (t *turns) advance(now time.Time, d demand) string {
 		if now.Sub(waiting[next]) >= shortAfter {
 			t.current, t.had[next] = next, d.state+describe(d.short[next])
 			delete(t.waiting, next)
+			t.asked.Delete(next)
 		}
 	}
 	return t.current
