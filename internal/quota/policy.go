@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -61,6 +62,9 @@ func Of(target *workload.SyncTarget) (p Policy, err error) {
 	decoder.DisallowUnknownFields()
 	if err = decoder.Decode(&p); err == nil {
 		err = p.validate()
+	}
+	if _, next := decoder.Token(); err == nil && !errors.Is(next, io.EOF) {
+		err = errors.New("text follows its closing brace")
 	}
 	if err != nil {
 		return Policy{}, fmt.Errorf("annotation %s of sync target %s is damaged (%w): remove it, and set the quota again with `kubectl kcp workload quota`",

@@ -73,7 +73,8 @@ func (r Report) String() string {
 // Fullest returns the limit of which the largest share is used. One of zero that nothing uses does not count.
 func (r Report) Fullest() (fullest corev1.ResourceName, share float64) {
 	for _, name := range slices.Sorted(maps.Keys(r.Hard)) {
-		if used := float64(Count(name, r.Used[name])) / float64(max(Count(name, r.Hard[name]), 1)); used > share || fullest == "" {
+		limit := Count(name, r.Hard[name])
+		if used := float64(Count(name, r.Used[name])) / float64(max(limit, 1)); used > share || fullest == "" && limit > 0 {
 			fullest, share = name, used
 		}
 	}
