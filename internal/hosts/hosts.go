@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,7 +46,7 @@ func Of(object *kube.Object) (hosts []string) {
 	for _, entry := range spec.TLS {
 		typed = append(typed, entry.Hosts...)
 	}
-	for _, host := range strings.FieldsFunc(strings.Join(typed, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
+	for _, host := range strings.FieldsFunc(strings.Join(typed, ","), func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		hosts = append(hosts, strings.TrimSuffix(strings.ToLower(host), "."))
 	}
 	return sets.List(sets.New(hosts...))

@@ -22,8 +22,8 @@ import (
 var kinds = map[schema.GroupResource]string{
 	kube.Namespaces: "Namespace", kube.ConfigMaps: "ConfigMap", kube.Secrets: "Secret", kube.ServiceAccounts: "ServiceAccount",
 	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.CoreEvents: "Event", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim",
-	kube.APIBindings: "APIBinding",
-	Exports:          "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
+	kube.APIBindings: "APIBinding", kube.Ingresses: "Ingress",
+	Exports: "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
 }
 
 // Resources that package kube has no name for. Widgets are cluster-scoped.
