@@ -50,6 +50,9 @@ Names of a ResourceQuota, such as limits.memory, work too. Lowering a limit stop
   kubectl kcp workload quota --for root:search cpu-`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("for") && o.workspace == "" {
+				return errors.New("--for is empty: name a workspace, or leave it out to set the default")
+			}
 			if err := o.complete(args); err != nil {
 				return err
 			}
