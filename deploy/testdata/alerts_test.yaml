@@ -173,3 +173,17 @@ tests:
     eval_time: 61m
     exp_samples:
     - {labels: 'ALERTS{alertname="KcpSyncerObjectsFailing", alertstate="firing", app="west", severity="info"}', value: 1}
+- name: a workspace stays at its quota
+  interval: 1m
+  input_series:
+  - {series: 'kcp_syncer_workspaces{app="west", pod="a", quota="full"}', values: 1x30}
+  - {series: 'kcp_syncer_workspaces{app="east", pod="a", quota="full"}', values: 1x9 0x20}
+  - {series: 'kcp_syncer_workspaces{app="east", pod="a", quota="near"}', values: 4x30}
+  promql_expr_test:
+  - expr: ALERTS{alertname="KcpSyncerWorkspaceAtQuota", alertstate="firing"}
+    eval_time: 13m
+    exp_samples: []
+  - expr: ALERTS{alertname="KcpSyncerWorkspaceAtQuota", alertstate="firing"}
+    eval_time: 16m
+    exp_samples:
+    - {labels: 'ALERTS{alertname="KcpSyncerWorkspaceAtQuota", alertstate="firing", app="west", severity="info"}', value: 1}

@@ -85,3 +85,10 @@ groups:
     annotations:
       summary: Some objects cannot be applied to the cluster.
       runbook_url: https://github.com/syncer/syncer/blob/main/docs/monitoring.md#kcpsyncerobjectsfailing
+  - alert: KcpSyncerWorkspaceAtQuota
+    expr: max by (cluster, namespace, job, app) (kcp_syncer_workspaces{quota="full"}) > 0
+    for: 15m
+    labels: {severity: info}
+    annotations:
+      summary: Some workspaces use all of a limit of their quota.
+      runbook_url: https://github.com/syncer/syncer/blob/main/docs/monitoring.md#kcpsyncerworkspaceatquota
