@@ -81,7 +81,7 @@ func printTable(out io.Writer, rows []*row, everyLimit bool) error {
 	for _, r := range rows {
 		fullest := "<none>"
 		if r.Quota != nil {
-			fullest = fmt.Sprintf("%.0f%% of %s", 100*r.Quota.Share, quota.ShortName(r.Quota.Fullest))
+			fullest = fmt.Sprintf("%.0f%% of %s", 100*r.Quota.Share, cmp.Or(quota.ShortName(r.Quota.Fullest), "any limit"))
 			for _, name := range slices.Sorted(maps.Keys(r.Quota.Hard)) {
 				limits = append(limits, fmt.Sprintf("%s\t%s\t%s\t%s", r.Target, quota.ShortName(name), new(r.Quota.Used[name]), new(r.Quota.Hard[name])))
 			}
