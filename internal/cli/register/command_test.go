@@ -33,7 +33,7 @@ func syncFlags(t *testing.T, flags ...string) *syncOptions {
 }
 
 func TestBadFlagsAreReportedTogether(t *testing.T) {
-	err := clitest.Execute(NewCommand, "sync", "West_1", "--labels=region,a=b!", "--apiexports=kubernetes", "--replicas=-1", "--qps=0",
+	err := clitest.Execute(NewCommand, "sync", "West_1", "--labels=region,a=b!", "--apiexports=kubernetes", "--replicas=-1", "--qps=-1",
 		"-n", "Shop", "--feature-gates=On", "--kcp-user=bob", "--replace-resources")
 	clitest.RequireError(t, err, `"West_1"`, "--syncer-image is required", "--output-file is required", `"region"`, `"a=b!"`, `"kubernetes"`,
 		"--replicas", "--qps", `"Shop"`, `"On"`, "--kcp-user needs", "--replace-resources needs")
@@ -49,12 +49,25 @@ func TestLabelsAndExportsAreTakenAsTyped(t *testing.T) {
 	}
 }
 
-func TestRateLimitsArePassedOnlyWhenGiven(t *testing.T) {
-	if args := strings.Join(syncFlags(t).syncerArgs(syncsettings.Settings{}), " "); strings.Contains(args, "--qps") || strings.Contains(args, "--burst") {
-		t.Errorf("by default the arguments are %s", args)
-	}
-	if args := syncFlags(t, "--qps=2.5", "--burst=7").syncerArgs(syncsettings.Settings{}); !slices.Contains(args, "--qps=2.5") || !slices.Contains(args, "--burst=7") {
-		t.Errorf("the arguments are %s", args)
+func TestRateLimitsAreRememberedUntilAFlagChangesThem(t *testing.T) {
+	target := &workload.SyncTarget{}
+	for _, run := range []struct{ flags, want []string }{
+		{},
+		{flags: []string{"--qps=2.5", "--burst=7"}, want: []string{"--qps=2.5", "--burst=7"}},
+		{want: []string{"--qps=2.5", "--burst=7"}},
+		{flags: []string{"--qps=0"}, want: []string{"--burst=7"}},
+		{flags: []string{"--burst=0"}},
+	} {
+		o := syncFlags(t, run.flags...)
+		s, err := syncsettings.Of(capability.V011, target)
+		if err == nil {
+			s, err = o.update(s)
+		}
+		got := slices.DeleteFunc(o.syncerArgs(s), func(arg string) bool { return !strings.HasPrefix(arg, "--qps") && !strings.HasPrefix(arg, "--burst") })
+		if err != nil || !slices.Equal(got, run.want) {
+			t.Fatalf("with %q the syncer gets %q (%v), want %q", run.flags, got, err, run.want)
+		}
+		target.Annotations = map[string]string{workload.AnnotationSettings: s.Encode(target.Identity())}
 	}
 }
 

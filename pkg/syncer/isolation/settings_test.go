@@ -88,19 +88,20 @@ func TestNamespaceLabelsConvergeAndSpareOthers(t *testing.T) {
 		namespace := &kube.Object{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"by": "hand", workload.LabelTenant: "old"}, Annotations: map[string]string{}}}
 		for range 3 {
 			s, _ := Options{PodSecurity: "baseline", Labels: rapid.SliceOfN(rapid.SampledFrom([]string{"a=1", "a=", "b=1"}), 0, 2).Draw(t, "labels")}.Parse()
-			want := map[string]string{"by": "hand", workload.LabelTenant: "new"}
+			want := map[string]string{"by": "hand"}
 			isolated := rapid.SampledFrom([]string{"true", "false", "", "ture"}).Draw(t, "isolated")
 			switch namespace.Annotations[workload.AnnotationIsolated] = isolated; isolated {
 			case "true":
 				maps.Copy(want, s.Labels())
 			case "", "ture": // Only a plain no takes labels away.
 				want = maps.Clone(namespace.Labels)
-				want[workload.LabelTenant] = "new"
 			}
-			labelPatch, annotationPatch := s.namespacePatch(namespace, "new")
+			want[workload.LabelTenant], want[workload.LabelWorkspace], want[workload.LabelNamespace] = "new", "ws", "shop"
+			key := kube.Key{Resource: kube.Namespaces, Cluster: "ws", Name: "shop"}
+			labelPatch, annotationPatch := s.namespacePatch(namespace, key, "new")
 			applyPatch(namespace.Labels, labelPatch)
 			applyPatch(namespace.Annotations, annotationPatch)
-			if labelPatch, annotationPatch = s.namespacePatch(namespace, "new"); !maps.Equal(namespace.Labels, want) || len(labelPatch)+len(annotationPatch) > 0 {
+			if labelPatch, annotationPatch = s.namespacePatch(namespace, key, "new"); !maps.Equal(namespace.Labels, want) || len(labelPatch)+len(annotationPatch) > 0 {
 				t.Fatalf("the labels are %v, want %v; left to do: %v %v", namespace.Labels, want, labelPatch, annotationPatch)
 			}
 		}
