@@ -88,8 +88,10 @@ func TestOversizeSourceIsNotHeldInMemoryUntilItFits(t *testing.T) {
 }
 
 func TestRestartLetsNothingPastTheCountWhicheverListIsSlow(t *testing.T) {
-	for name, slow := range map[string]func(*testrig.Rig) *testrig.Server{
-		"kcp's": func(r *testrig.Rig) *testrig.Server { return r.KCP }, "the cluster's": func(r *testrig.Rig) *testrig.Server { return r.Cluster },
+	for name, block := range map[string]func(*testrig.Rig){
+		"kcp's claims":           func(r *testrig.Rig) { r.KCP.Block("list", kube.Claims) },
+		"the cluster's claims":   func(r *testrig.Rig) { r.Cluster.Block("list", kube.Claims) },
+		"the cluster's Services": func(r *testrig.Rig) { r.Cluster.Block("list", kube.Services) },
 	} {
 		testrig.OnCurrent(t, func(r *testrig.Rig) {
 			running, extra := testrig.InShop(kube.Claims, "data"), service("extra")
@@ -98,11 +100,12 @@ func TestRestartLetsNothingPastTheCountWhicheverListIsSlow(t *testing.T) {
 			start(r)
 			r.Stop()
 			r.KCP.Put(extra, "spec: {}")
-			slow(r).Block("list", kube.Claims)
+			block(r)
 			problems := start(r)
-			slow(r).Fail(nil)
+			r.KCP.Fail(nil)
+			r.Cluster.Fail(nil)
 			r.Pass(time.Minute)
-			r.Require(r.Copy(extra) == nil && problems.Get(running).Reason == "", "when %s list is slow, the refusals are %v", name, problems.Problems())
+			r.Require(r.Copy(extra) == nil && problems.Get(running).Reason == "", "when %s come late, the refusals are %v", name, problems.Problems())
 		})
 	}
 }

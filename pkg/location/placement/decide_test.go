@@ -91,7 +91,7 @@ func (l *location) step() {
 	}
 	for name, r := range l.requests {
 		r.targets = l.fleet
-		r.current = l.ledger.decide(kube.Key{Name: name}, l.now, *r).Placement
+		r.current = l.ledger.decide(kube.Key{Cluster: r.cluster, Name: name}, l.now, *r).Placement
 	}
 }
 
@@ -99,7 +99,7 @@ func (l *location) step() {
 func (l *location) elect() {
 	l.ledger, l.heard = newLedger(), map[string]heartbeat{}
 	for name, r := range l.requests {
-		l.ledger.count(kube.Key{Name: name}, r.current, r.together)
+		l.ledger.count(kube.Key{Cluster: r.cluster, Name: name}, r.current, r.together)
 	}
 }
 

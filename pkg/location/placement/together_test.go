@@ -116,3 +116,31 @@ func TestFullClusterTakesWhatMustMoveAndNothingNew(t *testing.T) {
 	running.require(t, "west>east", "west is draining")
 	empty.require(t, "", "has room for it")
 }
+
+func TestCrowdOfNamespacesMovesNoOtherWorkspace(t *testing.T) {
+	l := newLocation("a", "b")
+	addTo := func(workspace, name string) *request {
+		r := l.addTogether(&family{}, workspace+"/"+name)[0]
+		r.cluster = workspace
+		return r
+	}
+	l.setFree("a", "60", "60Gi")
+	l.setFree("b", "10", "10Gi")
+	first := addTo("quiet", "first")
+	l.pass(0)
+	for i := range 2000 {
+		addTo("noisy", fmt.Sprint(i))
+	}
+	l.pass(0)
+	second, newcomer := addTo("quiet", "second"), addTo("newcomer", "first")
+	l.pass(0)
+	for _, r := range []*request{first, second, newcomer} {
+		r.require(t, "a", "")
+	}
+
+	l.setFree("a", "1", "1Gi")
+	third, late := addTo("quiet", "third"), addTo("late", "first")
+	l.pass(0)
+	third.require(t, "a", "")
+	late.require(t, "b", "")
+}

@@ -44,3 +44,33 @@ func TestGateFollowsPriorityAndLoad(t *testing.T) {
 		require(interval, "after one has ended", 0, 1, 2, 3, 4)
 	})
 }
+
+func TestCrowdedGateStartsOneTestAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var crowded atomic.Bool
+		var started atomic.Int32
+		crowded.Store(true)
+		gate := Start(t.Context(), Config{Least: 2, Most: 4, Idle: func() bool { return true }, Crowded: crowded.Load})
+		end := make(chan struct{})
+		defer close(end)
+		for range 5 {
+			go func() {
+				defer gate.Enter(0)()
+				started.Add(1)
+				<-end
+			}()
+		}
+		require := func(when string, want int32) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			if synctest.Wait(); started.Load() != want {
+				t.Errorf("%s, %d have started, want %d", when, started.Load(), want)
+			}
+		}
+		require("while memory is short", 1)
+		end <- struct{}{}
+		require("after that one has ended", 2)
+		crowded.Store(false)
+		require("once there is memory", 5)
+	})
+}
