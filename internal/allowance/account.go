@@ -17,8 +17,8 @@ import (
 type weight struct{ objects, bytes int64 }
 
 // weightOf counts a mirror's bytes, since anybody can mark an object as one.
-func weightOf(source *kube.Object) weight {
-	if _, mirror := source.Mirror(); mirror {
+func weightOf(key kube.Key, source *kube.Object) weight {
+	if _, mirror := source.Mirror(); mirror || slices.Contains(upstream.Consulted, key.Resource) {
 		return weight{bytes: int64(source.Size)}
 	}
 	return weight{objects: 1, bytes: int64(source.Size)}
@@ -44,16 +44,25 @@ type account struct {
 	used weight
 	// admitted goes by a hash of the key, which takes a tenth of the memory.
 	admitted map[uint64]weight
-	// refused holds the limit that each would pass.
-	refused map[kube.Key]corev1.ResourceName
+	refused  map[kube.Key]refusal
 	// opened is zero once the account has been ranked.
 	opened time.Time
+}
+
+type refusal struct {
+	weight
+	// limit is the one that the source would pass.
+	limit corev1.ResourceName
 }
 
 var seed = maphash.MakeSeed()
 
 func newAccount() *account {
-	return &account{admitted: map[uint64]weight{}, refused: map[kube.Key]corev1.ResourceName{}}
+	return &account{admitted: map[uint64]weight{}, refused: map[kube.Key]refusal{}}
+}
+
+func (a *account) contested(limits weight) bool {
+	return len(a.refused) > 0 || a.used.passes(limits) != ""
 }
 
 // admit reports whether it has changed anything. Only more than a source already has can be refused.
@@ -68,7 +77,7 @@ func (a *account) admit(key kube.Key, w, limits weight) bool {
 	}
 	a.forget(key)
 	if passed := a.used.plus(w, 1).passes(limits); passed != "" {
-		a.refused[key] = passed
+		a.refused[key] = refusal{w, passed}
 	} else {
 		a.used, a.admitted[id] = a.used.plus(w, 1), w
 	}
@@ -78,7 +87,7 @@ func (a *account) admit(key kube.Key, w, limits weight) bool {
 func (a *account) forget(key kube.Key) bool {
 	id := maphash.Comparable(seed, key)
 	had, known := a.admitted[id]
-	known = known || a.refused[key] != ""
+	known = known || a.refused[key].limit != ""
 	a.used = a.used.plus(had, -1)
 	delete(a.admitted, id)
 	delete(a.refused, key)
@@ -87,29 +96,38 @@ func (a *account) forget(key kube.Key) bool {
 
 type entry struct {
 	upstream.Source
-	weight
 	// running is true if the cluster has it, or may.
 	running bool
 }
 
-// ranked admits what runs, smallest first and however many they are, and then the rest by age.
-func ranked(entries []entry, limits weight) *account {
-	slices.SortFunc(entries, func(a, b entry) int {
-		switch {
-		case a.running != b.running:
-			return map[bool]int{true: -1, false: 1}[a.running]
-		case a.running && a.bytes != b.bytes:
-			return cmp.Compare(a.bytes, b.bytes)
+// rank admits what runs, smallest first and however many they are, and then the rest by age. It returns those whose
+// answer has changed. What the account has of other sources, which are on their way into the cache, stays as it is.
+func (a *account) rank(entries []entry, limits weight) (changed []upstream.Source) {
+	before := map[kube.Key]refusal{}
+	entries = slices.DeleteFunc(entries, func(e entry) bool {
+		if before[e.Key] = a.refused[e.Key]; before[e.Key].limit == "" {
+			before[e.Key] = refusal{weight: a.admitted[maphash.Comparable(seed, e.Key)]}
 		}
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID))
+		return !a.forget(e.Key)
 	})
-	a := newAccount()
+	slices.SortFunc(entries, func(x, y entry) int {
+		switch {
+		case x.running != y.running:
+			return map[bool]int{true: -1, false: 1}[x.running]
+		case x.running && before[x.Key].bytes != before[y.Key].bytes:
+			return cmp.Compare(before[x.Key].bytes, before[y.Key].bytes)
+		}
+		return cmp.Or(x.CreationTimestamp.Compare(y.CreationTimestamp.Time), cmp.Compare(x.Name, y.Name), cmp.Compare(x.UID, y.UID))
+	})
 	for _, e := range entries {
+		own := limits
 		if e.running {
-			a.admit(e.Key, e.weight, weight{objects: quota.Max, bytes: limits.bytes})
-		} else {
-			a.admit(e.Key, e.weight, limits)
+			own.objects = quota.Max
+		}
+		if a.admit(e.Key, before[e.Key].weight, own); a.refused[e.Key].limit != before[e.Key].limit {
+			changed = append(changed, e.Source)
 		}
 	}
-	return a
+	a.opened = time.Time{}
+	return changed
 }

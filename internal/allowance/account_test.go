@@ -20,7 +20,27 @@ import (
 
 func entryOf(name string, created, bytes int64, running bool) entry {
 	object := &kube.Object{ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), CreationTimestamp: metav1.Unix(created, 0)}, Size: int32(bytes)}
-	return entry{Source: upstream.Source{Object: object, Key: kube.Key{Name: name}}, weight: weightOf(object), running: running}
+	return entry{Source: upstream.Source{Object: object, Key: kube.Key{Name: name}}, running: running}
+}
+
+// ranked weighs the entries in their order, and then ranks them.
+func ranked(entries []entry, limits weight) *account {
+	a := newAccount()
+	for _, e := range entries {
+		a.admit(e.Key, weightOf(e.Key, e.Object), limits)
+	}
+	a.rank(entries, limits)
+	return a
+}
+
+func TestRankingLeavesWhatItHasNotSeen(t *testing.T) {
+	limits, cached, gone := weight{1, 100}, entryOf("cached", 1, 1, false), entryOf("gone", 0, 1, true)
+	a := ranked([]entry{cached}, limits)
+	late := kube.Key{Name: "late"}
+	a.admit(late, weight{1, 1}, limits)
+	if a.rank([]entry{cached, gone}, limits); len(a.refused) != 1 || a.refused[late].limit != quota.Objects || a.used != (weight{1, 1}) {
+		t.Errorf("it refuses %v, and uses %v", a.refused, a.used)
+	}
 }
 
 func TestAccountRefusesWhatDoesNotFit(t *testing.T) {
@@ -40,8 +60,8 @@ func TestAccountRefusesWhatDoesNotFit(t *testing.T) {
 		{"it has grown too much", "a", 61, weight{2, 100}, quota.Bytes, weight{1, 40}},
 	} {
 		key := kube.Key{Name: step.name}
-		if a.admit(key, weight{1, step.bytes}, step.limits); a.refused[key] != step.want || a.used != step.used {
-			t.Fatalf("%s: %s is refused for %q, and %v is used", step.why, step.name, a.refused[key], a.used)
+		if a.admit(key, weight{1, step.bytes}, step.limits); a.refused[key].limit != step.want || a.used != step.used {
+			t.Fatalf("%s: %s is refused for %q, and %v is used", step.why, step.name, a.refused[key].limit, a.used)
 		}
 	}
 	for _, name := range []string{"a", "b", "c"} {
@@ -58,7 +78,7 @@ func TestRankingPrefersWhatRunsAndThenTheOldest(t *testing.T) {
 	got := ranked([]entry{
 		entryOf("young", 3, 1, false), entryOf("old", 2, 1, false), entryOf("bloated", 1, 95, true), entryOf("running", 4, 10, true),
 	}, weight{2, 100}).refused
-	if want := (map[kube.Key]corev1.ResourceName{{Name: "young"}: quota.Objects, {Name: "bloated"}: quota.Bytes}); !maps.Equal(got, want) {
+	if want := (map[kube.Key]refusal{{Name: "young"}: {weight{1, 1}, quota.Objects}, {Name: "bloated"}: {weight{1, 95}, quota.Bytes}}); !maps.Equal(got, want) {
 		t.Errorf("it refuses %v, want %v", got, want)
 	}
 }
@@ -76,7 +96,7 @@ func TestRankingKeepsWhatRunsInAnyOrder(t *testing.T) {
 			t.Fatalf("seed %d: it refuses %v and then %v, and uses %v of %v", seed, first.refused, again.refused, first.used, limits)
 		}
 		for _, e := range entries {
-			if refused := first.refused[e.Key]; e.running && refused == quota.Objects || !e.running && refused == "" && first.used.objects > limits.objects {
+			if refused := first.refused[e.Key].limit; e.running && refused == quota.Objects || !e.running && refused == "" && first.used.objects > limits.objects {
 				t.Fatalf("seed %d: %s (running: %t) is refused for %q, with %v used of %v", seed, e.Name, e.running, refused, first.used, limits)
 			}
 		}

@@ -15,8 +15,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/internal/quota"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -48,6 +50,11 @@ func New(config Config) *Keeper {
 	}
 	config.Sources.Limit(k)
 	config.Sources.Subscribe(k.sourceChanged)
+	config.Cluster.Subscribe(func(event downstream.Event) {
+		if source, found := config.Sources.Get(event.Key); kept(event.Latest()) && (!found || !source.Limited()) {
+			k.weighCopy(event.Key)
+		}
+	})
 	return k
 }
 
@@ -70,7 +77,7 @@ func (k *Keeper) limits(workspace string) weight {
 
 // Weigh implements upstream.Allowance.
 func (k *Keeper) Weigh(key kube.Key, source *kube.Object) {
-	k.change(key, func(a *account) bool { return a.admit(key, weightOf(source), k.limits(key.Cluster)) })
+	k.change(key, func(a *account) bool { return a.admit(key, weightOf(key, source), k.limits(key.Cluster)) })
 }
 
 func (k *Keeper) sourceChanged(event upstream.Event) {
@@ -79,13 +86,28 @@ func (k *Keeper) sourceChanged(event upstream.Event) {
 	}
 	switch source, found := k.config.Sources.Get(event.Key); {
 	case !found || !source.Limited():
-		k.change(event.Key, func(a *account) bool { return a.forget(event.Key) })
+		k.weighCopy(event.Key)
 	case !source.Abridged && k.Refusal(event.Key) == "":
 		k.Weigh(event.Key, source.Object) // Its namespace may have come here.
 	}
 }
 
-// change ranks a workspace again if the edit reports a difference, and something is refused there.
+func kept(copied *kube.Object) bool {
+	return copied != nil && lifecycle.ReadKeep(copied.Annotations) == lifecycle.Kept
+}
+
+// weighCopy is for a source that is gone, or elsewhere. A copy that is kept goes on counting, or a tenant could leave any number behind.
+func (k *Keeper) weighCopy(key kube.Key) {
+	copied, _ := k.config.Cluster.Copy(key)
+	k.change(key, func(a *account) bool {
+		if kept(copied) {
+			return a.admit(key, weightOf(key, copied), weight{quota.Max, quota.Max})
+		}
+		return a.forget(key)
+	})
+}
+
+// change ranks a workspace again if the edit reports a difference, and not all fits there.
 func (k *Keeper) change(key kube.Key, edit func(*account) bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -94,7 +116,7 @@ func (k *Keeper) change(key kube.Key, edit func(*account) bool) {
 		a = newAccount()
 		a.opened, k.accounts[key.Cluster] = time.Now(), a
 	}
-	if edit(a) && len(a.refused) > 0 {
+	if edit(a) && a.contested(k.limits(key.Cluster)) {
 		k.queue.Add(kube.Key{Cluster: key.Cluster}, retry.Backlog)
 	}
 	if len(a.admitted)+len(a.refused) == 0 {
@@ -106,8 +128,8 @@ func (k *Keeper) change(key kube.Key, edit func(*account) bool) {
 func (k *Keeper) Refusal(key kube.Key) string {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	if a := k.accounts[key.Cluster]; a != nil && a.refused[key] != "" {
-		return k.explain(key.Cluster, a.refused[key])
+	if a := k.accounts[key.Cluster]; a != nil && a.refused[key].limit != "" {
+		return k.explain(key.Cluster, a.refused[key].limit)
 	}
 	return ""
 }
@@ -117,7 +139,7 @@ func (k *Keeper) Foresee(source upstream.Source) string {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	used := cmp.Or(k.accounts[source.Key.Cluster], &account{}).used
-	if passed := used.plus(weightOf(source.Object), 1).passes(k.limits(source.Key.Cluster)); passed != "" {
+	if passed := used.plus(weightOf(source.Key, source.Object), 1).passes(k.limits(source.Key.Cluster)); passed != "" {
 		return k.explain(source.Key.Cluster, passed)
 	}
 	return ""
@@ -126,16 +148,16 @@ func (k *Keeper) Foresee(source upstream.Source) string {
 // Undecided reports whether a source must wait for its first copy. After a restart it may have been admitted only
 // because it was listed before those that run, and once it ran too, the count could never refuse it.
 func (k *Keeper) Undecided(source upstream.Source) bool {
-	young, refuses := k.opening(source.Key.Cluster)
-	return young && (refuses || k.limits(source.Key.Cluster).objects < quota.Max && k.loading(source.Shard))
+	young, contested := k.opening(source.Key.Cluster)
+	return young && (contested || k.limits(source.Key.Cluster).objects < quota.Max && k.loading(source.Shard))
 }
 
 // opening reports whether an account may still wait for its first ranking, which a cache that never loads would put off for ever.
-func (k *Keeper) opening(workspace string) (young, refuses bool) {
+func (k *Keeper) opening(workspace string) (young, contested bool) {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
 	a := cmp.Or(k.accounts[workspace], &account{})
-	return time.Since(a.opened) < retry.MaxDelay, len(a.refused) > 0
+	return time.Since(a.opened) < retry.MaxDelay, a.contested(k.limits(workspace))
 }
 
 func (k *Keeper) loading(shard *upstream.Shard) bool {
@@ -165,7 +187,10 @@ func (k *Keeper) Used(workspace string) corev1.ResourceList {
 }
 
 func (k *Keeper) rank(_ context.Context, key kube.Key) error {
-	sources := k.config.Sources.All(key.Cluster, "")
+	var sources []upstream.Source
+	for resource := range sets.New(upstream.Consulted...).Insert(k.config.Sources.CopiedResources()...) {
+		sources = append(sources, k.config.Sources.List(resource, key.Cluster, "")...)
+	}
 	// A list that is under way has been weighed, but is not in the cache yet.
 	if len(sources) == 0 || k.loading(sources[0].Shard) {
 		return k.awaitCaches(len(sources) > 0)
@@ -173,30 +198,33 @@ func (k *Keeper) rank(_ context.Context, key kube.Key) error {
 	if wait := k.pacer.Take(key); wait > 0 {
 		return retry.Later(wait)
 	}
-	var entries []entry
-	young, _ := k.opening(key.Cluster)
-	for _, source := range slices.DeleteFunc(sources, func(source upstream.Source) bool { return !source.Limited() }) {
-		copied, err := k.config.Cluster.Copy(source.Key)
-		if young && errors.Is(err, downstream.ErrNotListed) {
-			return retry.Later(time.Second)
-		}
-		w := weightOf(source.Object)
-		entries = append(entries, entry{Source: source, weight: w, running: copied != nil || w.objects == 0 || errors.Is(err, downstream.ErrNotListed)})
+	entries, err := k.entries(key.Cluster, sources)
+	if err != nil {
+		return err
 	}
-	ranked := ranked(entries, k.limits(key.Cluster))
-
 	k.mu.Lock()
-	before := cmp.Or(k.accounts[key.Cluster], newAccount())
-	k.accounts[key.Cluster] = ranked
-	var changed []upstream.Source
-	for _, e := range entries {
-		if before.refused[e.Key] != ranked.refused[e.Key] {
-			changed = append(changed, e.Source)
-		}
-	}
+	changed := cmp.Or(k.accounts[key.Cluster], newAccount()).rank(entries, k.limits(key.Cluster))
 	k.mu.Unlock()
 	k.config.Sources.Touch(changed)
 	return nil
+}
+
+func (k *Keeper) entries(workspace string, sources []upstream.Source) (entries []entry, err error) {
+	young, _ := k.opening(workspace)
+	for _, source := range sources {
+		copied, err := k.config.Cluster.Copy(source.Key)
+		unlisted := errors.Is(err, downstream.ErrNotListed)
+		switch _, mirror := source.Mirror(); {
+		case !source.Limited():
+		case mirror || slices.Contains(upstream.Consulted, source.Key.Resource):
+			entries = append(entries, entry{Source: source, running: true})
+		case young && unlisted:
+			return nil, retry.Later(time.Second)
+		default:
+			entries = append(entries, entry{Source: source, running: copied != nil || unlisted})
+		}
+	}
+	return entries, nil
 }
 
 func (k *Keeper) awaitCaches(loading bool) error {

@@ -87,6 +87,39 @@ func TestOversizeSourceIsNotHeldInMemoryUntilItFits(t *testing.T) {
 	})
 }
 
+func TestKeptCopyCountsUntilItIsDeleted(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		setLimit(r, "objects", "1")
+		r.KCP.Put(service("kept"), "{metadata: {annotations: {"+workload.AnnotationKeep+": 'true'}}, spec: {}}")
+		start(r)
+		r.KCP.Delete(service("kept"))
+		r.Pass(time.Minute)
+		r.KCP.Put(service("next"), "spec: {}")
+		for range 2 {
+			r.Pass(time.Minute)
+			r.Require(r.Copy(service("kept")) != nil && r.Copy(service("next")) == nil, "the kept copy left room for another")
+			start(r)
+		}
+		r.Cluster.Delete(r.CopyKey(service("kept")))
+		r.Pass(time.Minute)
+		r.Require(r.Copy(service("next")) != nil, "its deletion made no room")
+	})
+}
+
+func TestOversizeAccountAndMetadataAreNotHeld(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		account, long := testrig.InShop(kube.ServiceAccounts, "large"), strings.Repeat("x", 5<<10)
+		r.KCP.Put(account, fmt.Sprintf("{metadata: {annotations: {a.kcp.io/a: %[1]s, a.kcp.io/b: %[1]s, own: %[1]s}}, imagePullSecrets: [{name: %[1]s}]}", long))
+		setLimit(r, "bytes", "16Ki")
+		start(r)
+		cached, _ := r.Sources.Get(account)
+		r.Require(cached.Raw("imagePullSecrets") == nil && cached.Annotations["a.kcp.io/b"]+cached.Annotations["own"] == "", "too much of it is cached")
+		setLimit(r, "bytes", "1Mi")
+		cached, _ = r.Sources.Get(account)
+		r.Require(cached.Raw("imagePullSecrets") != nil, "it was not read again")
+	})
+}
+
 func TestRestartLetsNothingPastTheCountWhicheverListIsSlow(t *testing.T) {
 	for name, block := range map[string]func(*testrig.Rig){
 		"kcp's claims":           func(r *testrig.Rig) { r.KCP.Block("list", kube.Claims) },

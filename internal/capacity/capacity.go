@@ -3,11 +3,11 @@ package capacity
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/addresses"
 	"github.com/syncer/syncer/internal/kube"
@@ -39,8 +39,8 @@ type Config struct {
 type Meter struct {
 	config   Config
 	capacity corev1.ResourceList
-	// closed are the nodes that take no pods.
-	closed sets.Set[string]
+	// nodes holds what each can run, of those that take pods.
+	nodes  map[string]counts
 	listed time.Time
 	// requests spares decoding a pod that has not changed.
 	requests map[*kube.Object]request
@@ -75,17 +75,17 @@ func (m *Meter) Run(ctx context.Context) {
 }
 
 func (m *Meter) readNodes(ctx context.Context) {
-	capacity, closed := corev1.ResourceList{}, sets.New[string]()
+	capacity, nodes := corev1.ResourceList{}, map[string]counts{}
 	_, err := kube.List(ctx, m.config.Client, kube.Ref{Resource: addresses.Nodes.WithVersion("v1")}, kube.Selector{Keep: func(node *kube.Object) bool {
 		if takesPods(kube.Field[corev1.NodeSpec](node, "spec")) {
-			quota.Add(capacity, kube.Field[corev1.NodeStatus](node, "status").Allocatable)
-		} else {
-			closed.Insert(node.Name)
+			allocatable := kube.Field[corev1.NodeStatus](node, "status").Allocatable
+			quota.Add(capacity, allocatable)
+			nodes[node.Name] = countsOf(allocatable)
 		}
 		return false
 	}}, 0, "")
 	if m.listed = time.Now(); err == nil {
-		m.capacity, m.closed = capacity, closed
+		m.capacity, m.nodes = capacity, nodes
 	}
 }
 
@@ -95,7 +95,7 @@ func takesPods(node corev1.NodeSpec) bool {
 }
 
 func (m *Meter) report() {
-	requested, capacity, free := m.requested(), corev1.ResourceList{}, corev1.ResourceList{}
+	requested, capacity, free := m.requested(m.config.Children.AllPods()), corev1.ResourceList{}, corev1.ResourceList{}
 	for i, name := range Measured {
 		total := m.capacity[name]
 		used := quota.Amount(name, requested[i], total)
@@ -106,33 +106,36 @@ func (m *Meter) report() {
 	m.config.Report(capacity, free)
 }
 
-// requested counts the pods on the nodes that take pods. One that no node has taken is left out, or a tenant could fill the cluster on paper.
-func (m *Meter) requested() (sum counts) {
-	known := m.requests
+// requested counts the pods on the nodes that take pods, up to what each can run. So a tenant cannot fill the cluster on paper.
+func (m *Meter) requested(pods []*kube.Object) (sum counts) {
+	known, free := m.requests, maps.Clone(m.nodes)
 	m.requests = map[*kube.Object]request{}
-	for _, pod := range m.config.Children.AllPods() {
+	for _, pod := range pods {
 		r, found := known[pod]
 		if !found {
 			r = requestOf(pod)
 		}
-		if m.requests[pod] = r; r.node != "" && !m.closed.Has(r.node) {
-			for i := range sum {
-				sum[i] = min(sum[i]+r.counts[i], quota.Max)
-			}
+		left := free[r.node]
+		for i := range sum {
+			taken := min(r.counts[i], left[i])
+			sum[i], left[i] = min(sum[i]+taken, quota.Max), left[i]-taken
 		}
+		m.requests[pod], free[r.node] = r, left
 	}
 	return sum
 }
 
-func requestOf(pod *kube.Object) (r request) {
+func requestOf(pod *kube.Object) request {
 	if translate.Finished(kube.Pods, pod) {
-		return r
+		return request{}
 	}
 	spec := kube.Field[corev1.PodSpec](pod, "spec")
-	requests := quota.Requests(spec)
+	return request{node: spec.NodeName, counts: countsOf(quota.Requests(spec))}
+}
+
+func countsOf(amounts corev1.ResourceList) (c counts) {
 	for i, name := range Measured {
-		r.counts[i] = quota.Count(name, requests[name])
+		c[i] = quota.Count(name, amounts[name])
 	}
-	r.node = spec.NodeName
-	return r
+	return c
 }

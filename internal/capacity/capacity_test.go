@@ -47,3 +47,13 @@ func TestPodRequestsWhatTheSchedulerCounts(t *testing.T) {
 		}
 	}
 }
+
+func TestNoPodTakesMoreThanItsNodeHas(t *testing.T) {
+	on := func(node string) *kube.Object {
+		return decode[*kube.Object](t, `spec: {nodeName: "`+node+`", containers: [{resources: {requests: {cpu: 10000}}}]}`)
+	}
+	m := &Meter{nodes: map[string]counts{"a": {2000, 0, 9}, "b": {2000, 0, 9}}}
+	if got := m.requested([]*kube.Object{on("a"), on("a"), on("made-up"), on("")}); got != (counts{2000, 0, 2}) {
+		t.Errorf("they request %v", got)
+	}
+}

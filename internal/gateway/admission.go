@@ -40,7 +40,7 @@ func (g *gateway) review(w http.ResponseWriter, r *http.Request) {
 
 // askForReview begins with any target that is connected. Each knows where every namespace runs, and may name another.
 func (g *gateway) askForReview(ctx context.Context, w http.ResponseWriter, r *http.Request, passes []route.Pass) (*http.Response, error) {
-	first, err := g.firstWay(ctx, r, passes)
+	to, err := g.firstWay(ctx, r, passes)
 	if err != nil {
 		return nil, err
 	}
@@ -49,17 +49,27 @@ func (g *gateway) askForReview(ctx context.Context, w http.ResponseWriter, r *ht
 	if err != nil {
 		return nil, apierrors.NewRequestEntityTooLargeError("the limit is 7 MiB, within three seconds")
 	}
-	answer, err := sendReview(ctx, first, passes, body)
-	if err != nil || answer.StatusCode != http.StatusMisdirectedRequest || r.PathValue("key") != "" {
-		return answer, err
+	for {
+		answer, err := sendReview(ctx, to, passes, body)
+		if err != nil || r.PathValue("key") != "" {
+			return answer, err
+		}
+		if passes = nextToAsk(passes, to.key, answer); len(passes) == 0 {
+			return answer, nil
+		}
+		answer.Body.Close()
+		if to, err = g.firstWay(ctx, r, passes); err != nil {
+			return nil, err
+		}
 	}
-	answer.Body.Close()
-	named := slices.DeleteFunc(passes, func(pass route.Pass) bool { return pass.Key != answer.Header.Get(route.HeaderTarget) })
-	second, err := g.firstWay(ctx, r, named)
-	if err != nil {
-		return nil, err
-	}
-	return sendReview(ctx, second, named, body)
+}
+
+// nextToAsk is empty if an answer is final. No target is asked twice.
+func nextToAsk(passes []route.Pass, asked string, answer *http.Response) []route.Pass {
+	return slices.DeleteFunc(passes, func(pass route.Pass) bool {
+		named := answer.StatusCode == http.StatusMisdirectedRequest && pass.Key == answer.Header.Get(route.HeaderTarget)
+		return pass.Key == asked || !named && answer.StatusCode != route.StatusAskAnother
+	})
 }
 
 // firstWay prefers a tunnel of this replica's. A request from another replica names the one to take.

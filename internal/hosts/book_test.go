@@ -57,6 +57,8 @@ func TestHostIsHeldWhileItsCopyIsWritten(t *testing.T) {
 		r.Require(errors.As(book.Check(second, source, true), new(hosts.Taken)), "two workspaces have the host")
 		r.Pass(time.Minute)
 		r.Require(book.Check(second, source, true) == nil, "a copy that was never written keeps the host")
+		book.Release(second)
+		r.Require(book.Check(first, source, true) == nil, "a copy that was refused keeps the host")
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/net/publicsuffix"
 	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -58,10 +59,20 @@ func overlap(a, b string) bool {
 	return a == b || a != "" && b != "" && (covers(a, b) || covers(b, a))
 }
 
+// tooWide is true for a pattern that covers whole domains of others, such as *.com, and for a regular expression.
+func tooWide(host string) bool {
+	domain, wildcard := strings.CutPrefix(host, "*.")
+	suffix, _ := publicsuffix.PublicSuffix(domain)
+	return wildcard && suffix == domain || strings.ContainsAny(domain, "*~")
+}
+
 // Taken is the error for a host of another workspace, which it does not name.
 type Taken string
 
 func (t Taken) Error() string {
+	if tooWide(string(t)) {
+		return fmt.Sprintf("the host %.253q would cover other workspaces' domains: name a host, or a wildcard within a domain of your own", string(t))
+	}
 	return fmt.Sprintf("another workspace uses the host %.253q on this cluster, or one that overlaps it: choose another", string(t))
 }
 
@@ -97,7 +108,7 @@ func (b *Book) Check(key kube.Key, source *kube.Object, take bool) error {
 		return err
 	}
 	for _, host := range wanted {
-		if slices.ContainsFunc(others, func(other string) bool { return overlap(host, other) }) {
+		if tooWide(host) || slices.ContainsFunc(others, func(other string) bool { return overlap(host, other) && !tooWide(other) }) {
 			return Taken(host)
 		}
 	}
@@ -105,6 +116,13 @@ func (b *Book) Check(key kube.Key, source *kube.Object, take bool) error {
 		b.reserved[key] = reserved{hosts: wanted, until: time.Now().Add(reservation)}
 	}
 	return nil
+}
+
+// Release frees what was taken for a copy that has been refused.
+func (b *Book) Release(key kube.Key) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.reserved, key)
 }
 
 func (b *Book) ofOthers(workspace string) (others []string, err error) {

@@ -43,3 +43,11 @@ func TestHostsOverlapIfARequestCouldMatchBoth(t *testing.T) {
 		}
 	}
 }
+
+func TestNoWorkspaceOwnsAWholeTopLevelDomain(t *testing.T) {
+	for host, want := range map[string]bool{"*": true, "*.com": true, "*.co.uk": true, "~^.+$": true, "shop.*": true, "*.shop.com": false, "shop": false} {
+		if tooWide(host) != want {
+			t.Errorf("%q is too wide: want %t", host, want)
+		}
+	}
+}

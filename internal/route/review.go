@@ -76,6 +76,9 @@ func ReviewTimeout(query url.Values) time.Duration {
 	return min(max(timeout, time.Second), 30*time.Second)
 }
 
+// StatusAskAnother is the answer of a syncer that cannot pass a call on, or tell which target can.
+const StatusAskAnother = http.StatusNotImplemented
+
 // elsewhere is the key of the target that should be asked.
 type elsewhere string
 

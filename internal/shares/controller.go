@@ -120,7 +120,11 @@ func (c *Controller) Ready(source kube.Key) bool {
 }
 
 // Used returns what a workspace's namespaces use of its limits.
-func (c *Controller) Used(cluster string) corev1.ResourceList { return usedBy(c.shares(cluster)) }
+func (c *Controller) Used(cluster string) corev1.ResourceList {
+	used := c.leaving(cluster)
+	quota.Add(used, usedBy(c.shares(cluster)))
+	return used
+}
 
 // HasRoom reports whether an error is a refusal by one namespace's share, for something that fits in its workspace's quota.
 func (c *Controller) HasRoom(cluster string, err error) bool {
@@ -169,6 +173,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	if len(limits) == 0 || len(shares) == 0 {
 		return c.lift(ctx, key.Cluster, shares)
 	}
+	limits = without(limits, c.leaving(key.Cluster))
 	w, asked := c.workspace(key.Cluster, shares)
 	short := c.shortWorkloads(key.Cluster, shares)
 	turn := w.turns.advance(time.Now(), demand{short: short, asked: asked, state: quota.Format(limits) + quota.Format(usedBy(shares))})

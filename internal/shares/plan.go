@@ -100,3 +100,12 @@ func usedBy(shares []share) corev1.ResourceList {
 	}
 	return used
 }
+
+// without takes what is used elsewhere off the limits.
+func without(limits, used corev1.ResourceList) corev1.ResourceList {
+	left := corev1.ResourceList{}
+	for name, amount := range limits {
+		left[name] = quota.Amount(name, max(quota.Count(name, amount)-quota.Count(name, used[name]), 0), amount)
+	}
+	return left
+}

@@ -5,10 +5,12 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/quota"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -41,12 +43,8 @@ func (c *Controller) shortWorkloads(cluster string, shares []share) map[string][
 	short := map[string][]downstream.Member{}
 	for _, s := range shares {
 		for _, resource := range podMakers {
-			all := c.config.Cluster.Copies(resource, c.config.Cluster.Namespace(cluster, s.namespace))
-			for _, key := range c.config.Children.In(kube.Key{Resource: resource, Cluster: cluster, Namespace: s.namespace}) {
-				all[key] = c.config.Children.Get(key)
-			}
-			for key, object := range all {
-				if object != nil && lacksPods(resource, object) {
+			for key, object := range c.config.Children.WithCopies(kube.Key{Resource: resource, Cluster: cluster, Namespace: s.namespace}) {
+				if lacksPods(resource, object) {
 					short[s.namespace] = append(short[s.namespace], downstream.Member{Object: object, Key: key})
 				}
 			}
@@ -67,4 +65,27 @@ func (c *Controller) wake(ctx context.Context, short map[string][]downstream.Mem
 		}
 	}
 	return err
+}
+
+// leaving returns what the namespaces that are being deleted still use. Their pods can take any time to stop.
+func (c *Controller) leaving(cluster string) corev1.ResourceList {
+	used := corev1.ResourceList{}
+	for name := range c.config.Cluster.NamespacesOf(cluster) {
+		namespace := c.config.Cluster.NamespaceObject(cluster, name)
+		if namespace == nil || namespace.DeletionTimestamp == nil {
+			continue
+		}
+		if object := c.cache.Get("", namespace.Name, quota.Name); object != nil {
+			quota.Add(used, shareOf(name, object).used)
+			continue
+		}
+		// Before Kubernetes 1.33 the share goes before the pods do.
+		for _, pod := range c.config.Children.WithCopies(kube.Key{Resource: kube.Pods, Cluster: cluster, Namespace: name}) {
+			requests := quota.Requests(kube.Field[corev1.PodSpec](pod, "spec"))
+			quota.Add(used, corev1.ResourceList{
+				corev1.ResourcePods: *requests.Pods(), corev1.ResourceRequestsCPU: *requests.Cpu(), corev1.ResourceRequestsMemory: *requests.Memory(),
+			})
+		}
+	}
+	return used
 }

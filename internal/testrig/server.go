@@ -22,7 +22,7 @@ import (
 var kinds = map[schema.GroupResource]string{
 	kube.Namespaces: "Namespace", kube.ConfigMaps: "ConfigMap", kube.Secrets: "Secret", kube.ServiceAccounts: "ServiceAccount",
 	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.CoreEvents: "Event", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim",
-	kube.APIBindings: "APIBinding", kube.Ingresses: "Ingress",
+	kube.APIBindings: "APIBinding", kube.Ingresses: "Ingress", kube.Quotas: "ResourceQuota",
 	Exports: "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
 }
 

@@ -58,7 +58,8 @@ type Controller struct {
 	// location has a shelf for each sort of configuration.
 	location map[schema.GroupResource]*shelf
 	cluster  *shelf
-	calls    route.Slots
+	// calls counts each workspace's that are under way, and bytes the chunks that they hold.
+	calls, bytes route.Slots
 }
 
 var sorts = []schema.GroupResource{kube.MutatingWebhooks, kube.ValidatingWebhooks}
@@ -145,6 +146,10 @@ func (c *Controller) configurations(workspace string) (all []upstream.Source) {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return all
+}
+
+func (c *Controller) oversize(workspace string) bool {
+	return slices.ContainsFunc(c.configurations(workspace), func(source upstream.Source) bool { return source.Abridged })
 }
 
 // consents reports whether a workspace lets us relay its webhooks.

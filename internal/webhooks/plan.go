@@ -13,6 +13,7 @@ import (
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/netpolicy"
+	"github.com/syncer/syncer/internal/route"
 	"github.com/syncer/syncer/internal/twins"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
@@ -23,6 +24,10 @@ type write func(context.Context) error
 func (c *Controller) plan(name string) (writes []write) {
 	gateway, admission, offered := c.gateway()
 	w, consents := twins.Workspace{Name: name, Gateway: gateway, Exported: c.exported()}, c.consents(name)
+	// One that is past the workspace's quota cannot be read, and its webhooks must fail and not be skipped.
+	if c.oversize(name) && offered && !c.Upstream.Detach().Begun() {
+		return nil
+	}
 	var originals, existing []upstream.Source
 	for _, source := range c.configurations(name) {
 		if read := twins.Read(source.Object); read.IsTwin() {
@@ -62,8 +67,8 @@ func (c *Controller) planPodWebhook(w twins.Workspace, plan twins.Plan) []write 
 		cluster.Namespaces = append(cluster.Namespaces, netpolicy.Namespace{Real: c.Cluster.Namespace(w.Name, namespace.Name), Labels: namespace.Labels})
 	}
 	wanted, needed := w.PodWebhook(plan, cluster)
-	// What a detach leaves running must be able to make pods without us.
-	if !needed || c.Upstream.Detach().Begun() {
+	// Pods must not need us after a detach, or once this target's admission is turned off.
+	if !needed || c.Upstream.Detach().Begun() || !slices.Contains(w.Gateway.Passes, route.PassOf(c.Target)) {
 		return c.cluster.plan(w.Name, nil)
 	}
 	if len(c.cluster.plan(w.Name, []twins.Configuration{wanted})) == 0 {

@@ -33,6 +33,9 @@ const (
 	cachePoll = 50 * time.Millisecond
 )
 
+// errNoTemplate is a failure and no denial, so the webhooks' failure policy decides.
+var errNoTemplate = errors.New("the syncer does not know the template of this pod, so the workspace's webhooks cannot see it")
+
 func (c *Controller) admitPod(ctx context.Context, hook route.Hook, request *admissionv1.AdmissionRequest) (admissionv1.AdmissionResponse, error) {
 	real, err := kube.Decode(request.Object.Raw)
 	key, ours := c.Cluster.Locate(request.Namespace)
@@ -48,6 +51,9 @@ func (c *Controller) admitPod(ctx context.Context, hook route.Hook, request *adm
 	steps, err := c.review(ctx, key, real, request.Object.Raw)
 	if err == nil {
 		return allow(steps)
+	}
+	if errors.Is(err, errNoTemplate) {
+		return admissionv1.AdmissionResponse{}, err
 	}
 	if retry.Classify(err).AffectsServer() || ctx.Err() != nil {
 		return admissionv1.AdmissionResponse{}, errors.New("kcp, which calls the workspace's webhooks, does not answer")
@@ -69,7 +75,7 @@ func (c *Controller) review(ctx context.Context, key kube.Key, real *kube.Object
 		written, known = c.asWritten(key, real)
 	}
 	if !found || !known {
-		return nil, errors.New("the syncer does not know the template of this pod, so the workspace's webhooks cannot see it")
+		return nil, errNoTemplate
 	}
 	changed, err := c.dryRun(ctx, namespace, written)
 	if err != nil {

@@ -31,9 +31,15 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		route.Fail(w, route.Refusal(http.StatusForbidden, metav1.StatusReasonForbidden, "only kcp and the cluster may call this"))
 		return
 	}
+	if !c.current(hook.Workspace) {
+		http.Error(w, "the cluster's syncer is starting, or cannot reach kcp", route.StatusAskAnother)
+		return
+	}
+	held := &holding{of: &c.bytes, workspace: hook.Workspace}
+	defer held.release()
 	ctx, cancel := context.WithTimeout(r.Context(), route.ReviewTimeout(r.URL.Query()))
 	defer cancel()
-	answer, err := c.answer(ctx, hook, http.MaxBytesReader(w, r.Body, route.MaxReview))
+	answer, err := c.answer(ctx, hook, r.Body, held)
 	if err == nil {
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(answer) // It fails only once the caller has gone.
@@ -42,19 +48,17 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (c *Controller) answer(ctx context.Context, hook route.Hook, body io.Reader) ([]byte, error) {
+func (c *Controller) answer(ctx context.Context, hook route.Hook, body io.Reader, held *holding) ([]byte, error) {
 	switch {
-	case !c.current(hook.Workspace):
-		return nil, errors.New("the cluster's syncer is starting, or cannot reach kcp")
 	case !c.consents(hook.Workspace):
 		return nil, errors.New("the workspace does not let its location call its webhooks: run `kubectl kcp workload bind --webhooks`")
 	case !c.calls.Take(hook.Workspace, maxAtOnce):
 		return nil, fmt.Errorf("%d calls of this workspace's webhooks are under way already", maxAtOnce)
 	}
 	defer c.calls.Release(hook.Workspace)
-	review, err := io.ReadAll(body)
+	review, err := held.read(body)
 	if err != nil {
-		return nil, errors.New("the limit of a review is 7 MiB")
+		return nil, err
 	}
 	switch hook.Sort {
 	case route.NewCRD:
@@ -67,7 +71,7 @@ func (c *Controller) answer(ctx context.Context, hook route.Hook, body io.Reader
 		})
 	default:
 	}
-	answer, err := c.call(ctx, hook.Workspace, c.serviceOf(hook), review)
+	answer, err := c.call(ctx, held, c.serviceOf(hook), review)
 	if err == nil && hook.Sort == route.MutatingExported {
 		return keepWorkspace(answer, hook.Workspace)
 	}

@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -27,11 +26,11 @@ import (
 )
 
 // call posts a review to a Service of the workspace, and checks its certificate as Kubernetes does.
-func (c *Controller) call(ctx context.Context, workspace string, to registration.WebhookClientConfig, review []byte) ([]byte, error) {
+func (c *Controller) call(ctx context.Context, held *holding, to registration.WebhookClientConfig, review []byte) ([]byte, error) {
 	if to.Service == nil {
-		return nil, errors.New("this webhook no longer names a Service")
+		return nil, errors.New("this webhook no longer names a Service, or is past the workspace's quota of bytes")
 	}
-	key := kube.Key{Resource: kube.Services, Cluster: workspace, Namespace: to.Service.Namespace, Name: to.Service.Name}
+	key := kube.Key{Resource: kube.Services, Cluster: held.workspace, Namespace: to.Service.Namespace, Name: to.Service.Name}
 	namespace, _ := c.Sources.Get(key.NamespaceKey())
 	if err := route.CheckPlacement(c.Target, namespace.Object); err != nil {
 		return nil, err
@@ -57,9 +56,9 @@ func (c *Controller) call(ctx context.Context, workspace string, to registration
 		return nil, fmt.Errorf("calling %s: %w", trust.ServerName, err)
 	}
 	defer response.Body.Close()
-	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, route.MaxReview))
+	answer, err := held.read(response.Body)
 	if err != nil {
-		return nil, fmt.Errorf("reading at most 7 MiB from %s: %w", trust.ServerName, err)
+		return nil, fmt.Errorf("reading from %s: %w", trust.ServerName, err)
 	}
 	if response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s answered %d: %.200s", trust.ServerName, response.StatusCode, answer)
@@ -79,7 +78,7 @@ func (c *Controller) endpoint(key kube.Key, port int32) (string, error) {
 		return "", fmt.Errorf("service %q needs a selector, and the port %d", key.Name, port)
 	}
 	var addresses []string
-	for podKey, pod := range c.pods(key) {
+	for podKey, pod := range c.Children.WithCopies(key.Sibling(kube.Pods, "")) {
 		status := kube.Field[corev1.PodStatus](pod, "status")
 		ready := spec.PublishNotReadyAddresses || pod.DeletionTimestamp == nil && slices.ContainsFunc(status.Conditions, func(c corev1.PodCondition) bool {
 			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
@@ -96,17 +95,6 @@ func (c *Controller) endpoint(key kube.Key, port int32) (string, error) {
 		return "", fmt.Errorf("no endpoints available for service %q", key.Name)
 	}
 	return addresses[rand.IntN(len(addresses))], nil
-}
-
-// pods returns those of a key's namespace: the copies, and those that the cluster has made.
-func (c *Controller) pods(key kube.Key) map[kube.Key]*kube.Object {
-	pods := c.Cluster.Copies(kube.Pods, c.Cluster.Namespace(key.Cluster, key.Namespace))
-	for _, child := range c.Children.In(key.Sibling(kube.Pods, "")) {
-		if pod := c.Children.Get(child); pod != nil {
-			pods[child] = pod
-		}
-	}
-	return pods
 }
 
 // portOf is zero for a name that the pod lacks.

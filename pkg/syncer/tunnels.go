@@ -45,10 +45,12 @@ func (s *session) gatewayHandler(hooks *webhooks.Controller) http.HandlerFunc {
 		switch token, review := strings.CutPrefix(r.URL.Path, route.ReviewPrefix); {
 		case !review:
 			others.ServeHTTP(w, r)
-		case route.IsForHook(token) && hooks != nil:
-			hooks.ServeHTTP(w, r)
-		default:
+		case !route.IsForHook(token):
 			reviews.ServeHTTP(w, r)
+		case hooks == nil:
+			http.Error(w, "the cluster's syncer lacks the rights for webhooks: its operator must apply the manifest of `workload sync`", route.StatusAskAnother)
+		default:
+			hooks.ServeHTTP(w, r)
 		}
 	}
 }

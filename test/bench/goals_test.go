@@ -28,6 +28,10 @@ const (
 	statusTail   = "Status, p99, ms"
 	firstCopy    = "First workload, ms"
 
+	aloneEdit  = "Quiet tenant: edit, alone, p99, ms"
+	besideEdit = "Quiet tenant: edit, beside a noisy one, p99, ms"
+	noisyPeak  = "Quiet tenant: peak memory beside a noisy one, MiB"
+
 	outageRequests = "Requests in a 404 outage"
 	outageRecovery = "Recovery from it, s"
 
@@ -90,6 +94,7 @@ func goalsOn(kcp string) []report.Goal {
 		within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
 		reaches(logRate, 0.7), reaches(forwardRate, 0.7), within(plainRequest, direct, 1.2), atMost(gatewayMemory, 100),
 		within(judgedApply, direct, 2),
+		report.Goal{Text: "Quiet tenant's p99: beside a noisy one / alone", Of: of(besideEdit, ours), Over: of(aloneEdit, ours), AtMost: true, Limit: 2},
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
 	)
 }

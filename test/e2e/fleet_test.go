@@ -85,8 +85,12 @@ func (f *fleet) start(s *scene) *scene {
 	return s
 }
 
+// bind spreads the tenant's namespaces, so that each can be a case of its own.
 func (f *fleet) bind(flags ...string) {
 	f.t.Helper()
+	if !f.env.IsV011() {
+		flags = append(flags, "--spread")
+	}
 	f.tenant = f.env.NewTenant(flags...)
 	for _, s := range f.members {
 		s.tenant = f.tenant

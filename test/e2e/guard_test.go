@@ -101,6 +101,16 @@ func TestDeletionGuardKeepsCount(t *testing.T) {
 			awaitHeld(s, 1)
 		})
 		s.act("ordinary deletions are not held", ordinaryDeletionsPass)
+		s.act("another workspace's are not held", func(s *scene) {
+			other := *s
+			other.tenant = s.newTenant()
+			other.syncedNow("default", configMaps, configMapYAML("revoked", "blue"))
+			s.syncer.Stop()
+			audit.vanish(other.up("default"), configMaps, "revoked")
+			s.syncer.Start()
+			other.down("default").awaitGone(configMaps, "revoked")
+			awaitHeld(s, 1)
+		})
 		s.act("an approval covers no later copy", func(s *scene) {
 			pluginSays(s.t, env.Location.Client, "held-deletions west --approve", "default/item-2")
 			down.awaitGone(configMaps, "item-2")

@@ -34,8 +34,10 @@ const (
 // The targets are SyncTargets whose heartbeats the test sends. One real syncer, cordoned, is the placer.
 func TestSoakPlacerAtScale(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
-		s := newScene(t, env, sceneOptions{})
-		tenants := []*framework.Workspace{s.tenant}
+		s := prepareScene(t, env, sceneOptions{})
+		s.bindFlags = []string{"--spread"}
+		s.syncer.Start()
+		var tenants []*framework.Workspace
 		for len(tenants) < scaleWorkspaces {
 			tenants = append(tenants, s.newTenant())
 		}

@@ -71,6 +71,41 @@ func TestNamespacesAreSpreadSelectedAndStay(t *testing.T) {
 	}, framework.EarlyStart)
 }
 
+func TestWorkspaceStaysTogether(t *testing.T) {
+	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
+		f := newFleet(t, env)
+		west := f.join("west", env.Cluster, "pvc")
+		f.tenant = env.NewTenant()
+		west.tenant = f.tenant
+		f.await("default", "west", "")
+		f.join("east", env.Cluster, "pvc")
+		f.join("north", env.Cluster, "pvc")
+		f.run("web")
+		f.run("db")
+		west.syncedNow("db", placedClaims, dataClaim)
+		f.await("web", "west", "")
+		f.up("").create(namespaces, `{apiVersion: v1, kind: Namespace, metadata: {name: apart, annotations: {`+workload.AnnotationSelector+`: name=north}}}`)
+		f.await("apart", "north", "")
+
+		env.Location.Plugin("drain", "west")
+		f.await("web", "west", "it stays with the namespace db")
+		f.up("").annotate(namespaces, "db", workload.AnnotationMovable+"=true")
+		pluginSays(t, env.Location.Client, "drain west --wait --timeout=3m", "west drained")
+		home := f.placement("db").Target.Name
+		framework.Must(t, errors.Join(f.is("web", home, "")(), f.is("default", home, "")()))
+
+		// A workspace that was spread, as all were by earlier releases, stays as it is.
+		env.Location.Plugin("uncordon", "west")
+		f.tenant.Bind("--spread")
+		f.run("stray")
+		f.await("stray", "west", "")
+		f.tenant.Bind("--spread=false")
+		f.run("late")
+		framework.Must(t, errors.Join(f.is("late", home, "")(), f.is("stray", "west", "")()))
+		requireTexts(t, f.tenant.RunPlugin("doctor").Stdout, "split over 2 clusters", "west: stray")
+	}, framework.EarlyStart)
+}
+
 func TestDrainMakesBeforeItBreaks(t *testing.T) {
 	framework.OnCurrentKCP(t, func(t *testing.T, env *framework.Env) {
 		f := newFleet(t, env)

@@ -72,26 +72,28 @@ type Target struct {
 func (e *Env) Register(options TargetOptions) *Target {
 	e.t.Helper()
 	options.Name = cmp.Or(options.Name, "west")
-	target := &Target{
-		Identity:     workload.Identity{Name: options.Name},
-		Cluster:      cmp.Or(options.Cluster, e.Cluster),
-		ManifestFile: filepath.Join(e.Dir, e.Unique(options.Name)+".yaml"),
-		env:          e,
-	}
+	file := filepath.Join(e.Dir, e.Unique(options.Name)+".yaml")
 	if options.StockPlugin {
-		e.Location.StockPlugin(append([]string{"workload"}, options.args(target.ManifestFile)...)...)
+		e.Location.StockPlugin(append([]string{"workload"}, options.args(file)...)...)
 	} else {
-		plugin := Command{Path: cmp.Or(options.PluginProgram, pluginProgram()), Args: options.args(target.ManifestFile)}
-		Must(e.t, e.Location.Run(plugin).Err)
+		Must(e.t, e.Location.Run(Command{Path: cmp.Or(options.PluginProgram, pluginProgram()), Args: options.args(file)}).Err)
 	}
-	data, err := os.ReadFile(target.ManifestFile)
+	target := e.Registered(options.Name, file, cmp.Or(options.Cluster, e.Cluster))
+	// Validating costs kubectl a download of OpenAPI, so the tests of the manifest do that once for all.
+	target.Cluster.Kubectl("apply", "--validate=false", "-f", file)
+	return target
+}
+
+// Registered returns a target for which the test has run `workload sync` itself.
+func (e *Env) Registered(name, manifestFile string, cluster *Cluster) *Target {
+	e.t.Helper()
+	target := &Target{Identity: workload.Identity{Name: name}, Cluster: cluster, ManifestFile: manifestFile, env: e}
+	data, err := os.ReadFile(manifestFile)
 	Must(e.t, err)
 	target.Manifest, err = launch.ParseManifest(data)
 	Must(e.t, err)
 	target.Identity = target.Get().Identity()
 	e.targets = append(e.targets, target)
-	// Validating costs kubectl a download of OpenAPI, so the tests of the manifest do that once for all.
-	target.Cluster.Kubectl("apply", "--validate=false", "-f", target.ManifestFile)
 	return target
 }
 

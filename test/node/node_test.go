@@ -15,6 +15,7 @@ import (
 
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/servers"
+	"github.com/syncer/syncer/test/tenanthooks"
 )
 
 func TestMain(m *testing.M) { os.Exit(framework.Main(m)) }
@@ -63,6 +64,7 @@ func TestRealNode(t *testing.T) {
 			if way.name == "manifest" {
 				s.step("streams", checkStreams)
 				s.step("policies", checkTenantsPolicies)
+				s.step("webhooks", checkTenantsWebhooks)
 				s.step("stall", checkStallKeepsTheLease)
 				s.step("host network", checkDNSPolicies)
 			}
@@ -192,4 +194,12 @@ func checkDataSurvives(s *site, way way) {
 
 	way.remove(s, s.env.Location.Plugin("detach", "west", "--orphan"))
 	requireData("a detach", true)
+}
+
+func checkTenantsWebhooks(s *site) {
+	hooks := &tenanthooks.Scene{T: s.T, Env: s.env, Target: s.target, Owner: s.alice.Workspace, Other: s.bob.Workspace, Image: probeImage}
+	hooks.Install()
+	hooks.CheckInstalled()
+	hooks.CheckBrokenAndUninstalled()
+	s.bob.Kubectl("delete", "namespace", tenanthooks.Watched)
 }

@@ -163,11 +163,13 @@ func (r request) arrive(selector selection) decision {
 		return decision{Placement: r.current, waiting: true}
 	case before != nil && (holds.stateful || r.volumes) && !r.mayMoveData(r.targets.named(before.Name)):
 		return r.stay(fmt.Sprintf("its cluster %.63q cannot take it back", before.Name) + keepsData)
-	case len(open) == 0:
-		return r.stay(whyNone)
 	}
-	if home := r.home(open); home != nil {
+	// A cordon or a short silence keeps new workspaces away, and must not split those that are there.
+	if home := r.home(r.targets.where(func(c *candidate) bool { return r.mayStayOn(c, selector) })); home != nil {
 		return placed(workload.Placement{Target: r.grant(home)})
+	}
+	if len(open) == 0 {
+		return r.stay(whyNone)
 	}
 	if fitting := r.fitting(open); len(fitting) > 0 {
 		return placed(workload.Placement{Target: r.grant(r.roomiest(fitting))})

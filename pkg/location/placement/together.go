@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -36,6 +37,10 @@ func (r request) home(open fleet) (home *candidate) {
 		}
 	}
 	return home
+}
+
+func (r request) mayStayOn(c *candidate, selector selection) bool {
+	return r.together && c.DeletionTimestamp == nil && selector.Matches(labels.Set(c.Labels)) && r.cause(c, selector) == "" && c.lacking(r.contents().kinds, unaccepted) == ""
 }
 
 // destination is for a namespace that leaves a target. The first of a workspace to choose does so for all.

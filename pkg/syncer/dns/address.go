@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,9 +20,8 @@ import (
 const (
 	// attemptLifetime is how long one request for a Service, failed or not, answers all who ask.
 	attemptLifetime = 2 * time.Second
-	// These bound the waits for an old address to become free.
-	firstAddressRetry = 500 * time.Millisecond
-	lastAddressRetry  = 2 * time.Second
+	// addressPatience is how long an old address is waited for, since giving it up restarts the workspace's pods.
+	addressPatience = 3 * time.Second
 )
 
 // attempt is the outcome of asking the cluster for a workspace's Service.
@@ -124,27 +124,26 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 			b.address = rememberedAddress(configMap.Annotations)
 		}
 	}
-	service, err := p.createService(ctx, b)
+	service, err := p.createService(ctx, b, w)
 	if apierrors.IsAlreadyExists(err) {
 		service, err = p.services.client.Get(ctx, name)
 	}
 	return service, p.services.wrap("create", err)
 }
 
-// createService gives the old address up only after some seconds, since that restarts the workspace's
-// pods. The API server frees a deleted Service's address a moment after it has announced the deletion.
-func (p *Provisioner) createService(ctx context.Context, b blueprint) (*corev1.Service, error) {
-	for wait := firstAddressRetry; ; wait *= 2 {
-		service, err := p.services.client.Create(ctx, b.service())
-		switch {
-		case !apierrors.IsInvalid(err) || b.address == "":
-			return service, err
-		case wait > lastAddressRetry:
-			b.address = ""
-		case !retry.Sleep(ctx, wait):
-			return nil, ctx.Err()
+// createService has its callers come back while the old address is taken. The API server
+// frees a deleted Service's address a moment after it has announced the deletion.
+func (p *Provisioner) createService(ctx context.Context, b blueprint, w *workspace) (*corev1.Service, error) {
+	service, err := p.services.client.Create(ctx, b.service())
+	if apierrors.IsInvalid(err) && b.address != "" {
+		if w.takenSince = cmp.Or(w.takenSince, time.Now()); time.Since(w.takenSince) < addressPatience {
+			return nil, retry.Later(attemptLifetime)
 		}
+		b.address = ""
+		service, err = p.services.client.Create(ctx, b.service())
 	}
+	w.takenSince = time.Time{}
+	return service, err
 }
 
 func (p *Provisioner) blueprint(name string, w *workspace) blueprint {

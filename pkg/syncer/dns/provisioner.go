@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -78,9 +79,11 @@ type workspace struct {
 	released   bool
 
 	// asking is a lock that a context can give up on. It is held by whoever asks the cluster for the Service,
-	// and protects last.
+	// and protects the rest.
 	asking chan struct{}
 	last   attempt
+	// takenSince is when the cluster began to refuse the old address.
+	takenSince time.Time
 }
 
 // NewProvisioner checks the configuration and returns a Provisioner. It sends no request.

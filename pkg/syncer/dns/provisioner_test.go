@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/test/fakeapi"
 )
 
@@ -249,6 +250,20 @@ func TestAddressThatIsFreedLateIsKept(t *testing.T) {
 	if got := f.serviceAddress(); got != address || f.addressesTaken.Load() {
 		t.Errorf("the address went from %s to %s", address, got)
 	}
+}
+
+func TestNoCallerWaitsForATakenAddress(t *testing.T) {
+	f := newFixture(t)
+	address := f.provision()
+	f.addressesTaken.Store(true)
+	f.cluster.Delete(servicesPath, stockName)
+	fakeapi.Eventually(t, "a caller is told to come back", func() bool {
+		got, err := f.Address(t.Context(), tenant)
+		if err == nil && got != address {
+			t.Fatalf("it waited for the new address %s", got)
+		}
+		return errors.As(err, new(retry.Later))
+	})
 }
 
 func TestNewAddressIsAnnounced(t *testing.T) {

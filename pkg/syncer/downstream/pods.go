@@ -56,3 +56,14 @@ func keepRequests(pod *kube.Object) bool {
 	pod.ObjectMeta = metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion}
 	return !finished
 }
+
+// WithCopies returns the children and the copies of a key's kind, in its namespace.
+func (c *Children) WithCopies(key kube.Key) map[kube.Key]*kube.Object {
+	all := c.cluster.Copies(key.Resource, c.cluster.Namespace(key.Cluster, key.Namespace))
+	for _, child := range c.In(key) {
+		if object := c.Get(child); object != nil {
+			all[child] = object
+		}
+	}
+	return all
+}

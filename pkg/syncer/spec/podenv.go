@@ -73,6 +73,8 @@ func (c *Controller) account(source upstream.Source, name string) (upstream.Sour
 	}
 	account, found := source.Shard.Get(source.Key.Sibling(kube.ServiceAccounts, name))
 	switch {
+	case found && account.Abridged:
+		return account, translate.Refusal(fmt.Sprintf("exceeded quota: ServiceAccount %q does not fit in the bytes that the workspace may have", name))
 	case found && c.config.Upstream.State(account) != upstream.Blind:
 	case c.judge.KCP.ClaimGap(source.Key.Cluster, kube.ServiceAccounts) != "":
 		return account, c.claimNotAccepted(source.Key, kube.ServiceAccounts, fmt.Sprintf("ServiceAccount %q cannot be found", name))

@@ -84,6 +84,9 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 		c.forget(key)
 		return nil
 	}
+	if isRefusal(err) || retry.Classify(err) == retry.Rejected {
+		c.hosts.Release(key)
+	}
 	var waiting waitingFor
 	if wait := c.patienceLeft(key, errors.As(err, &waiting)); wait > 0 {
 		return retry.Later(min(wait, cmp.Or(waiting.poll, wait)))

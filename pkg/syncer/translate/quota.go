@@ -2,6 +2,7 @@ package translate
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -12,7 +13,7 @@ import (
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
-// adaptQuota leaves to kcp the counts of the kinds that the cluster does not make for tenants. The cluster has more of some, such as policies.
+// adaptQuota leaves to kcp the counts of the kinds that the cluster does not make for tenants. In the cluster they would keep out our own quota or policies.
 func adaptQuota(in Input, spec kube.Map) error {
 	if in.Key.Name == quota.Name || in.Key.Name == workload.IsolationName {
 		return Refusal("this name is that of one of the cluster's own quotas: choose another")
@@ -20,7 +21,7 @@ func adaptQuota(in Input, spec kube.Map) error {
 	maps.DeleteFunc(child(spec, "hard"), func(name string, _ any) bool {
 		resource, counted := strings.CutPrefix(name, "count/")
 		kind, made := mirrored.Of(schema.ParseGroupResource(resource))
-		return counted && (!made || kind.Watch == mirrored.OnRequest)
+		return slices.Contains([]string{"resourcequotas", "configmaps", "secrets"}, name) || counted && (!made || kind.Watch == mirrored.OnRequest)
 	})
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 
 func TestClusterCountsOnlyWhatItMakesForTenants(t *testing.T) {
 	source := object(t, `spec: {hard: {requests.cpu: "2", count/pods: "3", count/jobs.batch: "4",
-  count/secrets: "5", count/networkpolicies.networking.k8s.io: "1", count/widgets.example.com: "6"}}`)
+  count/secrets: "5", resourcequotas: "0", count/networkpolicies.networking.k8s.io: "1", count/widgets.example.com: "6"}}`)
 	requireEqual(t, child(desired(t, input(kube.Quotas, source)).Create(), "spec"), `hard: {requests.cpu: "2", count/pods: "3", count/jobs.batch: "4"}`)
 }
 

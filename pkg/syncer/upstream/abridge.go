@@ -1,6 +1,7 @@
 package upstream
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -20,8 +21,12 @@ const (
 	alwaysWhole = 8 << 10
 )
 
-// neverAbridged are small, and are consulted about other objects.
-var neverAbridged = []schema.GroupResource{kube.APIBindings, kube.Namespaces, kube.ServiceAccounts, kube.MutatingWebhooks, kube.ValidatingWebhooks, kube.CRDs}
+var (
+	// neverAbridged are small, and decide where other objects go.
+	neverAbridged = []schema.GroupResource{kube.APIBindings, kube.Namespaces, kube.CRDs}
+	// Consulted are read about other objects, wherever they are placed themselves. Only their bytes count against an Allowance.
+	Consulted = []schema.GroupResource{kube.ServiceAccounts, kube.MutatingWebhooks, kube.ValidatingWebhooks}
+)
 
 // Allowance limits how much of one workspace is synced, and so held in memory.
 type Allowance interface {
@@ -114,7 +119,8 @@ func (s Source) swap(next *kube.Object) {
 }
 
 func (s Source) elsewhere() bool {
-	return s.Shard.sources.elsewhere != nil && !slices.Contains(neverAbridged, s.Key.Resource) && s.Shard.sources.elsewhere(s.Shard, s.Key)
+	needed := slices.Contains(neverAbridged, s.Key.Resource) || slices.Contains(Consulted, s.Key.Resource)
+	return s.Shard.sources.elsewhere != nil && !needed && s.Shard.sources.elsewhere(s.Shard, s.Key)
 }
 
 // abridges is false without an Abridger, which alone can make a source whole again.
@@ -146,6 +152,19 @@ func (sh *Shard) keep(resource schema.GroupResource, object *kube.Object) bool {
 func (s Source) shorten() {
 	s.KeepOnly("type")
 	if s.Abridged, s.Oversize = true, !s.elsewhere(); s.Oversize {
-		maps.DeleteFunc(s.Annotations, func(key, value string) bool { return !strings.Contains(key, "kcp.io/") || len(value) > alwaysWhole })
+		keepMarkers(s.Annotations)
+		keepMarkers(s.Labels)
+	}
+}
+
+// keepMarkers leaves the entries of kcp's domain, which ours are in too, and of those the shortest that fit in alwaysWhole.
+func keepMarkers(entries map[string]string) {
+	size, room := func(key string) int { return len(key) + len(entries[key]) }, alwaysWhole
+	for _, key := range slices.SortedFunc(maps.Keys(entries), func(a, b string) int { return cmp.Or(size(a)-size(b), strings.Compare(a, b)) }) {
+		if domain, _, _ := strings.Cut(key, "/"); strings.HasSuffix(domain, "kcp.io") && size(key) <= room {
+			room -= size(key)
+		} else {
+			delete(entries, key)
+		}
 	}
 }

@@ -48,13 +48,17 @@ func NewAuthority() (*Authority, error) {
 // Server issues a certificate for the loopback interface.
 func (a *Authority) Server() (Pair, error) { return a.ServerAt() }
 
-// ServerAt is Server for further IP addresses too.
+// ServerAt is Server for further IP addresses and DNS names too.
 func (a *Authority) ServerAt(addresses ...string) (Pair, error) {
 	template := newTemplate(pkix.Name{CommonName: "localhost"})
 	template.DNSNames = []string{"localhost"}
 	template.IPAddresses = []net.IP{net.IPv4(127, 0, 0, 1)}
 	for _, address := range addresses {
-		template.IPAddresses = append(template.IPAddresses, net.ParseIP(address))
+		if ip := net.ParseIP(address); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, address)
+		}
 	}
 	template.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	return a.issue(template)

@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/syncer/syncer/test/tenanthooks/hookserver"
 )
 
 func main() {
@@ -39,6 +41,11 @@ func main() {
 	http.HandleFunc("/page", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `<a href="/whoami">`) })
 	for _, port := range os.Args[1:] {
 		go func() { log.Fatal(http.ListenAndServe(":"+port, nil)) }()
+	}
+	if port := os.Getenv("WEBHOOK_PORT"); port != "" {
+		go func() {
+			log.Fatal(http.ListenAndServeTLS(":"+port, "/tls/tls.crt", "/tls/tls.key", hookserver.Handler()))
+		}()
 	}
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM)
