@@ -81,7 +81,12 @@ func (r Report) Fullest() (fullest corev1.ResourceName, share float64) {
 	return fullest, share
 }
 
-var refusal = regexp.MustCompile(`exceeded quota: ` + Name + `, requested: (\S+), used: `)
+var refusal = regexp.MustCompile(`exceeded quota: ` + Name + `, requested: (\S+), used: \S+, limited: [^\s"]+`)
+
+// Explain leaves a namespace's share out of the cluster's refusal. That keeps changing, and is not the limit that the tenant knows.
+func Explain(message string) string {
+	return refusal.ReplaceAllString(message, "exceeded quota: the workspace has no room for $1 more; `kubectl kcp workload usage` shows its limits")
+}
 
 // Requested reads what was asked for in the cluster's refusal by a namespace's share. It is nil for any other message.
 func Requested(message string) (requested corev1.ResourceList) {

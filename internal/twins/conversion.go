@@ -73,6 +73,26 @@ func (w Workspace) PointAtGateway(crd, stored *kube.Object) []kube.Step {
 	return append(steps, kube.SetAnnotation(AnnotationConversion, string(data)), kube.Step{Op: "add", Path: "/spec/conversion/webhook/clientConfig", Value: way})
 }
 
+// An export cuts off the deeper levels of a CRD's schema, so a syncer must never store what it sends that way.
+// Nudge is a patch that kcp refuses as invalid, unless our webhook has put the stored CRD in its place.
+var Nudge = kube.Map{"spec": kube.Map{"group": nudgeGroup, "versions": []kube.Map{{"name": "v0", "served": false, "storage": false}}}}
+
+const nudgeGroup = "nudge"
+
+// UndoNudge returns the JSON patch that restores a CRD, down to who owns its fields. It is empty for any other write.
+func UndoNudge(crd *kube.Object, stored []byte) []kube.Step {
+	var old struct {
+		Metadata struct{ ManagedFields json.RawMessage }
+		Spec     json.RawMessage
+	}
+	if kube.Field[struct {
+		Group string `json:"group"`
+	}](crd, "spec").Group != nudgeGroup || json.Unmarshal(stored, &old) != nil {
+		return nil
+	}
+	return []kube.Step{{Op: "add", Path: "/spec", Value: old.Spec}, {Op: "add", Path: "/metadata/managedFields", Value: old.Metadata.ManagedFields}}
+}
+
 // CRDWebhook returns the configuration that has PointAtGateway applied. It holds no write up for long.
 func (w Workspace) CRDWebhook() Configuration {
 	return w.configuration(mutatingKind, "workload-conversion-webhooks", []Webhook{{

@@ -64,3 +64,16 @@ func TestConversionAtAURLIsLeftAlone(t *testing.T) {
 		t.Errorf("it is patched with %v", steps)
 	}
 }
+
+func TestNudgeIsUndoneAndNoOtherWrite(t *testing.T) {
+	stored := must(jsonpatch.MergePatch(crdWith(toService), toJSON(`{metadata: {managedFields: [{manager: helm}]}, spec: {group: example.com, versions: [{name: v1}]}}`)))
+	nudged := must(jsonpatch.MergePatch(stored, must(json.Marshal(Nudge))))
+	nudged = must(jsonpatch.MergePatch(nudged, toJSON(`{metadata: {managedFields: [{manager: syncer}]}}`)))
+	undo := must(jsonpatch.DecodePatch(must(json.Marshal(UndoNudge(object(nudged), stored)))))
+	if got := must(undo.Apply(nudged)); !jsonpatch.Equal(got, stored) {
+		t.Errorf("it becomes %s", got)
+	}
+	if steps := UndoNudge(object(stored), stored); steps != nil {
+		t.Errorf("a tenant's write is undone with %v", steps)
+	}
+}

@@ -3,7 +3,6 @@ package webhooks
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -133,21 +132,12 @@ func planSilence(originals, existing []upstream.Source, plan twins.Plan) (writes
 	return writes
 }
 
-var errNotPointed = errors.New("kcp has not called the webhook that points a CRD at the gateway")
-
-// planCRDs sends an empty patch, which our webhook fills in. So we own no field that the tenant's next apply would conflict with.
+// planCRDs has our webhook do the change. So we own no field that the tenant's next apply would conflict with.
 func planCRDs(w twins.Workspace, crds []upstream.Source) (writes []write) {
 	for _, crd := range crds {
-		if len(w.PointAtGateway(crd.Object, crd.Object)) == 0 {
-			continue
+		if len(w.PointAtGateway(crd.Object, crd.Object)) > 0 {
+			writes = append(writes, patching(crd, twins.Nudge))
 		}
-		writes = append(writes, func(ctx context.Context) error {
-			written, err := crd.Patch(ctx, kube.Map{})
-			if err == nil && len(w.PointAtGateway(written.Object, written.Object)) > 0 {
-				return errNotPointed
-			}
-			return err
-		})
 	}
 	return writes
 }

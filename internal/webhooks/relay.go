@@ -144,5 +144,9 @@ func (c *Controller) admitCRD(hook route.Hook, request *admissionv1.AdmissionReq
 	if err != nil {
 		stored = crd // It is being created.
 	}
-	return allow(twins.Workspace{Name: hook.Workspace, Gateway: gateway}.PointAtGateway(crd, stored))
+	undo := twins.UndoNudge(crd, request.OldObject.Raw)
+	if len(undo) > 0 {
+		crd = stored
+	}
+	return allow(append(undo, twins.Workspace{Name: hook.Workspace, Gateway: gateway}.PointAtGateway(crd, stored)...))
 }

@@ -62,13 +62,13 @@ func checkTenantsOwnLimits(all teams) {
 	c := newCheck(all.of(all.billing), "own")
 	c.apply(`{apiVersion: v1, kind: LimitRange, metadata: {name: defaults}, spec: {limits: [{type: Container, defaultRequest: {cpu: 50m, memory: 1Mi}}]}}
 ---
-{apiVersion: v1, kind: ResourceQuota, metadata: {name: own}, spec: {hard: {pods: 2, count/pods: 2, requests.cpu: 1}}}
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: own}, spec: {hard: {pods: 1, count/pods: 1, requests.cpu: 1}}}
 ---
 ` + deploymentYAML("web", 9))
 	c.up.awaitText(deployments, "web", "{.status.conditions[*].message}", "exceeded quota: own")
-	c.up.await(quotasAPI, "own", `{.status.used.pods} {.status.used.requests\.cpu}`, "2 100m")
-	c.awaitOutput("describe quota own", "requests.cpu 100m 1")
-	c.down.awaitLabelled(pods, "app=web", 2)
+	c.up.await(quotasAPI, "own", `{.status.used.pods} {.status.used.requests\.cpu}`, "1 50m")
+	c.awaitOutput("describe quota own", "requests.cpu 50m 1")
+	c.down.awaitLabelled(pods, "app=web", 1)
 
 	// A mirror that is lost comes back, although kcp's own count is then past the limit.
 	c.up.patch(quotasAPI, "own", `{"spec":{"hard":{"count/replicasets.apps":"0"}}}`)

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/quota"
 )
 
 // minSecretLength spares values so short that they occur in any sentence.
@@ -24,6 +25,7 @@ func Message(message string, key kube.Key, source *kube.Object, downstreamNamesp
 			}
 		}
 	}
+	message = quota.Explain(message)
 	if downstreamNamespace != "" {
 		message = strings.ReplaceAll(message, downstreamNamespace, key.Namespace)
 	}

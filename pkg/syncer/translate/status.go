@@ -7,6 +7,7 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/quota"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -100,7 +101,7 @@ func (r Report) translateNames(status kube.Map) {
 	walk(status, func(m kube.Map) {
 		for _, name := range []string{"message", "namespace"} {
 			if value, ok := m[name].(string); ok {
-				m[name] = strings.ReplaceAll(value, r.Copy.Namespace, r.Key.Namespace)
+				m[name] = strings.ReplaceAll(quota.Explain(value), r.Copy.Namespace, r.Key.Namespace)
 			}
 		}
 		if name := text(m, "namespace"); name != "" && r.Names != nil {
