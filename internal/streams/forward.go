@@ -1,9 +1,7 @@
 package streams
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 
@@ -15,9 +13,6 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/translate"
 )
 
-// maxEdited is the size up to which a page or an error is put into the tenant's names.
-const maxEdited = 2 << 20
-
 func (h *Handler) forward(w http.ResponseWriter, r *http.Request, asked route.Route, found object) {
 	real := asked
 	real.Workspace, real.Namespace = "", found.real.Namespace
@@ -25,9 +20,6 @@ func (h *Handler) forward(w http.ResponseWriter, r *http.Request, asked route.Ro
 	route.Hop{
 		URL: h.Client.URL + real.Path(), Transport: h.Client.Transport,
 		Edit: func(answer *http.Response) error {
-			if asked.Subresource == route.Proxy {
-				return editProxied(answer, real, asked)
-			}
 			if answer.StatusCode >= http.StatusBadRequest {
 				return kube.ErrorOf(answer)
 			}
@@ -50,26 +42,4 @@ func (o object) explain(err error) error {
 			"the cluster does not let its syncer do this; its operator must apply the manifest of `kubectl kcp workload sync --gateway`")
 	}
 	return &apierrors.StatusError{ErrStatus: status}
-}
-
-// editProxied turns round the links that the API server has pointed at itself.
-func editProxied(answer *http.Response, real, asked route.Route) error {
-	real.Below, asked.Below = "", ""
-	server := answer.Request.URL
-	links := strings.NewReplacer("https://"+server.Host+real.Path(), asked.Path(), real.Path(), asked.Path(), real.Namespace, asked.Namespace)
-	if location := answer.Header.Get("Location"); location != "" {
-		answer.Header.Set("Location", links.Replace(location))
-	}
-	kind := answer.Header.Get("Content-Type")
-	failure := answer.StatusCode >= http.StatusBadRequest && strings.HasPrefix(kind, "application/json")
-	if !failure && !strings.HasPrefix(kind, "text/html") || answer.Header.Get("Content-Encoding") != "" || answer.Request.Method == http.MethodHead {
-		return nil
-	}
-	start, err := io.ReadAll(io.LimitReader(answer.Body, maxEdited))
-	answer.Header.Del("Content-Length")
-	answer.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewBufferString(links.Replace(string(start))), answer.Body), answer.Body}
-	return err
 }

@@ -63,7 +63,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request) error {
 	switch sub := asked.Subresource; {
 	case sub == route.Eviction:
 		return h.evict(w, r, found)
-	case sub != route.Log && sub != route.Proxy && holdsClusterToken(found):
+	case sub == route.Proxy:
+		return h.proxy(w, r, asked, found)
+	case sub != route.Log && holdsClusterToken(found):
 		return route.Refusal(http.StatusForbidden, metav1.StatusReasonForbidden,
 			"pod %q is run by an operator of the cluster, and has a token of that cluster: you can read its log, but not enter it", found.key.Name)
 	case sub == route.Debug:
