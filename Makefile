@@ -89,7 +89,8 @@ test-node: build server-tools node-images ## Run real containers on a node in a 
 
 # Each test needs a network of its own.
 test-conformance: build server-tools node-images $(TOOLS)/conformance/.done ## Run Kubernetes' conformance tests in a cluster and from a workspace (NODES=Simulated, TEST_ARGS=-focus=REGEXP)
-	for node in $(NODES); do $(ISOLATED_TEST) -tags conformance -run $${node}Node ./test/conformance $(TEST_ARGS) || exit; done
+	rm -f .test/conformance-*.json
+	for test in $(NODES:%=%Node) Share; do $(ISOLATED_TEST) -tags conformance -run $$test ./test/conformance $(TEST_ARGS) || exit; done
 
 test-race: build server-tools ## Run the random fault test with a race-built syncer (TEST_ARGS='-run NAME' for other tests)
 	$(GO) build -race -ldflags '$(STAMP)' -o bin/race/ ./cmd/syncer

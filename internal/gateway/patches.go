@@ -39,9 +39,8 @@ func (c caller) merging(path string, at address, patch []byte, next http.RoundTr
 			if err != nil {
 				return refusal(apierrors.NewBadRequest(err.Error())), nil
 			}
-			r = r.Clone(r.Context())
+			r = withBody(r, plain)
 			r.Header.Set("Content-Type", string(types.MergePatchType))
-			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(plain)), int64(len(plain))
 			answer, err := next.RoundTrip(r)
 			// A conflict with the version that the caller names is the caller's to solve.
 			if err != nil || answer.StatusCode != http.StatusConflict || head.ResourceVersion != "" || try == maxUpdateTries {

@@ -1,9 +1,7 @@
 package gateway
 
 import (
-	"bytes"
 	"encoding/json"
-	"io"
 	"net/http"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,9 +28,7 @@ func (c caller) updatingAnyVersion(path string, body []byte, next http.RoundTrip
 				metadata["resourceVersion"] = live.ResourceVersion
 			}
 			data, _ := json.Marshal(object) // It was decoded from JSON.
-			r = r.Clone(r.Context())
-			r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(data)), int64(len(data))
-			answer, err := next.RoundTrip(r)
+			answer, err := next.RoundTrip(withBody(r, data))
 			if err != nil || answer.StatusCode != http.StatusConflict || try == maxUpdateTries {
 				return answer, err
 			}

@@ -4,9 +4,13 @@
 package conformance
 
 import (
+	"encoding/json"
+	"errors"
 	"flag"
+	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -36,7 +40,7 @@ var needContainers = strings.Join([]string{
 }, "|")
 
 // goal is the share of the tests that pass in the cluster which must also pass from a workspace.
-const goal = 0.75
+const goal = 0.9
 
 func TestMain(m *testing.M) { os.Exit(framework.Main(m)) }
 
@@ -46,29 +50,53 @@ func TestSimulatedNode(t *testing.T) {
 	framework.Must(t, exec.Command("ip", "route", "add", "default", "via", servers.NodeIPv4).Run())
 	env := framework.NewPrivateEnv(t, servers.Current)
 	// Most of those that fail in the cluster wait for a container, which this node does not run.
-	compare(t, listTests(t, groups), suite{env: env, timeout: time.Minute, parallel: 24}, suite{env: env, timeout: 2 * time.Minute, parallel: 8})
+	compare(t, onThisMachine, listTests(t, groups), suite{env: env, timeout: time.Minute, parallel: 24}, suite{env: env, timeout: 2 * time.Minute, parallel: 8})
 }
 
 func TestRealNode(t *testing.T) {
 	env := framework.NewNodeEnv(t, writeImages(t), servers.Path("bin", "node", "probe.tar"), servers.Path("bin", "node", "first.tar"))
 	each := suite{env: env, timeout: 5 * time.Minute, parallel: 4}
-	compare(t, listTests(t, groups, needContainers), each, each)
+	compare(t, asPod, listTests(t, groups, needContainers), each, each)
 }
 
-func compare(t *testing.T, names []string, cluster, workspace suite) {
+// TestShare adds up the halves that have run.
+func TestShare(t *testing.T) {
+	files, _ := filepath.Glob(tallyFile("*"))
+	var all tally
+	for _, file := range files {
+		var half tally
+		data, err := os.ReadFile(file)
+		framework.Must(t, errors.Join(err, json.Unmarshal(data, &half)))
+		all = tally{all.Cluster + half.Cluster, all.Workspace + half.Workspace}
+	}
+	t.Log(all)
+	if all.Cluster == 0 || float64(all.Workspace) < goal*float64(all.Cluster) {
+		t.Errorf("the goal is %.0f%%", 100*goal)
+	}
+}
+
+// tally counts the tests that pass.
+type tally struct{ Cluster, Workspace int }
+
+func (t tally) String() string {
+	return fmt.Sprintf("Of %d tests that pass in the cluster without an administrator, %d (%.1f%%) pass from a workspace.",
+		t.Cluster, t.Workspace, 100*float64(t.Workspace)/float64(t.Cluster))
+}
+
+func tallyFile(half string) string { return servers.Path(".test", "conformance-"+half+".json") }
+
+func compare(t *testing.T, start startSyncer, names []string, cluster, workspace suite) {
 	cluster.name, cluster.client = "cluster", developer(t, cluster.env)
 	passing := passingIn(t, cluster, names)
 	if len(passing) == 0 {
 		t.Fatalf("no test that matches %q passes in the cluster itself", *focus)
 	}
-	workspace.name, workspace.client = "workspace", tenant(workspace.env)
+	workspace.name, workspace.client = "workspace", tenant(workspace.env, start)
 	got := workspace.run(t, passing)
-	share := float64(len(got.passed)) / float64(len(passing))
-	t.Logf("Of %d tests that pass in the cluster without an administrator, %d (%.0f%%) pass from a workspace. These do not:\n%s",
-		len(passing), len(got.passed), 100*share, strings.Join(got.failures, "\n"))
-	if share < goal {
-		t.Errorf("the goal is %.0f%%", 100*goal)
-	}
+	half := tally{Cluster: len(passing), Workspace: len(got.passed)}
+	t.Logf("%v These do not:\n%s", half, strings.Join(got.failures, "\n"))
+	data, err := json.Marshal(half)
+	framework.Must(t, errors.Join(err, os.WriteFile(tallyFile(t.Name()), data, 0o600)))
 }
 
 func passingIn(t *testing.T, cluster suite, names []string) []string {
@@ -108,15 +136,25 @@ func developer(t *testing.T, env *framework.Env) *framework.Client {
 	return env.NewClient(access)
 }
 
-// tenant owns a workspace on a location with the default settings, and goes through the gateway.
-func tenant(env *framework.Env) *framework.Client {
-	gateway := env.StartGateway(1)
-	// The syncer runs here, and only its resolvers on the node.
-	target := env.Register(framework.TargetOptions{Flags: append(gateway.SyncFlags(), "--syncer-image=localhost/kcp-syncer:first", "--replicas=0")})
-	syncer := target.NewSyncer(framework.SyncerOptions{Flags: []string{"--workload-server=" + env.KCP.Admin.URL}})
+type startSyncer func(env *framework.Env, flags []string)
+
+func onThisMachine(env *framework.Env, flags []string) {
+	syncer := env.Register(framework.TargetOptions{Flags: append(flags, "--replicas=0")}).NewSyncer(framework.SyncerOptions{Flags: []string{"--workload-server=" + env.KCP.Admin.URL}})
 	syncer.BypassDownstreamProxy()
 	syncer.Start()
 	syncer.AwaitReady()
+}
+
+func asPod(env *framework.Env, flags []string) {
+	target := env.Register(framework.TargetOptions{Flags: append(flags, "--syncer-image=localhost/kcp-syncer:first", "--replicas=1")})
+	env.Cluster.Kubectl("rollout", "status", "deployment/"+target.SyncerID(), "-n", target.Namespace())
+	target.AwaitCondition("Ready", "True", "")
+}
+
+// tenant owns a workspace on a location with the default settings, and goes through the gateway.
+func tenant(env *framework.Env, start startSyncer) *framework.Client {
+	gateway := env.StartGateway(1)
+	start(env, gateway.SyncFlags())
 	workspace := env.NewTenant()
 	// The tests read the cluster's IP family from this Service before they start.
 	workspace.Apply(`{apiVersion: v1, kind: Service, metadata: {name: kubernetes}, spec: {ports: [{name: https, port: 443}]}}`)

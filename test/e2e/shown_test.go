@@ -147,6 +147,8 @@ func checkPodWrites(c check) {
 		c.up.await(pods, name, "{.spec.containers[0].resources.requests.cpu}"+errorNote, "200m")
 		c.down.requireUnreplaced(pods, real)
 	}
+	c.kubectl(`patch deployment/web --subresource=status --type=merge --patch={"metadata":{"annotations":{"note":"seen"}}}`)
+	c.down.await(deployments, "web", "{.metadata.annotations.note}", "seen")
 	c.awaitOutput("get pods --field-selector=status.phase=Running,metadata.name!=bare", "web-")
 	c.awaitOutput("get pods --sort-by=.spec.containers[0].resources.requests.cpu", "web-", "bare")
 	if output := c.kubectl("get pods --field-selector=status.phase!=Running -o name"); output != "" {

@@ -2,6 +2,7 @@ package servers
 
 import (
 	"context"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,12 +11,13 @@ import (
 	"github.com/syncer/syncer/test/framework/process"
 )
 
-// Gateway is our own, on loopback. Its replicas have an address each, and no load balancer.
+// Gateway is our own. Its replicas have an address each, and no load balancer.
 type Gateway struct {
 	Replicas []*GatewayReplica
 	// Authority is in CAFile too.
 	Authority *pki.Authority
 	CAFile    string
+	host      string
 }
 
 // GatewayReplica is one process.
@@ -43,16 +45,21 @@ func NewGateway(config GatewayConfig) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g, serving := &Gateway{Authority: authority, CAFile: file("ca.crt")}, ports[:config.Replicas]
+	// Whatever reaches kcp reaches the gateway, since they share an address.
+	kcp, err := url.Parse(config.KCP.URL)
+	if err != nil {
+		return nil, err
+	}
+	g, serving := &Gateway{Authority: authority, CAFile: file("ca.crt"), host: kcp.Hostname()}, ports[:config.Replicas]
 	for i, port := range serving {
-		address, health := loopback+":"+port, loopback+":"+ports[config.Replicas+i]
+		address, health := g.host+":"+port, loopback+":"+ports[config.Replicas+i]
 		replica := &GatewayReplica{URL: "https://" + address, HealthURL: "http://" + health, Log: file("gateway-" + port + ".log")}
 		replica.Server = &Server{ready: Access{URL: replica.HealthURL}.answers("/readyz"), config: process.Config{
 			Path: Path("bin", "syncer"), Log: replica.Log, Env: []string{"GOGC=100"},
 			Args: slices.Concat([]string{
 				"gateway", "--kcp-server=" + config.KCP.URL, "--kcp-ca-file=" + file("kcp-ca.crt"),
 				"--tls-cert-file=" + file("tls.crt"), "--tls-key-file=" + file("tls.key"), "--tls-ca-file=" + g.CAFile,
-				"--listen-address=" + address, "--health-address=" + health, "--peers=" + loopback + ":" + strings.Join(serving, ","+loopback+":"),
+				"--listen-address=" + address, "--health-address=" + health, "--peers=" + g.host + ":" + strings.Join(serving, ","+g.host+":"),
 			}, config.Flags),
 		}}
 		g.Replicas = append(g.Replicas, replica)
@@ -66,7 +73,7 @@ func NewGateway(config GatewayConfig) (*Gateway, error) {
 
 // NewCertificate replaces the gateway's, and returns it.
 func (g *Gateway) NewCertificate() ([]byte, error) {
-	pair, err := g.Authority.Server()
+	pair, err := g.Authority.ServerAt(g.host)
 	if err != nil {
 		return nil, err
 	}
