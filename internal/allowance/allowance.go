@@ -145,8 +145,8 @@ func (k *Keeper) Foresee(source upstream.Source) string {
 	return ""
 }
 
-// Undecided reports whether a source must wait for its first copy. After a restart it may have been admitted only
-// because it was listed before those that run, and once it ran too, the count could never refuse it.
+// Undecided reports whether a source must wait for its first copy, or to be told of a refusal.
+// After a restart it may have been admitted or refused only for its place in a list.
 func (k *Keeper) Undecided(source upstream.Source) bool {
 	young, contested := k.opening(source.Key.Cluster)
 	return young && (contested || k.limits(source.Key.Cluster).objects < quota.Max && k.loading(source.Shard))

@@ -55,6 +55,10 @@ func TestTeamsShareClusters(t *testing.T) {
 			})
 		}
 		if group.Wait(); !t.Failed() {
+			// What the cluster refuses is tried again, restart or not.
+			for _, team := range []*framework.Workspace{all.tenant, all.search, all.billing} {
+				team.Kubectl("delete", "deployments,services,persistentvolumeclaims", "--all", "--all-namespaces", "--cascade=foreground")
+			}
 			all.requireQuietRestart()
 		}
 	}, framework.EarlyStart)

@@ -112,11 +112,14 @@ func (s *Scene) patch(resource schema.GroupResource, name, path, value string) s
 	return object.GetResourceVersion()
 }
 
+func (s *Scene) injectIntoCRD(ca []byte) string {
+	return s.patch(kube.CRDs, "gadgets.example.com", "/spec/conversion/webhook/clientConfig/caBundle", encode(ca))
+}
+
 // checkInjectedCA writes as a CA injector does, which would write again after any change that we made.
 func (s *Scene) checkInjectedCA() {
 	inject := func(ca []byte) string {
-		return s.patch(kube.MutatingWebhooks, "hooks", "/webhooks/0/clientConfig/caBundle", encode(ca)) + " " +
-			s.patch(kube.CRDs, "gadgets.example.com", "/spec/conversion/webhook/clientConfig/caBundle", encode(ca))
+		return s.patch(kube.MutatingWebhooks, "hooks", "/webhooks/0/clientConfig/caBundle", encode(ca)) + " " + s.injectIntoCRD(ca)
 	}
 	wrong, err := pki.NewAuthority()
 	framework.Must(s.T, err)
@@ -141,7 +144,7 @@ func (s *Scene) checkInjectedCA() {
 
 func (s *Scene) checkOnlyOwnServices() {
 	const way = "/webhooks/0/clientConfig/service/"
-	s.Owner.Kubectl("create", "service", "externalname", "outside", "--external-name=localhost", "--tcp=443", "-n", Namespace)
+	s.Owner.Apply(`{apiVersion: v1, kind: Service, metadata: {name: outside}, spec: {type: ExternalName, externalName: localhost, ports: [{port: 443}]}}`, "-n", Namespace)
 	s.patch(kube.MutatingWebhooks, "hooks", way+"name", "outside")
 	s.AwaitRefused(ConfigMap(""), "needs a selector")
 	s.patch(kube.MutatingWebhooks, "hooks", way+"name", "hooks")

@@ -64,6 +64,7 @@ func (s *Scene) Install() {
 		tenant.Apply(`{apiVersion: v1, kind: Namespace, metadata: {name: `+Watched+`, labels: {hooks: first}}}`, "--validate=false")
 	}
 	s.helm("install", "first")
+	s.injectIntoCRD(s.authority.PEM)
 	s.AwaitServer(s.Target)
 }
 

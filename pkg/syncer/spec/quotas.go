@@ -29,10 +29,11 @@ const quotaWait = 200 * time.Millisecond
 // checkAllowance holds back a source that is past its workspace's limit, or that has just come within it and is being read again.
 func (c *Controller) checkAllowance(source upstream.Source, copied *kube.Object) error {
 	if keeper := c.config.Quotas.Allowance; keeper != nil {
-		if copied == nil && keeper.Undecided(source) {
+		refusal := keeper.Refusal(source.Key)
+		if (copied == nil || refusal != "") && keeper.Undecided(source) {
 			return retry.Later(cacheWait)
 		}
-		if refusal := keeper.Refusal(source.Key); refusal != "" {
+		if refusal != "" {
 			return translate.Refusal(refusal)
 		}
 	}

@@ -41,7 +41,8 @@ spec:
     strategy: Webhook
     webhook:
       conversionReviewVersions: [v1]
-      clientConfig: {{ include "way" (dict "top" . "path" "/convert") }}
+      # Its CA is left to an injector.
+      clientConfig: {service: {name: hooks, namespace: {{ .Release.Namespace }}, path: /convert}}
   versions:
   - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {size: {type: integer, maximum: 9}}}}}
   - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, properties: {count: {type: integer}}}}}
