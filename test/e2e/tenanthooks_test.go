@@ -24,12 +24,13 @@ func TestTenantsWebhooksAreCalled(t *testing.T) {
 		hooks.Install()
 		hooks.CheckInstalled()
 		requireHooksNeedTheirOwnToken(west, gateway)
-		pluginSays(t, f.tenant.Client, "doctor", "it is called through the gateway")
+		// Its exit status is about the Deployment whose pods the webhook refuses.
+		requireTexts(t, f.tenant.RunPlugin("doctor").Stdout, "it is called through the gateway")
 
 		pluginSays(t, f.tenant.Client, "bind "+env.Location.Path+" --webhooks=false")
 		hooks.AwaitRefused(tenanthooks.ConfigMap(""), "bind --webhooks")
 		hooks.AwaitSeen(hooks.Deployment("one", "", ""), "")
-		pluginRefuses(t, f.tenant.Client, "doctor", "unless the location may point it at the gateway")
+		requireTexts(t, f.tenant.RunPlugin("doctor").Stdout, "unless the location may point it at the gateway")
 		f.tenant.Bind("--webhooks")
 
 		f.up("").annotate(namespaces, tenanthooks.Namespace, workload.AnnotationSelector+"=name=east")

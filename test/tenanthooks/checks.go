@@ -42,11 +42,12 @@ func (s *Scene) checkAdmission() {
 
 // checkConversion also shows that the rest of the CRD is as its tenant wrote it.
 func (s *Scene) checkConversion() {
-	if _, err := s.create(s.Owner, gadget("")); !apierrors.IsAlreadyExists(err) {
+	stored := Object{gadgets, strings.Replace(gadget("").YAML, "name: one", "name: stored", 1)}
+	if _, err := s.create(s.Owner, stored); !apierrors.IsAlreadyExists(err) {
 		framework.Must(s.T, err)
 	}
 	s.await("a gadget is converted", func() error {
-		converted, err := s.Owner.Dynamic.Resource(gadgets.GroupResource().WithVersion("v2")).Namespace(Watched).Get(s.T.Context(), "one", metav1.GetOptions{})
+		converted, err := s.Owner.Dynamic.Resource(gadgets.GroupResource().WithVersion("v2")).Namespace(Watched).Get(s.T.Context(), "stored", metav1.GetOptions{})
 		if err == nil && converted.Object["count"] != int64(3) {
 			err = fmt.Errorf("it is %v", converted.Object)
 		}
@@ -126,7 +127,7 @@ func (s *Scene) checkInjectedCA() {
 	inject(wrong.PEM)
 	s.AwaitRefused(ConfigMap(""), "unknown authority")
 	s.await("a conversion fails", func() error {
-		if _, err := s.Owner.TryKubectl("get", "gadgets.v2.example.com", "one", "-n", Watched); err == nil || !strings.Contains(err.Error(), "unknown authority") {
+		if _, err := s.Owner.TryKubectl("get", "gadgets.v2.example.com", "stored", "-n", Watched); err == nil || !strings.Contains(err.Error(), "unknown authority") {
 			return fmt.Errorf("the error is %w", err)
 		}
 		return nil
@@ -164,7 +165,7 @@ func (s *Scene) checkUpgrade() {
 
 // CheckBrokenAndUninstalled takes the webhooks' pod away, and then the chart.
 func (s *Scene) CheckBrokenAndUninstalled() {
-	s.Owner.Kubectl("delete", "gadgets.v1.example.com", "one", "-n", Watched)
+	s.Owner.Kubectl("delete", "gadgets.v1.example.com", "stored", "-n", Watched)
 	s.Owner.Kubectl("scale", "deployment/hooks", "--replicas=0", "-n", Namespace)
 	s.AwaitRefused(s.Deployment("one", "", ""), "no endpoints available")
 	s.Other.Kubectl("label", "namespace", Watched, "hooks=second", "--overwrite")
