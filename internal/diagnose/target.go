@@ -96,7 +96,7 @@ func (l *Location) checkRegistration(target *Target) Finding {
 	case target.Spec.Unschedulable && l.Can.EvictsAtOnce:
 		return t.is(Warning, "it is cordoned, which on kcp v0.11 evicts its namespaces too").advise("To use it again:", uncordon)
 	case target.Spec.Unschedulable:
-		return t.is(Warning, "it is cordoned, so it gets no new namespace").advise("To use it again:", uncordon)
+		return t.is(Warning, "it is cordoned, so it gets no new tenants").advise("To use it again:", uncordon)
 	case target.Unrecorded && !l.Can.PublishesAPIs:
 		return t.is(Warning, "it has lost its annotation %s", workload.AnnotationSettings).
 			advise("Give the next sync all the flags that it was registered with.")

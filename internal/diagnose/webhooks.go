@@ -42,6 +42,8 @@ func (w *Workspace) checkWebhook(t topic, webhook Webhook) Finding {
 		return t.is(w.waitingOrStuck(webhook.CreationTimestamp.Time), unreachable+", and no syncer has pointed it at the gateway").advise(askOperator)
 	case warning != "":
 		return t.is(Warning, "%s", warning)
+	case webhook.Resource == kube.CRDs.Resource:
+		return t.is(OK, "its conversion is called through the gateway")
 	}
 	return t.is(OK, "it is called through the gateway; for the location's kinds, on creates and updates but not on deletions or subresources")
 }

@@ -251,7 +251,8 @@ func examineTenants(c clinic) {
 		// A placer that runs learns of the two by separate watches, in either order.
 		c.syncer.Stop()
 		c.env.Location.Plugin("cordon", c.target.Name)
-		c.up("").create(namespaces, namespaceYAML("late"))
+		// Without a selector of its own it would join its workspace.
+		c.up("").create(namespaces, `{apiVersion: v1, kind: Namespace, metadata: {name: late, annotations: {`+workload.AnnotationSelector+`: name=west}}}`)
 		c.syncer.Start()
 		c.doctor().finds(diagnose.Failed, "placement", "cordoned", c.tenant.Cluster+"|late")
 		c.fix(c.doctor().finds(diagnose.Warning, "target", "cordoned"))

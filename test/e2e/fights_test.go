@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,9 +25,15 @@ func TestSyncerDoesNotFightTheCluster(t *testing.T) {
 			"services": checkAllocatedAddresses, "volumes": checkBoundVolume,
 			"jobs": checkJobRunsOnce, "exported": checkExportedJob, "selector": checkSelectorChange, "immutable": checkImmutableData,
 		}.run(s)
-		s.requireQuietRestart()
-
 		up, down := s.up("autoscaler"), s.down("autoscaler")
+		before, writes := down.get(autoscalersAPI, "web"), s.writesOfARestart()
+		// The cluster revises an autoscaler's status by its own clock, and that must come up.
+		if down.get(autoscalersAPI, "web").GetResourceVersion() != before.GetResourceVersion() {
+			writes = slices.DeleteFunc(writes, func(write proxy.Request) bool {
+				return strings.HasSuffix(write.Path, "/horizontalpodautoscalers/web/status")
+			})
+		}
+		s.requireNone(writes)
 		down.require(deployments, "web", "{.spec.replicas}", "5")
 		up.delete(autoscalersAPI, "web")
 		if !env.IsV011() {

@@ -108,15 +108,25 @@ func (s *scene) awaitQuiet() {
 // requireQuietRestart restarts a quiet syncer, which must then write nothing.
 func (s *scene) requireQuietRestart() {
 	s.t.Helper()
+	s.requireNone(s.writesOfARestart())
+}
+
+func (s *scene) requireNone(writes []proxy.Request) {
+	s.t.Helper()
+	for _, write := range writes {
+		s.t.Errorf("a restart wrote %v: %.400s", write, write.Body)
+	}
+}
+
+func (s *scene) writesOfARestart() []proxy.Request {
+	s.t.Helper()
 	s.awaitQuiet()
 	s.syncer.Stop()
 	restarted := time.Now()
 	s.syncer.Start()
 	s.syncer.AwaitReady()
 	s.awaitQuiet()
-	for _, write := range s.objectWrites(restarted) {
-		s.t.Errorf("a restart wrote %v: %.400s", write, write.Body)
-	}
+	return s.objectWrites(restarted)
 }
 
 // requireNoDeletes fails if the syncer has ever sent a delete to the cluster.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,7 +30,8 @@ type API struct {
 // New returns a client. It sends nothing.
 func New(config *rest.Config) (api *API, err error) {
 	config.QPS, config.Burst = 100, 200
-	api = &API{Config: config}
+	api, config = &API{Config: config}, rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return retryingWhenBusy{next} })
 	if api.Dynamic, err = dynamic.NewForConfig(config); err != nil {
 		return nil, err
 	}
