@@ -199,7 +199,7 @@ func checkTerminal(s *site) {
 	framework.Must(s, err)
 	address := kubernetes.NewForConfigOrDie(gateway).CoreV1().RESTClient().Post().Namespace("shop").Resource("pods").Name(session{site: s}.pod()).SubResource("exec").
 		VersionedParams(&corev1.PodExecOptions{TTY: true, Stdin: true, Stdout: true, Command: []string{"busybox", "sh", "-c",
-			`for size in "24 80" "50 132"; do until [ "$(busybox stty size)" = "$size" ]; do busybox sleep 1; done; echo $size; done`,
+			`for size in "24 80" "50 132"; do until [ "$(busybox stty size 2>/dev/null)" = "$size" ]; do busybox sleep 1; done; echo $size; done`,
 		}}, scheme.ParameterCodec).URL()
 	overSPDY, spdyErr := remotecommand.NewSPDYExecutor(gateway, "POST", address)
 	overWebSocket, websocketErr := remotecommand.NewWebSocketExecutor(gateway, "GET", address.String())
