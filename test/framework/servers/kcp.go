@@ -119,6 +119,10 @@ func newShard(name, program string, creds *credentials, ports []string) *Shard {
 		},
 		ready: creds.admin(ports[0]).answers("/readyz"),
 	}
+	// Requests with one token share a map in this version, which dies when two threads use that at once.
+	if filepath.Base(filepath.Dir(program)) == "kcp-v0.27.1" {
+		s.config.Env = append(s.config.Env, "GOMAXPROCS=1")
+	}
 	return s
 }
 

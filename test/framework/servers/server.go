@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 
 	"github.com/syncer/syncer/test/framework/process"
 )
@@ -41,8 +42,12 @@ func (s *Server) Ended() error {
 	if s == nil || s.process == nil || s.process.Running() {
 		return nil
 	}
-	return fmt.Errorf("it has ended (%w), and %s closes with:\n%s", s.process.Wait(), s.config.Log, process.Tail(s.config.Log, 10))
+	log, _ := os.ReadFile(s.config.Log) // Tail reports a failure.
+	return fmt.Errorf("it has ended (%w) %s, and %s closes with:\n%s", s.process.Wait(), crash.Find(log), s.config.Log, process.Tail(s.config.Log, 10))
 }
+
+// crash is the line with which a Go program starts its last words.
+var crash = regexp.MustCompile(`(?m)^(fatal error|panic): .*`)
 
 func (s *Server) launch() (err error) {
 	if s == nil {
