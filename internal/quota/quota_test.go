@@ -100,7 +100,7 @@ func TestPolicyTooLargeForATargetIsRefused(t *testing.T) {
 
 func TestDamagedPolicyLeavesTheLastGoodOne(t *testing.T) {
 	for _, damaged := range []string{
-		``, `{"default":`, `[]`, `{"defualt":{"pods":"9"}}`, `{"default":{"cpu":"9"}}`, `{"default":{"pods":"many"}}`, `{"default":{"pods":"-2"}}`,
+		``, `{"default":`, `[]`, `{"standard":{"pods":"9"}}`, `{"default":{"cpu":"9"}}`, `{"default":{"pods":"many"}}`, `{"default":{"pods":"-2"}}`,
 		`{"exceptions":{"a":{"hard":{"pods":"0.5"}}}}`, `{"default":{"pods":"9"}},"exceptions":{"a":{"hard":{"pods":"1"}}}}`, `{}}`,
 	} {
 		var current Current

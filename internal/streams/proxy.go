@@ -33,7 +33,8 @@ var toPods = &http.Transport{
 // proxy calls the pod itself. The namespace's policy admits the syncer, but on most clusters not the API server.
 func (h *Handler) proxy(w http.ResponseWriter, r *http.Request, asked route.Route, found object) (err error) {
 	scheme, _, port, _ := utilnet.SplitSchemeNamePort(asked.Name)
-	finder, backend := backends.Finder{Sources: h.Sources, Cluster: h.Cluster, Children: h.Children}, backends.Backend{}
+	finder := backends.Finder{Sources: h.Sources, Cluster: h.Cluster, Children: h.Children}
+	var backend backends.Backend
 	if found.key.Resource == kube.Services {
 		backend, err = finder.Service(found.key, port)
 	} else {

@@ -8,7 +8,6 @@ import (
 	registration "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -61,7 +60,7 @@ func (c Cluster) selector(workspace string, webhooks []Webhook) *metav1.LabelSel
 	for _, namespace := range c.Namespaces {
 		if !slices.ContainsFunc(webhooks, func(w Webhook) bool {
 			parsed, err := metav1.LabelSelectorAsSelector(cmp.Or(w.NamespaceSelector, &metav1.LabelSelector{}))
-			return err != nil || parsed.Matches(labels.Set(namespace.Labels))
+			return err != nil || parsed.Matches(namespace.Labels)
 		}) {
 			spared = append(spared, namespace.Real)
 		}

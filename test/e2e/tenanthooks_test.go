@@ -24,6 +24,7 @@ func TestTenantsWebhooksAreCalled(t *testing.T) {
 		hooks.Install()
 		hooks.CheckInstalled()
 		requireHooksNeedTheirOwnToken(west, gateway)
+		requireEmptyAPIServices(t, f.tenant)
 		// Its exit status is about the Deployment whose pods the webhook refuses.
 		requireTexts(t, f.tenant.RunPlugin("doctor").Stdout, "it is called through the gateway")
 
@@ -49,5 +50,14 @@ func requireHooksNeedTheirOwnToken(s *scene, gateway *servers.Gateway) {
 	guessed := route.Pass{Key: s.target.Key(), Token: "guessed"}.For(hook)
 	if answer := ask(s.t, stranger, http.MethodPost, route.AdmissionPath([]route.Pass{guessed})); !strings.HasPrefix(answer, "403") {
 		s.t.Errorf("a stranger's call of a webhook gets %s", answer)
+	}
+}
+
+func requireEmptyAPIServices(t *testing.T, tenant *framework.Workspace) {
+	listed := tenant.Kubectl("get", "apiservices", "-o", "name")
+	const manifest = `{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.example.com}, spec: {group: example.com}}`
+	made := tenant.Run(framework.Command{Path: servers.KubeTool("kubectl"), Args: []string{"create", "--validate=false", "-f", "-"}, Stdin: manifest})
+	if listed != "" || !strings.Contains(made.Stderr, "no API aggregation") {
+		t.Errorf("the APIServices are %q, and a new one gets %+v", listed, made)
 	}
 }

@@ -128,6 +128,7 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 	}
 	w.Printf("Bound to %s. Ready to use: %s", o.location, strings.Join(slices.DeleteFunc(resources, w.Can.Withholds), ", "))
 	if bound.webhooks {
+		addAPIServices(ctx, w)
 		w.Notef("The location may now read and change this workspace's webhooks and CRDs, so that they can name Services. --webhooks=false takes that back.")
 	}
 	if w.Gateway.URL == "" && w.ReplacesLists(ctx) {
