@@ -35,7 +35,9 @@ func (l *Location) checkAPIs(target *Target) (findings []Finding) {
 		resources[resource] = !slices.Contains(target.Native, resource)
 	}
 	for _, resource := range target.Status.SyncedResources {
-		resources[resource.GroupResource().String()] = true
+		// A kind that is only shown must never be advised for --resources, with which tenants could write it.
+		name := resource.GroupResource().String()
+		resources[name] = resources[name] || !slices.ContainsFunc(l.Targets, func(t *Target) bool { return slices.Contains(t.Shown, name) })
 	}
 	var well []string
 	for _, resource := range slices.Sorted(maps.Keys(resources)) {

@@ -26,6 +26,8 @@ type Target struct {
 	*workload.SyncTarget
 	// Resources are those that sync was given.
 	Resources Fact[[]string]
+	// Shown are those that tenants can only read.
+	Shown []string
 	// Unrecorded is true if the target lacks sync's annotation, so that Resources is empty.
 	Unrecorded bool
 	// Native are those of them that kcp has itself, and so are never imported.

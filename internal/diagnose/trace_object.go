@@ -13,6 +13,7 @@ import (
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
+	"github.com/syncer/syncer/internal/quota"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -36,11 +37,21 @@ func (t *Trace) checkObject() []Finding {
 		findings = append(findings, t.checkStatus()...)
 	}
 	if reason, message := o.complaint(workload.ConditionHealthy, workload.AnnotationWarning); message != "" {
-		findings = append(findings, topic{check: "health"}.is(Failed, "its copy does not run well%s", parenthesis(reason)).
-			list(strings.Split(message, "\n")).
-			advise("Correct the object, or what it refers to. The warning clears by itself.", t.kubectl(o.args("edit")...)))
+		findings = append(findings, t.explainWarning(reason, message))
 	}
 	return findings
+}
+
+func (t *Trace) explainWarning(reason, message string) Finding {
+	f := topic{check: "health"}.is(Failed, "its copy does not run well%s", parenthesis(reason)).list(strings.Split(message, "\n"))
+	if quota.IsFull(message) {
+		return t.adviseRoom(f)
+	}
+	return f.advise("Correct the object, or what it refers to. The warning clears by itself.", t.kubectl(t.Object.Value.args("edit")...))
+}
+
+func (t *Trace) adviseRoom(f Finding) Finding {
+	return f.advise("Free some of the workspace's quota, or ask the location's operator for more. It then goes on by itself.").inspect(t.plugin("usage"))
 }
 
 func parenthesis(text string) string {
@@ -92,6 +103,8 @@ func (t *Trace) explainError(f Finding, reason, message string) Finding {
 			t.kubectl(o.args("annotate", "--overwrite", workload.AnnotationRecreate+"=true")...))
 	case reason == "ClaimNotAccepted" && t.binding().Location != "":
 		return f.advise("Accept the claims again:", t.plugin("bind", t.binding().Location))
+	case quota.IsFull(message):
+		return t.adviseRoom(f)
 	case reason == "" || reason == "Rejected":
 		return f.advise("Correct the object. If a quota or a policy refuses it, it is tried again within 30s of that being lifted.",
 			t.kubectl(o.args("edit")...))

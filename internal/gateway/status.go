@@ -19,12 +19,22 @@ func annotatingThroughStatus(next http.RoundTripper) http.RoundTripper {
 		if err != nil {
 			return refusal(apierrors.NewRequestEntityTooLargeError("the limit is 3 MiB")), nil //nolint:nilerr // The answer says it.
 		}
-		if annotations := annotationsPatch(patch); annotations != nil {
-			own := withBody(r, annotations)
-			own.URL.Path, own.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/status"), ""
-			// Whatever kcp says to this, one who may write only the status can still do that.
-			if answer, err := next.RoundTrip(own); err == nil {
-				answer.Body.Close()
+		annotations := annotationsPatch(patch)
+		if annotations == nil {
+			return next.RoundTrip(withBody(r, patch))
+		}
+		// The status is tried first, so that a refusal stores nothing, and written last, so that the answer has both.
+		trial, own := withBody(r, patch), withBody(r, annotations)
+		trial.URL.RawQuery += "&dryRun=All"
+		own.URL.Path, own.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/status"), ""
+		for _, step := range []*http.Request{trial, own} {
+			answer, err := next.RoundTrip(step)
+			// One who may write only the status can still do that, as on kcp itself.
+			if err != nil || answer.StatusCode != http.StatusOK && answer.StatusCode != http.StatusForbidden {
+				return answer, err
+			}
+			if answer.Body.Close(); answer.StatusCode == http.StatusForbidden {
+				break
 			}
 		}
 		return next.RoundTrip(withBody(r, patch))

@@ -134,11 +134,11 @@ func TestRequestedReadsOnlyRefusalsByAShare(t *testing.T) {
 	if got := Format(Requested(`pods "web" is forbidden: exceeded quota: kcp-workspace` + rest)); got != "pods=1 cpu=250m" {
 		t.Errorf("it reads %q", got)
 	}
-	if got := Explain("exceeded quota: kcp-workspace" + rest); !strings.Contains(got, "no room for pods=1,requests.cpu=250m more") || strings.Contains(got, "limited") {
+	if got := Explain("exceeded quota: kcp-workspace" + rest); !strings.Contains(got, "no room for pods=1,requests.cpu=250m more") || strings.Contains(got, "limited") || !IsFull(got) {
 		t.Errorf("it is explained as %q", got)
 	}
 	for _, other := range []string{"exceeded quota: mine" + rest, "exceeded quota: kcp-workspace-2" + rest, "failed quota: kcp-workspace: must specify cpu"} {
-		if got := Requested(other); got != nil || Explain(other) != other {
+		if got := Requested(other); got != nil || Explain(other) != other || IsFull(other) {
 			t.Errorf("in %q it reads %v", other, got)
 		}
 	}

@@ -88,6 +88,9 @@ func Explain(message string) string {
 	return refusal.ReplaceAllString(message, "exceeded quota: the workspace has no room for $1 more; `kubectl kcp workload usage` shows its limits")
 }
 
+// IsFull reports whether a message to a tenant is about the workspace's quota, and not about one of their own.
+func IsFull(message string) bool { return strings.Contains(message, "exceeded quota: the workspace ") }
+
 // Requested reads what was asked for in the cluster's refusal by a namespace's share. It is nil for any other message.
 func Requested(message string) (requested corev1.ResourceList) {
 	match := refusal.FindStringSubmatch(message)

@@ -21,8 +21,8 @@ import (
 	"github.com/syncer/syncer/internal/route"
 )
 
-// maxPage is the size up to which a page's links are rewritten, which holds all of it in memory.
-const maxPage = 2 << 20
+// maxPage is the most that a page may have with its links rewritten, since all of it is then held in memory.
+const maxPage = 256 << 10
 
 // toPods keeps no connection, since a pod's address may soon be another tenant's.
 var toPods = &http.Transport{
@@ -70,21 +70,32 @@ func forwardToPod(w http.ResponseWriter, r *http.Request, asked route.Route, ser
 
 // rewriteLinks points a redirect, or a page's links, back at the proxy.
 func rewriteLinks(answer *http.Response, prefix string) error {
-	if answer.Header.Get("Location") == "" {
-		if !strings.HasPrefix(answer.Header.Get("Content-Type"), "text/html") || answer.Header.Get("Content-Encoding") != "" ||
-			answer.Request.Method == http.MethodHead || answer.StatusCode == http.StatusSwitchingProtocols {
-			return nil
-		}
-		start, err := io.ReadAll(io.LimitReader(answer.Body, maxPage+1))
-		answer.Body = struct {
-			io.Reader
-			io.Closer
-		}{io.MultiReader(bytes.NewReader(start), answer.Body), answer.Body}
-		if err != nil || len(start) > maxPage {
-			return err
+	if answer.Header.Get("Location") != "" && answer.StatusCode/100 == 3 {
+		return asKubernetes(answer, prefix)
+	}
+	if !strings.HasPrefix(answer.Header.Get("Content-Type"), "text/html") || answer.Header.Get("Content-Encoding") != "" ||
+		answer.Request.Method == http.MethodHead || answer.StatusCode == http.StatusSwitchingProtocols {
+		return nil
+	}
+	page, err := io.ReadAll(io.LimitReader(answer.Body, maxPage+1))
+	// Each link has an equals sign, and may gain the prefix.
+	if err == nil && len(page)+bytes.Count(page, []byte("="))*len(prefix) <= maxPage {
+		edited := &http.Response{Request: answer.Request, Header: http.Header{"Content-Type": {"text/html"}}, Body: io.NopCloser(bytes.NewReader(page))}
+		if asKubernetes(edited, prefix) == nil && edited.ContentLength <= maxPage {
+			answer.Header.Del("Content-Length")
+			page, err = io.ReadAll(edited.Body)
 		}
 	}
-	_, err := (&proxy.Transport{PathPrepend: prefix, RoundTripper: answered{answer}}).RoundTrip(answer.Request) //nolint:bodyclose // It edits the answer in place.
+	answer.Body = struct {
+		io.Reader
+		io.Closer
+	}{io.MultiReader(bytes.NewReader(page), answer.Body), answer.Body}
+	return err
+}
+
+// asKubernetes edits an answer in place.
+func asKubernetes(answer *http.Response, prefix string) error {
+	_, err := (&proxy.Transport{PathPrepend: prefix, RoundTripper: answered{answer}}).RoundTrip(answer.Request) //nolint:bodyclose // It is the caller's.
 	return err
 }
 

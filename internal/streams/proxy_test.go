@@ -12,7 +12,7 @@ import (
 
 func TestProxyAnswersAsKubernetesDoes(t *testing.T) {
 	const base, link = "/clusters/shop/api/v1/namespaces/a/pods/web:80/proxy", `<a href="/next">`
-	large := link + strings.Repeat(" ", maxPage)
+	large, dense := link+strings.Repeat(" ", maxPage), strings.Repeat(link, maxPage/len(link))
 	pod := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/moved":
@@ -22,6 +22,8 @@ func TestProxyAnswersAsKubernetesDoes(t *testing.T) {
 			fmt.Fprint(w, link)
 		case "/large":
 			fmt.Fprint(w, large)
+		case "/dense":
+			fmt.Fprint(w, dense)
 		default:
 			fmt.Fprint(w, r.Method, " ", r.RequestURI)
 		}
@@ -34,6 +36,7 @@ func TestProxyAnswersAsKubernetesDoes(t *testing.T) {
 		{"GET", "/moved", "302 " + base + "/next"},
 		{"GET", "/page", `200 <a href="` + base + `/next">`},
 		{"GET", "/large", "200 " + large},
+		{"GET", "/dense", "200 " + dense},
 	} {
 		w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(t.Context(), tc.method, base+tc.below, nil)
 		asked, err := route.Parse(r.URL.EscapedPath())

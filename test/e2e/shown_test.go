@@ -148,6 +148,11 @@ func checkPodWrites(c check) {
 		c.down.requireUnreplaced(pods, real)
 	}
 	c.kubectl(`patch deployment/web --subresource=status --type=merge --patch={"metadata":{"annotations":{"note":"seen"}}}`)
+	_, err := c.tenant.TryKubectl("patch", "deployment/web", "-n", c.up.namespace, "--subresource=status", "--type=merge",
+		`--patch={"metadata":{"annotations":{"note":"refused"}},"status":{"replicas":"many"}}`)
+	if c.up.require(deployments, "web", "{.metadata.annotations.note}", "seen"); err == nil {
+		c.t.Error("an invalid status was taken")
+	}
 	c.down.await(deployments, "web", "{.metadata.annotations.note}", "seen")
 	c.awaitOutput("get pods --field-selector=status.phase=Running,metadata.name!=bare", "web-")
 	c.awaitOutput("get pods --sort-by=.spec.containers[0].resources.requests.cpu", "web-", "bare")

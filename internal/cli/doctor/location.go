@@ -39,7 +39,7 @@ func (o *doctorOptions) readLocation(
 			s.Resources = nil // The defaults say nothing of what it was given.
 		}
 		l.Targets = append(l.Targets, &diagnose.Target{
-			SyncTarget: target, Resources: diagnose.Read(s.Resources, err), Unrecorded: !syncsettings.Recorded(target),
+			SyncTarget: target, Resources: diagnose.Read(s.Resources, err), Shown: s.Shown, Unrecorded: !syncsettings.Recorded(target),
 			OwnKubeconfig: s.OwnKubeconfig, Replicas: s.Replicas,
 		})
 	}

@@ -19,7 +19,8 @@ var defaults = []struct{ resources, shown []string }{
 		},
 		shown: []string{"controllerrevisions.apps", "ingressclasses.networking.k8s.io", "storageclasses.storage.k8s.io"},
 	},
-	{resources: []string{"limitranges", "podtemplates", "resourcequotas"}},
+	{resources: []string{"limitranges", "resourcequotas"}},
+	{resources: []string{"podtemplates"}},
 }
 
 // WithNewDefaults adds the defaults that are newer than the settings, unless the operator has chosen to do without some of the older.
