@@ -94,7 +94,7 @@ func compare(t *testing.T, start startSyncer, names []string, cluster, workspace
 	workspace.name, workspace.client = "workspace", tenant(workspace.env, start)
 	got := workspace.run(t, passing)
 	half := tally{Cluster: len(passing), Workspace: len(got.passed)}
-	t.Logf("%v These do not:\n%s", half, strings.Join(got.failures, "\n"))
+	t.Logf("%v\n%s", half, strings.Join(got.failures, "\n"))
 	data, err := json.Marshal(half)
 	framework.Must(t, errors.Join(err, os.WriteFile(tallyFile(t.Name()), data, 0o600)))
 }
