@@ -59,7 +59,7 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 			"classes": checkClassesAndSystemNamespace, "refusals": checkRefusalsFailEveryWait, "values": checkClustersValuesComeBack,
 		}.run(s)
 		s.requireQuietRestart()
-	}, framework.FullSchemas)
+	}, framework.FullSchemas, framework.PrivateKCP) // Its schemas would stall a shared one for minutes.
 }
 
 func checkEverydayCommands(c check) {

@@ -69,7 +69,7 @@ type KCPConfig struct {
 	Dir string
 	// Program replaces the generation's own, and Host the loopback address.
 	Program, Host string
-	Flags         []string
+	Flags, Env    []string
 }
 
 // StartKCP starts a kcp of one shard on loopback.
@@ -89,6 +89,7 @@ func StartKCPWith(ctx context.Context, config KCPConfig) (*KCP, error) {
 	}
 	shard := newShard("root", cmp.Or(config.Program, config.Generation.program()), creds, ports)
 	shard.config.Args = slices.Concat(shard.config.Args, []string{"--shard-external-url=" + shard.URL}, config.Flags)
+	shard.config.Env = append(shard.config.Env, config.Env...)
 	if config.Generation == V011 {
 		// The external hostname ends up in URLs, so it needs the port too.
 		shard.config.Args = append(shard.config.Args, "--external-hostname="+creds.host+":"+ports[0], "--feature-gates=KCPSyncerTunnel=true")
@@ -118,10 +119,6 @@ func newShard(name, program string, creds *credentials, ports []string) *Shard {
 			Log:  creds.file(name + ".log"),
 		},
 		ready: creds.admin(ports[0]).answers("/readyz"),
-	}
-	// Requests with one token share a map in this version, which dies when two threads use that at once.
-	if filepath.Base(filepath.Dir(program)) == "kcp-v0.27.1" {
-		s.config.Env = append(s.config.Env, "GOMAXPROCS=1")
 	}
 	return s
 }
