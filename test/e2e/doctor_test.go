@@ -252,7 +252,7 @@ func examineTenants(c clinic) {
 		c.syncer.Stop()
 		c.env.Location.Plugin("cordon", c.target.Name)
 		// Without a selector of its own it would join its workspace.
-		c.up("").create(namespaces, `{apiVersion: v1, kind: Namespace, metadata: {name: late, annotations: {`+workload.AnnotationSelector+`: name=west}}}`)
+		c.up("").create(namespaces, `{apiVersion: v1, kind: Namespace, metadata: {name: late, annotations: {`+workload.AnnotationSelector+`: '!retired'}}}`)
 		c.syncer.Start()
 		c.doctor().finds(diagnose.Failed, "placement", "cordoned", c.tenant.Cluster+"|late")
 		c.fix(c.doctor().finds(diagnose.Warning, "target", "cordoned"))
