@@ -96,18 +96,23 @@ func (o *options) parse(item string) error {
 	return err
 }
 
-func (o *options) run(ctx context.Context, w *kcp.Workspace) error {
+func listTargets(ctx context.Context, w *kcp.Workspace) ([]*workload.SyncTarget, error) {
 	targets, err := w.Targets().List(ctx)
 	if remote.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("listing sync targets: %w", err)
+		return nil, fmt.Errorf("listing sync targets: %w", err)
 	}
 	if len(targets) == 0 {
-		return fmt.Errorf("%s has no sync target, so it is no location; a tenant sees their quota with `%s usage`", w.Path, terminal.CommandName)
+		return nil, fmt.Errorf("%s has no sync target, so it is no location; a tenant sees their quota with `%s usage`", w.Path, terminal.CommandName)
 	}
+	return targets, nil
+}
+
+func (o *options) run(ctx context.Context, w *kcp.Workspace) error {
 	var policy quota.Policy
 	// Of two operators at once, the second finds the first target changed, and starts again from that.
-	err = retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-		if targets, err = w.Targets().List(ctx); err != nil {
+	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		targets, err := listTargets(ctx, w)
+		if err != nil {
 			return err
 		}
 		if policy, err = locationsPolicy(w, targets); err != nil || len(o.changes) == 0 {
