@@ -70,7 +70,7 @@ var builtinKinds = sync.OnceValue(func() map[schema.GroupVersionResource]schema.
 })
 
 // completeBody gives kcp the whole object of a create or an update as JSON that names its kind, and returns that.
-// It leaves a body that it cannot read for kcp to refuse. A strategic merge patch it takes off the request, and returns as it is.
+// It leaves a body that it cannot read for kcp to refuse. A patch that the gateway works on it takes off the request, and returns as it is.
 func completeBody(w http.ResponseWriter, r *http.Request, at address) ([]byte, error) {
 	kind, builtin := builtinKinds()[at.resource]
 	if builtin && at.subresource == "scale" {
@@ -79,7 +79,7 @@ func completeBody(w http.ResponseWriter, r *http.Request, at address) ([]byte, e
 			r.Header.Set("Content-Type", string(types.MergePatchType)) // kcp fails on the first, and for a Scale they mean the same.
 		}
 	}
-	if !builtin || r.Method != http.MethodPut && r.Method != http.MethodPost && !isStrategicPatch(r, at) {
+	if !builtin || r.Method != http.MethodPut && r.Method != http.MethodPost && !isStrategicPatch(r, at) && !isStatusMergePatch(r, at) {
 		return nil, nil
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))

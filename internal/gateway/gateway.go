@@ -131,7 +131,7 @@ func (g *gateway) passToKCP(w http.ResponseWriter, r *http.Request) {
 	case isStrategicPatch(r, at):
 		hop.Transport = g.callerOf(r.Clone(r.Context())).merging(path, at, body, hop.Transport)
 	case isStatusMergePatch(r, at):
-		hop.Transport = annotatingThroughStatus(hop.Transport)
+		hop.Transport = annotatingThroughStatus(body, hop.Transport)
 	case r.Method == http.MethodPut && body != nil && at.subresource != "scale":
 		hop.Transport = g.callerOf(r.Clone(r.Context())).updatingAnyVersion(path, body, hop.Transport)
 	case r.Method == http.MethodDelete && at.resource.Resource != "" && at.resource.GroupResource() != kube.Pods:

@@ -7,18 +7,13 @@ import (
 	"net/http"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 )
 
 // annotatingThroughStatus also sends the annotations of a merge patch of the status to the object itself.
 // Kubernetes takes them through the status of a built-in kind, and kcp drops them.
-func annotatingThroughStatus(next http.RoundTripper) http.RoundTripper {
+func annotatingThroughStatus(patch []byte, next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
-		patch, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBody))
-		if err != nil {
-			return refusal(apierrors.NewRequestEntityTooLargeError("the limit is 3 MiB")), nil //nolint:nilerr // The answer says it.
-		}
 		annotations := annotationsPatch(patch)
 		if annotations == nil {
 			return next.RoundTrip(withBody(r, patch))
