@@ -2,11 +2,16 @@ package syncer
 
 import (
 	"context"
+	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/mirrored"
+	"github.com/syncer/syncer/internal/sparetokens"
+	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/arrival"
 	"github.com/syncer/syncer/pkg/syncer/coverage"
 	"github.com/syncer/syncer/pkg/syncer/events"
@@ -44,6 +49,25 @@ func (s *session) addUpstream(ctx context.Context) (addOwnParts func() error, er
 	s.upstream, s.binding = current, current.Binding
 	s.add(current.Run)
 	return func() error { return s.addLocationWork(current) }, nil
+}
+
+// allowForRelease spares a kcp what its release cannot bear: --relay-events, or requests that share a token.
+func (s *session) allowForRelease(ctx context.Context) error {
+	info, err := kube.Read[version.Info](ctx, s.kcp, "/clusters/"+s.config.Target.Cluster+"/version")
+	if err != nil {
+		return fmt.Errorf("read kcp's version: %w", err)
+	}
+	if s.config.RelayEvents {
+		s.relayRefusal = workload.CheckEventsClaim(info.GitVersion)
+	}
+	if !sparetokens.Needed(info.GitVersion) {
+		return nil
+	}
+	issue, err := sparetokens.IssuerFor(ctx, s.kcp, s.config.Target.Cluster)
+	if issue != nil {
+		s.spares.Enable(issue)
+	}
+	return err
 }
 
 // importWhatKCPAsks also imports the APIs that kcp v0.11 lists on the SyncTarget.

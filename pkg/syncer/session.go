@@ -14,6 +14,7 @@ import (
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/sparetokens"
 	"github.com/syncer/syncer/pkg/syncer/apiimporter"
 	"github.com/syncer/syncer/pkg/syncer/census"
 	"github.com/syncer/syncer/pkg/syncer/coverage"
@@ -34,7 +35,8 @@ const sessionIssue = "the start of syncing"
 type session struct {
 	*process
 	// kcp ends the session when it finds that access is lost.
-	kcp kube.Client
+	kcp    kube.Client
+	spares sparetokens.Transport
 	// cappedCluster carries everything that grows with the tenants' objects.
 	cappedCluster kube.Client
 	monitor       *target.Monitor
@@ -63,7 +65,7 @@ func (p *process) runSession(ctx context.Context, monitor *target.Monitor) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &session{process: p, kcp: p.kcp, monitor: monitor}
-	s.kcp.Transport = monitor.Guard(p.kcp.Transport, cancel)
+	s.spares.Next, s.kcp.Transport = p.kcp.Transport, monitor.Guard(&s.spares, cancel)
 	p.board.Set(sessionIssue, health.Issue{Pending: true, Unready: true, Message: "starting"})
 	defer p.board.Drop(sessionIssue)
 	if !p.persist(ctx, sessionIssue, "find out which kcp this is", p.kcp, func() error { return s.build(ctx) }) {
@@ -98,7 +100,7 @@ func (s *session) build(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.checkRelay(ctx); err != nil {
+	if err := s.allowForRelease(ctx); err != nil {
 		return err
 	}
 	s.addInsight()

@@ -2,9 +2,6 @@ package syncer
 
 import (
 	"context"
-	"fmt"
-
-	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -44,19 +41,6 @@ func (s *session) addInsight() {
 
 func (s *session) relays() bool {
 	return s.config.RelayEvents && s.relayRefusal == nil && s.features.events && s.upstream.Capabilities().WriteBack
-}
-
-// checkRelay finds out whether this kcp can bear --relay-events.
-func (s *session) checkRelay(ctx context.Context) error {
-	if !s.config.RelayEvents {
-		return nil
-	}
-	info, err := kube.Read[version.Info](ctx, s.kcp, "/clusters/"+s.config.Target.Cluster+"/version")
-	if err != nil {
-		return fmt.Errorf("--relay-events needs kcp's version: %w", err)
-	}
-	s.relayRefusal = workload.CheckEventsClaim(info.GitVersion)
-	return nil
 }
 
 // showRelayRefusal does not stop the syncer, as a bad flag would: workloads matter more than their Events.

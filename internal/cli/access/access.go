@@ -18,6 +18,7 @@ import (
 	"github.com/syncer/syncer/internal/cli/remote"
 	"github.com/syncer/syncer/internal/cli/syncsettings"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/sparetokens"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -78,6 +79,9 @@ func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncse
 	rules := SyncerRules(w.Can, id.Name)
 	if tunnel {
 		rules = append(rules, rule(workload.SyncTargets.Group, "synctargets/tunnel", "get", id.Name))
+	}
+	if release, _ := w.Version(ctx); sparetokens.Needed(release) {
+		rules = append(rules, rule("", "serviceaccounts/token", "create", id.SyncerID()))
 	}
 	if s.Gateway.URL != "" && !w.Can.PublishesAPIs {
 		for _, resource := range []schema.GroupResource{kube.MutatingWebhooks, kube.ValidatingWebhooks} {

@@ -34,9 +34,10 @@ type Request struct {
 	token string
 }
 
-// IsWrite reports whether the request can change something.
+// IsWrite reports whether the request can change something. Asking who one is, or for a token, stores nothing.
 func (r Request) IsWrite() bool {
-	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb)
+	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, r.Verb) &&
+		r.Resource != "selfsubjectreviews" && r.Subresource != "token"
 }
 
 // String describes the request without its credentials or body.
