@@ -46,6 +46,8 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&c.Burst, "burst", c.Burst, "Requests that may exceed --qps at once.")
 	flags.IntVar(&c.Workers, "workers", c.Workers, "Objects synced at once, in each direction. A workspace that others leave none gets one more.")
 	flags.StringVar(&c.DNSImage, "dns-image", "", "Image of the workspaces' DNS resolvers; without it pods use the cluster's DNS.")
+	flags.BoolVar(&c.SharedDNS, "shared-dns", false,
+		"Run one replicated resolver in place of a pod for each workspace. Every manifest that sync writes sets it.")
 	flags.StringVar(&c.WorkloadServer, "workload-server", "", "URL at which pods reach kcp, instead of the one in --from-kubeconfig.")
 	flags.BoolVar(&c.AllowExternalIPs, "allow-external-ips", false, "Let tenants' Services set spec.externalIPs.")
 	flags.StringArrayVar(&c.AllowedCSIDrivers, "allow-csi-drivers", nil,

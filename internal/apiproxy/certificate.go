@@ -1,5 +1,5 @@
 // Package apiproxy lets pods reach their workspace as kubernetes.default.svc.
-// kcp's certificate lacks that name, so each workspace's resolver ends the TLS
+// kcp's certificate lacks that name, so the resolver ends the TLS
 // connection with one of ours, and passes the request on to kcp.
 package apiproxy
 

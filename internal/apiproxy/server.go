@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
 	"k8s.io/client-go/rest"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -25,20 +26,30 @@ type Destination struct {
 	Workspace string `json:"workspace"`
 }
 
-// Server is the proxy of one workspace. It has no credentials: kcp judges each request by the pod's own.
-type Server struct {
-	certificate atomic.Pointer[tls.Certificate]
-	proxy       atomic.Pointer[httputil.ReverseProxy]
-	destination Destination
+// These keep one workspace from using up a resolver's memory and sockets.
+const maxConnections, maxRequests = 1000, 2000
+
+// Certificate is what the proxies of all workspaces present.
+type Certificate struct {
+	current atomic.Pointer[tls.Certificate]
 }
 
-// SetCertificate takes the data of the Secret that a Keeper has made.
-func (s *Server) SetCertificate(data map[string][]byte) error {
+// Set takes the data of the Secret that a Keeper has made.
+func (c *Certificate) Set(data map[string][]byte) error {
 	certificate, err := certificateOf(data)
 	if err == nil {
-		s.certificate.Store(&certificate)
+		c.current.Store(&certificate)
 	}
 	return err
+}
+
+// Server is the proxy of one workspace. It has no credentials: kcp judges each request by the pod's own.
+type Server struct {
+	Certificate *Certificate
+
+	proxy       atomic.Pointer[httputil.ReverseProxy]
+	destination Destination
+	requests    atomic.Int32
 }
 
 // SetDestination must not be called concurrently.
@@ -74,6 +85,16 @@ func (s *Server) SetDestination(to Destination) error {
 	return nil
 }
 
+func (s *Server) pass(w http.ResponseWriter, r *http.Request) {
+	defer s.requests.Add(-1)
+	if s.requests.Add(1) > maxRequests {
+		w.Header().Set("Retry-After", "1")
+		http.Error(w, "this workspace has too many requests open through kubernetes.default.svc; use $KUBERNETES_SERVICE_HOST", http.StatusTooManyRequests)
+		return
+	}
+	s.proxy.Load().ServeHTTP(w, r)
+}
+
 // silent keeps a tenant's broken connections out of the log.
 var silent = log.New(io.Discard, "", 0)
 
@@ -81,16 +102,16 @@ var silent = log.New(io.Discard, "", 0)
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 90 * time.Second, ErrorLog: silent,
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { s.proxy.Load().ServeHTTP(w, r) }),
+		Handler: http.HandlerFunc(s.pass),
 		TLSConfig: &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if certificate := s.certificate.Load(); certificate != nil && s.proxy.Load() != nil {
+			if certificate := s.Certificate.current.Load(); certificate != nil && s.proxy.Load() != nil {
 				return certificate, nil
 			}
 			return nil, errors.New("the syncer has yet to set this proxy up")
 		}},
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.ServeTLS(listener, "", ""); !errors.Is(err, http.ErrServerClosed) {
+	if err := server.ServeTLS(netutil.LimitListener(listener, maxConnections), "", ""); !errors.Is(err, http.ErrServerClosed) {
 		return err
 	}
 	return nil

@@ -80,6 +80,16 @@ func (c *Cache) Err() error {
 	return ErrNotListed
 }
 
+// Record caches the answer to a write ahead of its watch event, so that the write is not repeated.
+func (c *Cache) Record(write func() (*kube.Object, error)) error {
+	ticket := c.feed.Ticket()
+	answer, err := write()
+	if err == nil {
+		c.feed.Record(ticket, answer)
+	}
+	return err
+}
+
 // Get returns the object of that name, or nil.
 func (c *Cache) Get(name string) *kube.Object { return c.feed.Get("", c.namespace, name) }
 

@@ -100,7 +100,7 @@ func (s *Syncer) extraArgs() (args []string) {
 		"from-kubeconfig", "from-cluster", "sync-target-name", "sync-target-uid", "resources", "dns-image", "relay-events",
 	}, passedOn...)
 	for _, a := range argumentsOf(s.container()) {
-		if !slices.Contains(written, a.name) {
+		if !slices.Contains(written, a.name) && (a.name != "shared-dns" || a.value != "true") {
 			args = append(args, "--"+a.name+"="+a.value)
 		}
 	}

@@ -75,8 +75,8 @@ type Scope struct {
 	Workspace
 	// Admitted is nil where the operator does not isolate the namespace.
 	Admitted *Admitted
-	// Resolver is nil where pods use the cluster's own DNS.
-	Resolver *Resolver
+	// Resolvers is empty where pods use the cluster's own DNS.
+	Resolvers []Resolver
 }
 
 // Confine returns the spec of a policy's copy.
@@ -93,7 +93,7 @@ func Confine(given networkingv1.NetworkPolicySpec, scope Scope) (spec networking
 		}
 	}
 	for _, rule := range given.Egress {
-		open, toResolver := len(rule.To) == 0, scope.resolverRule(rule)
+		open, toResolver := len(rule.To) == 0, scope.resolverRules(rule)
 		// Other tenants' pods guard themselves, so addresses stay as they are.
 		if rule.To, err = scope.translate(rule.To, nil); err != nil {
 			return spec, err

@@ -59,7 +59,7 @@ func TestWithoutGrowsWithChartsAndStopsAtItsLimit(t *testing.T) {
 var scope = Scope{
 	Workspace: Workspace{TenantID: "mine", Namespaces: []Namespace{{Name: "default", Real: "kcp-default"}, {Name: "shop", Real: "kcp-shop", Labels: labels.Set{"team": "web"}}}},
 	Admitted:  &Admitted{Namespaces: []metav1.LabelSelector{{}}, Blocks: []networkingv1.IPBlock{{CIDR: "0.0.0.0/0", Except: []string{"10.0.0.0/8"}}}},
-	Resolver:  &Resolver{Namespace: "syncer", Labels: labels.Set{"app": "dns"}, DNSPort: 5353, APIPort: 8443},
+	Resolvers: []Resolver{{Namespace: "syncer", Labels: labels.Set{"app": "dns"}, DNSPort: 5353, APIPort: 8443}},
 }
 
 func confine(t *testing.T, text string) networkingv1.NetworkPolicySpec {
@@ -136,7 +136,7 @@ func TestRuleForTheClustersDNSAllowsTheResolver(t *testing.T) {
 		var got []string
 		for _, rule := range confine(t, `{egress: [{`+rule+`}]}`).Egress {
 			for _, port := range rule.Ports {
-				if len(rule.To) == 1 && Matches(rule.To[0].PodSelector, scope.Resolver.Labels) && rule.To[0].NamespaceSelector != nil {
+				if len(rule.To) == 1 && Matches(rule.To[0].PodSelector, scope.Resolvers[0].Labels) && rule.To[0].NamespaceSelector != nil {
 					got = append(got, string(*port.Protocol), port.Port.String())
 				}
 			}

@@ -32,18 +32,26 @@ var standIns = []standIn{
 	{protocol: corev1.ProtocolTCP, numbers: []int32{443, 6443}, api: true},
 }
 
-// resolverRule allows of the resolver what a rule allows of the cluster's DNS and API server. It returns at most one.
-func (s Scope) resolverRule(rule networkingv1.NetworkPolicyEgressRule) []networkingv1.NetworkPolicyEgressRule {
-	if s.Resolver == nil || len(rule.To)+len(rule.Ports) == 0 {
+// resolverRules allow of each resolver what a rule allows of the cluster's DNS and API server.
+func (s Scope) resolverRules(rule networkingv1.NetworkPolicyEgressRule) (rules []networkingv1.NetworkPolicyEgressRule) {
+	for _, resolver := range s.Resolvers {
+		rules = append(rules, s.resolverRule(resolver, rule)...)
+	}
+	return rules
+}
+
+// resolverRule returns at most one.
+func (s Scope) resolverRule(resolver Resolver, rule networkingv1.NetworkPolicyEgressRule) []networkingv1.NetworkPolicyEgressRule {
+	if len(rule.To)+len(rule.Ports) == 0 {
 		return nil
 	}
 	anywhere := len(rule.To) == 0 || slices.ContainsFunc(rule.To, isEverywhere)
 	var ports []networkingv1.NetworkPolicyPort
 	for _, in := range standIns {
 		if (anywhere || !in.api && slices.ContainsFunc(rule.To, s.meansClusterDNS)) && in.allowedBy(rule.Ports) {
-			port := s.Resolver.DNSPort
+			port := resolver.DNSPort
 			if in.api {
-				port = s.Resolver.APIPort
+				port = resolver.APIPort
 			}
 			ports = append(ports, networkingv1.NetworkPolicyPort{Protocol: new(in.protocol), Port: new(intstr.FromInt32(port))})
 		}
@@ -52,8 +60,8 @@ func (s Scope) resolverRule(rule networkingv1.NetworkPolicyEgressRule) []network
 		return nil
 	}
 	return []networkingv1.NetworkPolicyEgressRule{{Ports: ports, To: []peer{{
-		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: s.Resolver.Namespace}},
-		PodSelector:       &metav1.LabelSelector{MatchLabels: s.Resolver.Labels},
+		NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: resolver.Namespace}},
+		PodSelector:       &metav1.LabelSelector{MatchLabels: resolver.Labels},
 	}}}}
 }
 

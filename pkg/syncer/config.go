@@ -59,6 +59,8 @@ type Config struct {
 
 	// DNSImage runs the workspaces' resolvers. Without it pods use the cluster's DNS.
 	DNSImage string
+	// SharedDNS runs one replicated resolver from that image, in place of a pod for each workspace.
+	SharedDNS bool
 	// WorkloadServer is the URL at which pods reach kcp. It defaults to the syncer's own.
 	WorkloadServer   string
 	AllowExternalIPs bool

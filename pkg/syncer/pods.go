@@ -14,6 +14,7 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/dns"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
+	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
@@ -54,7 +55,9 @@ func (s *session) addDNS() (*dns.Provisioner, error) {
 	resolvers, err := dns.NewProvisioner(dns.Config{
 		Client: s.cappedCluster, Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage,
 		KCP: s.kcp.Origin, AdmitCIDRs: s.isolation.NamedCIDRs(), MayPatchPolicies: s.features.isolation.ChangePolicies,
-		OnAddressChange: func(cluster string) { s.touch(cluster, "") },
+		Shared: s.config.SharedDNS && s.features.isolation.ChangePolicies, HeldAddress: s.heldAddress,
+		OnAddressChange:   func(cluster string) { s.touch(cluster, "") },
+		OnResolversChange: func(cluster string) { s.sources.Touch(s.sources.List(kube.NetworkPolicies, cluster, "")) },
 		Report: func(err error) {
 			if err == nil {
 				s.board.Resolve(id)
@@ -100,4 +103,23 @@ func (s *session) addDNS() (*dns.Provisioner, error) {
 		}
 	})
 	return resolvers, nil
+}
+
+// heldAddress returns the resolver that most of a workspace's running copies name, or "".
+func (s *session) heldAddress(cluster string) (held string) {
+	votes := map[string]int{}
+	for _, resource := range slices.DeleteFunc(s.copies.Resources(), func(r schema.GroupResource) bool { return !translate.RunsPods(r) }) {
+		for _, source := range s.sources.List(resource, cluster, "") {
+			copied, _ := s.copies.Copy(source.Key)
+			if copied == nil || !translate.PodNeeds(resource, source.Object).DNS || translate.Finished(resource, source.Object) {
+				continue
+			}
+			if address := translate.Nameserver(resource, copied); address != "" {
+				if votes[address]++; votes[address] > votes[held] {
+					held = address
+				}
+			}
+		}
+	}
+	return held
 }

@@ -179,7 +179,7 @@ func (s *session) addSpec() error {
 		if resolvers, err = s.addDNS(); err != nil {
 			return err
 		}
-		config.Nameserver, config.Network.Resolver = resolvers.Address, resolvers.Resolver
+		config.Nameserver, config.Network.Resolvers = resolvers.Address, resolvers.Resolvers
 	}
 	config.Authorities = s.addAuthorities(resolvers).Authorities
 	s.spec = spec.New(config)

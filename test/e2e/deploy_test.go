@@ -128,7 +128,7 @@ func (s *scene) requireInstallWorks(form string) {
 	own := place{s.t, s.env.Cluster.Client, s.target.Namespace()}
 	s.down("").require(namespaces, own.namespace, `{.metadata.labels.pod-security\.kubernetes\.io/enforce}`, "restricted")
 	own.await(deployments, s.target.SyncerID(), "{.status.readyReplicas}", "2")
-	own.await(deployments, s.target.DNSID(s.tenant.Cluster), "{.status.readyReplicas}", "1")
+	own.await(deployments, s.target.Resolver(), "{.status.readyReplicas}", "2")
 	if log := s.syncer.Log(); strings.Contains(log, "for lack of RBAC") {
 		s.t.Errorf("the %s lacks a rule:\n%s", form, log)
 	}

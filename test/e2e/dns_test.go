@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,32 +24,34 @@ import (
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
-func dnsAwaitDeployment(t *testing.T, target *framework.Target, tenant *framework.Workspace) (deployment *appsv1.Deployment) {
+func dnsAwaitDeployment(t *testing.T, target *framework.Target, name string) (deployment *appsv1.Deployment) {
 	t.Helper()
 	framework.Eventually(t, "the resolver is deployed", func() (err error) {
-		deployment, err = target.Cluster.Kube.AppsV1().Deployments(target.Namespace()).Get(t.Context(), target.DNSID(tenant.Cluster), metav1.GetOptions{})
+		deployment, err = target.Cluster.Kube.AppsV1().Deployments(target.Namespace()).Get(t.Context(), name, metav1.GetOptions{})
 		return err
 	})
 	return deployment
 }
 
-// dnsStartResolver runs a resolver with its pod's arguments and ServiceAccount, and returns its address.
-func dnsStartResolver(t *testing.T, env *framework.Env, deployment *appsv1.Deployment) string {
-	pod := deployment.Spec.Template.Spec
-	token, err := env.Cluster.Kube.CoreV1().ServiceAccounts(deployment.Namespace).CreateToken(
+// dnsStartResolver runs a resolver with its pod's arguments and ServiceAccount, on a loopback address of its own.
+// It returns a function that says where a workspace's Service leads.
+func dnsStartResolver(t *testing.T, env *framework.Env, target *framework.Target, name string) func(*framework.Workspace) string {
+	pod := dnsAwaitDeployment(t, target, name).Spec.Template.Spec
+	token, err := env.Cluster.Kube.CoreV1().ServiceAccounts(target.Namespace()).CreateToken(
 		t.Context(), pod.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	framework.Must(t, err)
 	client := env.NewClient(servers.Access{URL: env.Cluster.Access.URL, CA: env.Cluster.Access.CA, Token: token.Status.Token})
-	ports, err := process.FreePorts(1)
-	framework.Must(t, err)
-	address := "127.0.0.1:" + ports[0]
+	host := fmt.Sprintf("127.%d.%d.%d", 1+rand.IntN(250), rand.IntN(250), 1+rand.IntN(250))
+	forTest := "--linger=0s"
+	if name != target.Resolver() {
+		forTest = "--api-listen-address=" + host + ":0"
+	}
 	resolver, err := process.Start(process.Config{
 		Path: framework.SyncerProgram(),
 		Args: append(pod.Containers[0].Args,
-			"--kubeconfig="+client.Kubeconfig, "--listen-address="+address, "--api-listen-address=127.0.0.1:0",
-			"--upstream="+dnsStartClusterServer(t, env.Cluster)),
-		Env: []string{"NAMESPACE=" + deployment.Namespace},
-		Log: filepath.Join(env.Dir, deployment.Name+".log"),
+			"--kubeconfig="+client.Kubeconfig, "--listen-address="+host+":5353", forTest, "--upstream="+dnsStartClusterServer(t, env.Cluster)),
+		Env: []string{"NAMESPACE=" + target.Namespace()},
+		Log: filepath.Join(env.Dir, name+".log"),
 	})
 	framework.Must(t, err)
 	t.Cleanup(func() {
@@ -55,7 +59,11 @@ func dnsStartResolver(t *testing.T, env *framework.Env, deployment *appsv1.Deplo
 			t.Errorf("stopping the resolver: %v", err)
 		}
 	})
-	return address
+	return func(tenant *framework.Workspace) string {
+		own := place{t, env.Cluster.Client, target.Namespace()}
+		own.await(services, target.DNSID(tenant.Cluster), "{.spec.selector.app}", name)
+		return host + ":" + own.awaitText(services, target.DNSID(tenant.Cluster), "{.spec.ports[0].targetPort}", "")
+	}
 }
 
 // dnsAwaitAnswer wants an address or NXDOMAIN for SERVICE.NAMESPACE, over both protocols.
@@ -105,7 +113,8 @@ func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
 		aliceDB, bobDB := dnsAddService(t, target, alice, "shop"), dnsAddService(t, target, bob, "shop")
 
 		alice.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
-		resolver := dnsStartResolver(t, env, dnsAwaitDeployment(t, target, alice))
+		resolverOf := dnsStartResolver(t, env, target, target.Resolver())
+		resolver := resolverOf(alice)
 		nameserver := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), target.DNSID(alice.Cluster))
 		apiAwaitField(t, env.Cluster.Client, target.DownstreamNamespace(alice, "shop"), "deployment/web",
 			"{..dnsConfig.nameservers[0]} {..dnsConfig.searches[0]}", nameserver+" shop.svc.cluster.local")
@@ -118,7 +127,10 @@ func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
 			t.Errorf("a workspace without pods has a resolver:\n%s", objects)
 		}
 		bob.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
-		dnsAwaitAnswer(t, dnsStartResolver(t, env, dnsAwaitDeployment(t, target, bob)), "db.shop", bobDB)
+		dnsAwaitAnswer(t, resolverOf(bob), "db.shop", bobDB)
+		if running := env.Cluster.Kubectl("get", "deployments", "-n", target.Namespace()); strings.Contains(running, "kcp-dns-") {
+			t.Errorf("a workspace has a pod of its own:\n%s", running)
+		}
 	})
 }
 
@@ -129,23 +141,37 @@ func TestResolverIsRestrictedRepairedAndReleased(t *testing.T) {
 		target.StartSyncer(framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s"}})
 		tenant := env.NewTenant()
 		tenant.Kubectl("create", "deployment", "web", "--image=example.com/web")
-		name := dnsAwaitDeployment(t, target, tenant).Name
-		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "deployment/"+name, "{.status.readyReplicas}", "1")
+		name := target.DNSID(tenant.Cluster)
+		// The stock manifest gives each workspace a pod.
+		pod, replicas, ofWorkspace := target.Resolver(), "2", []string{"service/" + name, "configmap/" + name, "networkpolicy/" + name + "-port"}
+		running := func() []string {
+			return []string{"serviceaccount/" + pod, "role/" + pod, "rolebinding/" + pod, "deployment/" + pod}
+		}
+		if env.IsV011() {
+			pod, replicas = name, "1"
+			ofWorkspace = append(ofWorkspace[:2], running()...)
+		}
+		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "deployment/"+pod, "{.status.readyReplicas}", replicas)
 		address := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), name)
 
-		const kinds = "service,configmap,serviceaccount,role,rolebinding,deployment"
-		env.Cluster.Kubectl("delete", kinds, name, "--namespace="+target.Namespace(), "--wait=false")
-		framework.Eventually(t, "every object is back", func() error {
-			_, err := env.Cluster.TryKubectl("get", kinds, name, "--namespace="+target.Namespace())
+		all := slices.Concat([]string{"--namespace=" + target.Namespace()}, ofWorkspace)
+		if !env.IsV011() {
+			all = append(all, running()...)
+		}
+		allExist := func() error {
+			_, err := env.Cluster.TryKubectl(append([]string{"get"}, all...)...)
 			return err
-		})
+		}
+		framework.Eventually(t, "every object is there", allExist)
+		env.Cluster.Kubectl(append([]string{"delete", "--wait=false"}, all...)...)
+		framework.Eventually(t, "every object is back", allExist)
 		if again := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), name); again != address {
 			t.Errorf("the resolver moved from %s to %s", address, again)
 		}
 
 		env.Root().Kubectl("delete", "workspace", strings.TrimPrefix(tenant.Path, "root:"), "--wait=false")
 		framework.Eventually(t, "the resolver is gone", func() error {
-			if left := env.Cluster.Kubectl("get", kinds, name, "--namespace="+target.Namespace(), "--ignore-not-found", "--output=name"); left != "" {
+			if left := env.Cluster.Kubectl(append([]string{"get", "--namespace=" + target.Namespace(), "--ignore-not-found", "--output=name"}, ofWorkspace...)...); left != "" {
 				return fmt.Errorf("left: %s", left)
 			}
 			return nil
@@ -167,7 +193,7 @@ func TestStockResolverIsAdoptedWithItsAddress(t *testing.T) {
 		tenant.StockPlugin("bind", "compute", env.Location.Path, "--apiexports="+env.Location.Path+":kubernetes", "--timeout="+framework.Patience.String())
 		db := dnsAddService(t, target, tenant, "shop")
 		tenant.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
-		stock := dnsAwaitDeployment(t, target, tenant)
+		stock := dnsAwaitDeployment(t, target, target.DNSID(tenant.Cluster))
 		address := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), stock.Name)
 
 		syncer.Kill()
@@ -176,7 +202,7 @@ func TestStockResolverIsAdoptedWithItsAddress(t *testing.T) {
 		syncer.Start()
 		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "deployment/"+stock.Name, "{.metadata.uid} {..image}", string(stock.UID)+" example.com/syncer:ours")
 		apiAwaitField(t, env.Cluster.Client, target.Namespace(), "service/"+stock.Name, "{.spec.clusterIP}", address)
-		dnsAwaitAnswer(t, dnsStartResolver(t, env, dnsAwaitDeployment(t, target, tenant)), "db.shop", db)
+		dnsAwaitAnswer(t, dnsStartResolver(t, env, target, stock.Name)(tenant), "db.shop", db)
 
 		target.AwaitCondition(workload.ConditionAPIsImported, corev1.ConditionTrue, "")
 		if writes := syncer.Upstream.Requests(proxy.Match{Since: adopted, Resource: "apiresourceimports", Writes: true}); len(writes) > 0 {

@@ -77,7 +77,7 @@ func checkShopExample(c check) {
 	if got := web.Spec.DNSConfig.Nameservers; web.Spec.DNSPolicy != corev1.DNSNone || len(got) != 1 || got[0] != address {
 		c.t.Fatalf("the pod asks %v, not its workspace's resolver at %s", got, address)
 	}
-	resolver := dnsStartResolver(c.t, c.env, dnsAwaitDeployment(c.t, c.target, c.tenant))
+	resolver := dnsStartResolver(c.t, c.env, c.target, c.target.Resolver())(c.tenant)
 	webAddress := dnsAwaitClusterIP(c.t, c.env.Cluster, c.down.namespace, "web")
 	for _, query := range []struct {
 		name   string

@@ -182,7 +182,7 @@ func syncerServesOnlyTenants(s gatewayScene) {
 	framework.Must(s.t, get(workspace+sameLog))
 
 	began, own, real := time.Now(), s.target.Namespace(), s.down("default").namespace
-	resolver := place{s.t, s.env.Cluster.Client, own}.awaitLabelled(pods, "app="+s.target.DNSID(s.tenant.Cluster), 1)[0].GetName()
+	resolver := place{s.t, s.env.Cluster.Client, own}.awaitLabelled(pods, "app="+s.target.Resolver(), 2)[0].GetName()
 	for _, path := range []string{
 		"/api/v1/namespaces/" + real + "/pods/same/log", "/api/v1/secrets", workspace + "/api/v1/namespaces/default/secrets", "/clusters/*" + sameLog,
 		workspace + "/api/v1/namespaces/" + real + "/pods/same/log", workspace + "/api/v1/namespaces/" + own + "/pods/" + resolver + "/log",

@@ -18,6 +18,7 @@ func TestMigrationFromTheStockSyncerAndBack(t *testing.T) {
 		up.await(deployments, "web", "{.status.availableReplicas}", "1")
 		stock, id, before := *s.target, s.target.SyncerID(), down.uids(deployments, pods)
 		own := place{t, env.Cluster.Client, s.target.Namespace()}
+		resolver := own.get(services, s.target.DNSID(s.tenant.Cluster))
 
 		s.syncer.Kill()
 		env.Register(framework.TargetOptions{Resources: []string{"deployments.apps", "services"}})
@@ -28,7 +29,7 @@ func TestMigrationFromTheStockSyncerAndBack(t *testing.T) {
 		up.patch(deployments, "web", `{"spec":{"replicas":2}}`)
 		up.await(deployments, "web", "{.status.availableReplicas} {.status.observedGeneration}", "2 2")
 		own.await(deployments, id, "{.status.updatedReplicas} {.status.readyReplicas} {.status.replicas}", "2 2 2")
-		own.await(deployments, s.target.DNSID(s.tenant.Cluster), "{.spec.template.spec.securityContext.runAsNonRoot} {.status.updatedReplicas}", "true 1")
+		own.await(services, resolver.GetName(), "{.metadata.uid} {.spec.selector.app}", string(resolver.GetUID())+" "+s.target.Resolver())
 		down.requireSame(before, deployments, pods)
 
 		s.syncer.Stop()

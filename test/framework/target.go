@@ -100,6 +100,11 @@ func (e *Env) Registered(name, manifestFile string, cluster *Cluster) *Target {
 // Namespace returns the syncer's own namespace in the cluster.
 func (t *Target) Namespace() string { return t.Manifest.Deployment.Namespace }
 
+// Resolver returns the name of the Deployment that answers its workspaces' DNS queries.
+func (t *Target) Resolver() string {
+	return "kcp-resolver" + strings.TrimPrefix(t.SyncerID(), "kcp-syncer-"+t.Name)
+}
+
 // Get returns the SyncTarget.
 func (t *Target) Get() *workload.SyncTarget {
 	t.env.t.Helper()

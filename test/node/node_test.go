@@ -51,15 +51,21 @@ func TestRealNode(t *testing.T) {
 	s.gatewayFlags = installGateway(t, s.env)
 	s.target = s.env.Register(framework.TargetOptions{Flags: append([]string{"--syncer-image=" + firstImage}, s.gatewayFlags...)})
 	s.awaitSyncer(firstImage)
+	s.awaitResolver(firstImage)
 	s.alice, s.bob = s.newTenant("alice", 30001), s.newTenant("bob", 30002)
 
 	for _, way := range []way{{"manifest", applyManifest, deleteAsTold}, {"helm", installChart, uninstallChart}} {
 		s.step(way.name, func(s *site) {
+			pod := func() string { return s.copied(s.alice, "shop", "pods", "{.items[*].metadata.uid} {..nameservers}") }
+			before := pod()
 			way.install(s, firstImage)
 			s.awaitSyncer(firstImage)
 			s.step("smoke", func(s *site) {
 				checkBasics(s)
 				s.connected(s.bob)
+				if now := pod(); now != before {
+					s.Errorf("the pod and its resolver were %s, and are %s", before, now)
+				}
 			})
 			if way.name == "manifest" {
 				s.step("streams", checkStreams)
@@ -67,6 +73,7 @@ func TestRealNode(t *testing.T) {
 				s.step("webhooks", checkTenantsWebhooks)
 				s.step("stall", checkStallKeepsTheLease)
 				s.step("host network", checkDNSPolicies)
+				s.step("resolver", checkResolver)
 			}
 			s.step("names", checkNames)
 			s.step("exposure", checkExposure)
@@ -153,7 +160,7 @@ func checkStallKeepsTheLease(s *site) {
 		s.Errorf("the Lease has passed from %s to %s", before, now)
 	}
 	if restarts := s.own("pods", "{..restartCount}"); strings.Trim(restarts, "0 ") != "" {
-		s.Errorf("the syncer's and resolvers' containers were restarted: %s", restarts)
+		s.Errorf("the syncer's and resolver's containers were restarted: %s", restarts)
 	}
 	if log := s.env.Cluster.Kubectl("logs", "-n", s.target.SyncerID(), "-l", "app="+s.target.SyncerID(), "--tail=-1"); strings.Contains(log, "no longer lists") {
 		s.Errorf("the syncer took a view that had not loaded for a loss:\n%s", log)
@@ -184,11 +191,11 @@ func checkDataSurvives(s *site, way way) {
 	a.Kubectl("rollout", "status", "deployment/web", "-n", "shop")
 	requireData("a rollout", false)
 
+	requireNoFailure := s.streamQueries("an upgrade")
 	way.install(s, secondImage)
 	s.awaitSyncer(secondImage)
-	s.await("the resolver", secondImage+" 1 1", func() string {
-		return s.own("deployment/"+s.target.DNSID(a.Cluster), "{..image} {.status.replicas} {.status.updatedReplicas}")
-	})
+	s.awaitResolver(secondImage)
+	requireNoFailure()
 	checkBasics(s)
 	requireData("an upgrade", true)
 

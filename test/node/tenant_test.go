@@ -43,7 +43,8 @@ spec:
     metadata: {labels: {app: web}}
     spec:
       containers:
-      - {name: web, image: "IMAGE", args: ["8080", "9090"], env: [{name: WHO, value: TENANT}], volumeMounts: [{name: data, mountPath: /data}]}
+      - {name: web, image: "IMAGE", args: ["8080", "9090"], env: [{name: WHO, value: TENANT}, {name: FIRST_LOOKUP, value: web}],
+         volumeMounts: [{name: data, mountPath: /data}]}
       volumes: [{name: data, persistentVolumeClaim: {claimName: data}}]
 ---
 apiVersion: v1

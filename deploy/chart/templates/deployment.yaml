@@ -55,6 +55,7 @@ spec:
         - {{ print "--sync-target-uid=" .Values.target.uid | toJson }}
         - {{ print "--from-cluster=" .Values.target.cluster | toJson }}
         - {{ print "--dns-image=" .Values.image | toJson }}
+        - --shared-dns=true
         {{- range concat .Values.args .Values.extraArgs }}
         - {{ toJson . }}
         {{- end }}

@@ -176,6 +176,7 @@ func (m *manifest) configurePod(config Config) {
 		"--sync-target-uid=" + string(config.Target.UID),
 		"--from-cluster=" + config.Target.Cluster,
 		"--dns-image=" + config.Image,
+		"--shared-dns=true",
 	}, config.Args)
 }
 

@@ -63,9 +63,10 @@ func (p *Provisioner) address(ctx context.Context, name string, w *workspace) (s
 
 func (p *Provisioner) serviceAddress(ctx context.Context, name string, w *workspace) (string, error) {
 	if cached := p.services.cache.Get(name); cached != nil {
-		return kube.Field[struct {
-			ClusterIP string `json:"clusterIP"`
-		}](cached, "spec").ClusterIP, nil
+		return clusterIP(cached), nil
+	}
+	if err := p.ensurePort(name, w); err != nil {
+		return "", err
 	}
 	service, err := p.sharedAttempt(ctx, name, w)
 	if err != nil {
@@ -124,11 +125,37 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 			b.address = rememberedAddress(configMap.Annotations)
 		}
 	}
+	if b.address == "" && p.config.HeldAddress != nil {
+		b.address = p.config.HeldAddress(w.cluster)
+		if err := p.removePredecessor(ctx, b); err != nil {
+			return nil, err
+		}
+	}
 	service, err := p.createService(ctx, b, w)
 	if apierrors.IsAlreadyExists(err) {
 		service, err = p.services.client.Get(ctx, name)
 	}
 	return service, p.services.wrap("create", err)
+}
+
+// removePredecessor frees the address where an earlier registration of the target ran in this same namespace.
+func (p *Provisioner) removePredecessor(ctx context.Context, b blueprint) error {
+	if b.address == "" {
+		return nil
+	}
+	workspaceHash := b.name[strings.LastIndex(b.name, "-"):]
+	for _, service := range p.services.cache.List() {
+		if service.Name != b.name && strings.HasPrefix(service.Name, "kcp-dns-") && strings.HasSuffix(service.Name, workspaceHash) && clusterIP(service) == b.address {
+			return p.services.remove(ctx, service.Name)
+		}
+	}
+	return nil
+}
+
+func clusterIP(service *kube.Object) string {
+	return kube.Field[struct {
+		ClusterIP string `json:"clusterIP"`
+	}](service, "spec").ClusterIP
 }
 
 // createService has its callers come back while the old address is taken. The API server
@@ -155,6 +182,7 @@ func (p *Provisioner) blueprint(name string, w *workspace) blueprint {
 	defer p.mu.Unlock()
 	return blueprint{
 		name: name, namespace: p.config.Namespace, image: p.config.Image, api: string(api), admitted: p.config.AdmitCIDRs,
+		shared: p.shared, port: p.ports.of(name), ownPod: !p.config.Shared,
 		tenantID: p.config.Target.TenantID(w.cluster), namespaces: w.namespaces, address: p.knownAddress(name, w),
 	}
 }

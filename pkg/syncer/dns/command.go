@@ -11,78 +11,86 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	miekg "github.com/miekg/dns"
 	"github.com/spf13/cobra"
-	"k8s.io/klog/v2"
+	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/syncer/syncer/internal/apiproxy"
 	"github.com/syncer/syncer/internal/kube"
 )
 
 const (
 	resolverPort = 5353
 	apiPort      = 8443
-	// loadTimeout is how long a new resolver waits for its namespaces. After
-	// that it serves without them, so that at least external names resolve.
-	loadTimeout = 10 * time.Second
 )
 
-// options are the settings of `dns start`.
+// options are the settings of `dns start` and `dns serve`.
 type options struct {
-	configMap, namespace      string
-	listenAddress, apiAddress string
-	kubeconfig                string
-	resolvConf                string
-	upstreams                 []string
-	clusterDomain             string
-	nodeDomains               []string
+	// configMap is for start, and shared for serve.
+	configMap, shared, namespace string
+	listenAddress, apiAddress    string
+	linger                       time.Duration
+	kubeconfig                   string
+	resolvConf                   string
+	upstreams                    []string
+	clusterDomain                string
+	nodeDomains                  []string
 }
 
-// NewCommand returns `dns`, whose subcommand `start` runs a workspace's
-// resolver until the command's context ends.
+// NewCommand returns `dns`, whose subcommands run a resolver until the command's context ends.
 func NewCommand() *cobra.Command {
-	var o options
-	start := &cobra.Command{
-		Use:   "start --configmap-name NAME",
-		Short: "Serve DNS for the pods of one workspace",
-		Long: "Serve DNS for the pods of one workspace. The syncer deploys this command itself.\n" +
-			"The environment variable NAMESPACE names the ConfigMap's namespace.",
-		Args:         cobra.NoArgs,
-		SilenceUsage: true,
+	var own, shared options
+	start := own.newCommand("start --configmap-name NAME", "Serve DNS for the pods of one workspace", "configmap-name", own.run)
+	start.Flags().StringVar(&own.configMap, "configmap-name", "", "The ConfigMap that maps upstream to downstream namespaces")
+	start.Flags().StringVar(&own.listenAddress, "listen-address", ":"+strconv.Itoa(resolverPort), "Where to listen, for UDP and TCP")
+	start.Flags().StringVar(&own.apiAddress, "api-listen-address", ":"+strconv.Itoa(apiPort), "Where to serve kubernetes.default.svc; empty for nowhere")
+
+	serve := shared.newCommand("serve --name NAME", "Serve DNS for the pods of all a target's workspaces", "name", shared.runShared)
+	serve.Flags().StringVar(&shared.shared, "name", "", "The resolver's name, with which the workspaces' ConfigMaps are labelled")
+	serve.Flags().StringVar(&shared.listenAddress, "listen-address", ":"+strconv.Itoa(resolverPort),
+		"Where to accept connections once ready. The workspaces' ports are on the same host")
+	serve.Flags().DurationVar(&shared.linger, "linger", defaultLinger, "How long to go on answering when told to stop; each workspace adds "+lingerPerWorkspace.String())
+
+	command := &cobra.Command{Use: "dns", Short: "Resolve workspaces' Service names"}
+	command.AddCommand(start, serve)
+	return command
+}
+
+// newCommand has the flags that both subcommands take.
+func (o *options) newCommand(use, short, requiredFlag string, run func(context.Context) error) *cobra.Command {
+	command := &cobra.Command{
+		Use: use, Short: short, Args: cobra.NoArgs, SilenceUsage: true,
+		Long: short + ". The syncer deploys this command itself.\nThe environment variable NAMESPACE names the syncer's namespace.",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			o.namespace = os.Getenv("NAMESPACE")
-			if err := o.complete(); err != nil {
+			err := o.complete()
+			if o.configMap == "" && o.shared == "" {
+				err = errors.Join(fmt.Errorf("--%s is required", requiredFlag), err)
+			}
+			if err != nil {
 				return err
 			}
-			return o.run(cmd.Context())
+			return run(cmd.Context())
 		},
 	}
-	flags := start.Flags()
-	flags.StringVar(&o.configMap, "configmap-name", "", "The ConfigMap that maps upstream to downstream namespaces")
-	flags.StringVar(&o.listenAddress, "listen-address", ":"+strconv.Itoa(resolverPort), "Where to listen, for UDP and TCP")
-	flags.StringVar(&o.apiAddress, "api-listen-address", ":"+strconv.Itoa(apiPort), "Where to serve kubernetes.default.svc; empty for nowhere")
+	flags := command.Flags()
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "The cluster's kubeconfig (default: the pod's service account)")
 	flags.StringSliceVar(&o.upstreams, "upstream", nil, "The cluster's DNS servers, as IP or IP:PORT (default: those in --resolv-conf)")
 	flags.StringVar(&o.clusterDomain, "cluster-domain", "",
 		"The cluster's own domain (default: the one in --resolv-conf, else cluster.local)")
 	flags.StringVar(&o.resolvConf, "resolv-conf", "/etc/resolv.conf", "The file that is read when --upstream is not given")
-
-	command := &cobra.Command{Use: "dns", Short: "Resolve a workspace's Service names"}
-	command.AddCommand(start)
 	return command
 }
 
 // complete fills in the defaults and returns every problem at once.
 func (o *options) complete() error {
 	var problems []error
-	if o.configMap == "" {
-		problems = append(problems, errors.New("--configmap-name is required"))
+	if len(validation.IsValidLabelValue(o.shared)) > 0 {
+		problems = append(problems, fmt.Errorf("--name %q is not the name of a Deployment", o.shared))
 	}
 	if o.namespace == "" {
-		problems = append(problems, errors.New("the environment variable NAMESPACE must name the ConfigMap's namespace"))
+		problems = append(problems, errors.New("the environment variable NAMESPACE must name the syncer's namespace"))
 	}
 	if _, _, err := net.SplitHostPort(o.listenAddress); err != nil {
 		problems = append(problems, fmt.Errorf("--listen-address must be [HOST]:PORT: %w", err))
@@ -123,58 +131,14 @@ func (o *options) readResolvConf() error {
 	return nil
 }
 
-func (o *options) run(ctx context.Context) error {
+func (o *options) connect() (kube.Client, error) {
 	client, err := kube.Connect(kube.ConnectionConfig{Kubeconfig: o.kubeconfig, UserAgent: "kcp-syncer-dns"})
 	if err != nil {
-		return fmt.Errorf("connect to the cluster (outside a pod, give --kubeconfig): %w", err)
+		return client, fmt.Errorf("connect to the cluster (outside a pod, give --kubeconfig): %w", err)
 	}
-	r := &resolver{exchange: (&forwarder{servers: o.upstreams}).exchange, nodeDomains: o.nodeDomains}
-	r.names.Store(newNames(o.clusterDomain, nil))
-
-	ctx, cancel := context.WithCancel(ctx)
-	var following sync.WaitGroup
-	defer following.Wait()
-	defer cancel()
-	loading, loaded := context.WithTimeout(ctx, loadTimeout)
-	defer loaded()
-	proxy := o.startAPIProxy(ctx, client, &following)
-	following.Go(func() {
-		o.follow(ctx, client, kube.ConfigMaps, o.configMap, func(configMap *kube.Object) error {
-			defer loaded()
-			return o.configure(configMap, r, proxy)
-		})
-	})
-	if <-loading.Done(); ctx.Err() != nil {
-		return nil //nolint:nilerr // Being stopped is no failure.
-	}
-	open, err := listen(ctx, o.listenAddress)
-	if err != nil {
-		return fmt.Errorf("--listen-address: %w", err)
-	}
-	klog.FromContext(ctx).Info("Serving DNS", "address", open.tcp.Addr(), "upstreams", o.upstreams, "clusterDomain", o.clusterDomain)
-	return open.serve(ctx, (&handler{resolver: r}).bind(ctx))
+	return client, nil
 }
 
-// startAPIProxy returns nil if there is none. Names must resolve even so.
-func (o *options) startAPIProxy(ctx context.Context, client kube.Client, running *sync.WaitGroup) *apiproxy.Server {
-	if o.apiAddress == "" {
-		return nil
-	}
-	report := func(err error) {
-		if err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot serve kubernetes.default.svc; check --api-listen-address")
-		}
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.apiAddress)
-	if report(err); err != nil {
-		return nil
-	}
-	proxy := &apiproxy.Server{}
-	running.Go(func() { report(proxy.Serve(ctx, listener)) })
-	running.Go(func() {
-		o.follow(ctx, client, kube.Secrets, apiproxy.SecretName, func(secret *kube.Object) error {
-			return proxy.SetCertificate(kube.Field[map[string][]byte](secret, "data"))
-		})
-	})
-	return proxy
+func (o *options) newExchanger() exchanger {
+	return cached((&forwarder{servers: o.upstreams}).exchange)
 }

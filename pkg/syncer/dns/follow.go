@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
@@ -19,13 +20,7 @@ import (
 func (o *options) follow(
 	ctx context.Context, client kube.Client, resource schema.GroupResource, name string, use func(*kube.Object) error,
 ) {
-	failing := false
-	report := func(err error) {
-		if err != nil && !failing {
-			klog.FromContext(ctx).Error(err, "Cannot follow the resolver's settings", resource.Resource, klog.KRef(o.namespace, name))
-		}
-		failing = err != nil
-	}
+	report := o.reporter(ctx, resource, name)
 	watch.NewFeed(watch.Config{
 		Client: client, Namespace: o.namespace, Selector: kube.Selector{Fields: "metadata.name=" + name},
 		Resolve: watch.Fixed(resourcemapper.Mapping{Resource: resource.WithVersion("v1")}), Health: report,
@@ -37,7 +32,23 @@ func (o *options) follow(
 	}).Run(ctx)
 }
 
-// configure takes a new version of the resolver's ConfigMap. proxy is nil if it does not run.
+// reporter returns a function that logs the first of each run of failures.
+func (o *options) reporter(ctx context.Context, resource schema.GroupResource, name string) func(error) {
+	var failing atomic.Bool
+	return func(err error) {
+		if was := failing.Swap(err != nil); err != nil && !was {
+			klog.FromContext(ctx).Error(err, "Cannot follow the resolver's settings", resource.Resource, klog.KRef(o.namespace, name))
+		}
+	}
+}
+
+func (o *options) followCertificate(ctx context.Context, client kube.Client, certificate *apiproxy.Certificate) {
+	o.follow(ctx, client, kube.Secrets, apiproxy.SecretName, func(secret *kube.Object) error {
+		return certificate.Set(kube.Field[map[string][]byte](secret, "data"))
+	})
+}
+
+// configure takes a new version of a workspace's ConfigMap. proxy is nil if it does not run.
 func (o *options) configure(configMap *kube.Object, r *resolver, proxy *apiproxy.Server) (err error) {
 	current := newNames(o.clusterDomain, kube.Field[map[string]string](configMap, "data"))
 	current.loaded = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -58,6 +59,8 @@ type kind[T any, P object[T]] struct {
 	kindConfig[T]
 	client collection.Of[T]
 	cache  *collection.Cache
+	// suffix follows the blueprint's name in the object's.
+	suffix string
 	// update writes what repair has returned.
 	update func(context.Context, metav1.Object) (*T, error)
 }
@@ -68,7 +71,7 @@ func newKind[T any, P object[T]](p *Provisioner, config kindConfig[T]) *kind[T, 
 	k.update = k.client.Update
 	k.cache = k.client.NewCache(collection.CacheConfig{
 		Kind:          reflect.TypeFor[T]().Name(),
-		Changed:       func(change watch.Change) { p.enqueue(change.Latest().Name) },
+		Changed:       func(change watch.Change) { p.enqueue(strings.TrimSuffix(change.Latest().Name, portPolicySuffix)) },
 		HealthChanged: func() { p.enqueue(everyResolver) },
 	})
 	return k
@@ -78,14 +81,17 @@ func (k *kind[T, P]) run(ctx context.Context) { k.cache.Run(ctx) }
 
 func (k *kind[T, P]) watchErr() error { return k.wrap("watch", k.cache.Err()) }
 
-func (k *kind[T, P]) exists(name string) bool { return k.cache.Get(name) != nil }
+func (k *kind[T, P]) get(name string) *kube.Object { return k.cache.Get(name + k.suffix) }
+
+func (k *kind[T, P]) exists(name string) bool { return k.get(name) != nil }
 
 // ensure takes a write that lost to a stale cache as done: the event that
 // updates the cache brings the resolver back into the queue.
 func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
-	cached := k.cache.Get(b.name)
+	cached := k.get(b.name)
 	if cached == nil {
-		if _, err := k.client.Create(ctx, P(k.build(b))); !apierrors.IsAlreadyExists(err) {
+		create := func() (*kube.Object, error) { return collection.Of[kube.Object](k.client).Create(ctx, P(k.build(b))) }
+		if err := k.cache.Record(create); !apierrors.IsAlreadyExists(err) {
 			return k.wrap("create", err)
 		}
 		return nil
@@ -106,7 +112,7 @@ func (k *kind[T, P]) ensure(ctx context.Context, b blueprint) error {
 }
 
 func (k *kind[T, P]) remove(ctx context.Context, name string) error {
-	cached := k.cache.Get(name)
+	cached := k.get(name)
 	if cached == nil || cached.DeletionTimestamp != nil {
 		return nil
 	}

@@ -36,6 +36,8 @@ type Config struct {
 	Namespace string
 	// Image holds the syncer's binary at /ko-app/syncer.
 	Image string
+	// Shared runs one replicated resolver, in place of a pod for each workspace. It needs MayPatchPolicies.
+	Shared bool
 	// KCP, if set, is where the resolvers pass the requests for kubernetes.default.svc. Call Refresh when its answer changes.
 	KCP kube.Origin
 	// AdmitCIDRs may ask the resolvers too. A pod on the host's network has its node's address.
@@ -48,20 +50,30 @@ type Config struct {
 	// OnAddressChange, if set, is called when a workspace's Service came back
 	// with another address, so that its pod specs must be written again.
 	OnAddressChange func(cluster string)
+	// OnResolversChange, if set, is called when Resolvers has a new answer for a workspace.
+	OnResolversChange func(cluster string)
+	// HeldAddress, if set, returns the address that a workspace's pods already ask, if any.
+	HeldAddress func(cluster string) string
 }
 
-// Provisioner keeps a resolver for each workspace that has asked for its address.
+// Provisioner keeps names resolving for each workspace that has asked for its address.
 type Provisioner struct {
 	config Config
 	router *resourcemapper.Router
 	// queue holds keys with nothing but a resolver's name.
 	queue *retry.Queue
 
-	services   *kind[corev1.Service, *corev1.Service]
-	configMaps *kind[corev1.ConfigMap, *corev1.ConfigMap]
-	policies   part
-	// parts are in the order of creation: a resolver's pod comes last.
-	parts  []part
+	services    *kind[corev1.Service, *corev1.Service]
+	configMaps  *kind[corev1.ConfigMap, *corev1.ConfigMap]
+	deployments *kind[appsv1.Deployment, *appsv1.Deployment]
+	// policies are those of pods. portPolicies shares their cache.
+	policies, portPolicies *kind[networkingv1.NetworkPolicy, *networkingv1.NetworkPolicy]
+	// pod are the parts that run a resolver, and parts those and a workspace's Service and ConfigMap. Both are in the order of creation.
+	pod, parts []part
+	// shared is the shared resolver's name, also where there is to be none.
+	shared string
+	ports  portBook
+	pauses pauses
 	health health
 
 	mu sync.Mutex
@@ -78,6 +90,9 @@ type workspace struct {
 	wanted     bool
 	released   bool
 
+	// handover belongs to the one worker that has the workspace.
+	handover handover
+
 	// asking is a lock that a context can give up on. It is held by whoever asks the cluster for the Service,
 	// and protects the rest.
 	asking chan struct{}
@@ -93,6 +108,8 @@ func NewProvisioner(config Config) (*Provisioner, error) {
 		return nil, errors.New("DNS needs a target")
 	case config.Namespace == "":
 		return nil, errors.New("DNS needs the syncer's namespace: set the environment variable NAMESPACE")
+	case config.Shared && !config.MayPatchPolicies:
+		return nil, errors.New("a shared resolver needs the right to patch and delete NetworkPolicies: run `workload sync` again")
 	case config.Image == "":
 		return nil, errors.New("DNS needs an image for its resolvers: set --dns-image to the syncer's own")
 	}
@@ -106,6 +123,8 @@ func NewProvisioner(config Config) (*Provisioner, error) {
 		queue:      retry.NewQueue("dns"),
 		health:     health{report: config.Report, failures: map[string]error{}},
 		workspaces: map[string]*workspace{},
+		shared:     sharedName(config.Target),
+		pauses:     pauses{opening: 5 * time.Second, closing: 30 * time.Second},
 	}
 	p.addParts()
 	return p, nil
@@ -114,17 +133,21 @@ func NewProvisioner(config Config) (*Provisioner, error) {
 func (p *Provisioner) addParts() {
 	p.services = newKind(p, kindConfig[corev1.Service]{servicesResource, blueprint.service, repairService})
 	p.configMaps = newKind(p, kindConfig[corev1.ConfigMap]{configMapsResource, blueprint.configMap, repairConfigMap})
-	policies := newKind(p, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.networkPolicy, nil})
-	if p.policies = policies; p.config.MayPatchPolicies {
-		policies.repair, policies.update = repairPolicy, policies.client.Merge
+	p.deployments = newKind(p, kindConfig[appsv1.Deployment]{deploymentsResource, blueprint.deployment, repairDeployment})
+	p.policies = newKind(p, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.podPolicy, nil})
+	if p.config.MayPatchPolicies {
+		p.policies.repair, p.policies.update = repairPolicy, p.policies.client.Merge
 	}
-	p.parts = []part{
-		p.services, p.configMaps, p.policies,
+	p.portPolicies = new(*p.policies)
+	p.portPolicies.build, p.portPolicies.suffix = blueprint.portPolicy, portPolicySuffix
+	p.pod = []part{
+		p.policies,
 		newKind(p, kindConfig[corev1.ServiceAccount]{serviceAccountsResource, blueprint.serviceAccount, nil}),
 		newKind(p, kindConfig[rbacv1.Role]{rolesResource, blueprint.role, repairRole}),
 		newKind(p, kindConfig[rbacv1.RoleBinding]{roleBindingsResource, blueprint.roleBinding, repairRoleBinding}),
-		newKind(p, kindConfig[appsv1.Deployment]{deploymentsResource, blueprint.deployment, repairDeployment}),
+		p.deployments,
 	}
+	p.parts = append([]part{p.services, p.configMaps}, p.pod...)
 }
 
 // Run keeps the resolvers until ctx ends, and returns once its goroutines have. The resolvers stay.

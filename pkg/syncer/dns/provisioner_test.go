@@ -49,6 +49,9 @@ type fixture struct {
 	refuseServices, addressesTaken atomic.Bool
 	allocated, moves               atomic.Int32
 	failing                        atomic.Bool
+	// shares also lifts the stock RBAC's limits, and held is the address that the tenant's pods ask.
+	shares bool
+	held   string
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -60,7 +63,7 @@ func newFixture(t *testing.T) *fixture {
 // admit has the stock RBAC's limits, and allocates addresses.
 func (f *fixture) admit(r fakeapi.Request) *apierrors.StatusError {
 	createsService := r.Verb == "create" && r.Collection == servicesPath
-	if r.Collection == policiesPath && (r.Verb == "get" || r.Verb == "update" || r.Verb == "delete") || createsService && f.refuseServices.Load() {
+	if !f.shares && r.Collection == policiesPath && (r.Verb == "get" || r.Verb == "update" || r.Verb == "delete") || createsService && f.refuseServices.Load() {
 		return apierrors.NewForbidden(schema.GroupResource{Resource: r.Resource()}, r.Name, errors.New(`User "syncer" cannot`))
 	}
 	if !createsService {
@@ -80,8 +83,10 @@ func (f *fixture) start() {
 		Downstream: f.cluster.Config(), Target: west, Namespace: "syncer", Image: "syncer:new",
 		Report:          func(err error) { f.failing.Store(err != nil) },
 		OnAddressChange: func(string) { f.moves.Add(1) },
+		Shared:          f.shares, MayPatchPolicies: f.shares, HeldAddress: func(string) string { return f.held },
 	})
 	must(f.t, err)
+	f.pauses = pauses{opening: 50 * time.Millisecond, closing: 50 * time.Millisecond}
 	f.SetNamespaces(tenant, shopNamespaces)
 	f.stop = fakeapi.Run(f.t, f.Run)
 }

@@ -61,6 +61,7 @@ func (p *Provisioner) watchesChanged() {
 		}
 	}
 	p.health.set(everyResolver, failure)
+	p.enqueue(p.shared)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for name := range p.workspaces {
@@ -69,6 +70,9 @@ func (p *Provisioner) watchesChanged() {
 }
 
 func (p *Provisioner) reconcile(ctx context.Context, name string) error {
+	if name == p.shared {
+		return p.reconcileShared(ctx)
+	}
 	exists := p.exists(name)
 	p.mu.Lock()
 	w := p.workspaces[name]
@@ -89,46 +93,70 @@ func (p *Provisioner) reconcile(ctx context.Context, name string) error {
 	return nil
 }
 
-// exists ignores the NetworkPolicy, which the stock RBAC cannot delete.
+// exists ignores the policy of a pod, which the stock RBAC cannot delete.
 func (p *Provisioner) exists(name string) bool {
-	return slices.ContainsFunc(p.parts, func(part part) bool { return part != p.policies && part.exists(name) })
+	return p.portPolicies.exists(name) || slices.ContainsFunc(p.parts, func(part part) bool { return part != p.policies && part.exists(name) })
 }
 
-// ensure sends nothing for a kind whose watch fails, so an outage costs no request per workspace.
 func (p *Provisioner) ensure(ctx context.Context, name string, w *workspace) error {
+	if err := p.ensurePort(name, w); err != nil {
+		return err
+	}
 	var failures []error
 	if p.services.watchErr() == nil {
 		_, err := p.address(ctx, name, w)
 		failures = append(failures, err)
 	}
-	b := p.blueprint(name, w)
-	for _, part := range p.parts {
-		// Only address creates the Service.
-		if part.watchErr() == nil && (part != p.services || part.exists(name)) {
+	b, parts := p.blueprint(name, w), p.parts
+	if p.config.Shared {
+		b.ownPod, parts = p.keepsOwnPod(name, w), []part{p.portPolicies, p.configMaps, p.services}
+	}
+	// Only address creates the Service.
+	parts = slices.DeleteFunc(slices.Clone(parts), func(part part) bool { return part == p.services && !part.exists(name) })
+	switch err := combine(append(failures, ensureAll(ctx, parts, b)...)); {
+	case err != nil || p.services.watchErr() != nil:
+		return err
+	case !p.services.exists(name):
+		return retry.Later(attemptLifetime) // The cache never shows a Service that is deleted as soon as it is made.
+	case p.config.Shared:
+		return p.retireOwnPod(ctx, b, w)
+	}
+	return nil
+}
+
+// ensureAll sends nothing for a kind whose watch fails, so an outage costs no request per workspace.
+func ensureAll(ctx context.Context, parts []part, b blueprint) (failures []error) {
+	for _, part := range parts {
+		if part.watchErr() == nil {
 			failures = append(failures, part.ensure(ctx, b))
 		}
 	}
-	if err := combine(failures); err != nil || p.services.watchErr() != nil || p.services.exists(name) {
-		return err
-	}
-	// The cache never shows a Service that is deleted as soon as it is made.
-	return retry.Later(attemptLifetime)
+	return failures
 }
 
-// remove forgets the workspace once the caches show its objects gone.
-func (p *Provisioner) remove(ctx context.Context, name string, w *workspace) error {
+// removeAll also reports whether the caches show everything gone.
+func (p *Provisioner) removeAll(ctx context.Context, parts []part, name string) (gone bool, err error) {
 	var failures []error
-	gone := !p.exists(name)
-	for _, part := range slices.Backward(p.parts) {
+	gone = true
+	for _, part := range slices.Backward(parts) {
+		gone = gone && (part == p.policies || part.watchErr() == nil && !part.exists(name))
 		if part.watchErr() != nil {
-			gone = gone && part == p.policies
 			continue
 		}
 		if err := part.remove(ctx, name); part != p.policies || !apierrors.IsForbidden(err) {
 			failures = append(failures, err)
 		}
 	}
-	if err := combine(failures); err != nil || !gone {
+	return gone, combine(failures)
+}
+
+// remove forgets the workspace once the caches show its objects gone.
+func (p *Provisioner) remove(ctx context.Context, name string, w *workspace) error {
+	parts := p.parts
+	if p.config.MayPatchPolicies {
+		parts = append(slices.Clone(parts), p.portPolicies)
+	}
+	if gone, err := p.removeAll(ctx, parts, name); err != nil || !gone {
 		return err
 	}
 	return p.forget(name, w)
@@ -144,6 +172,7 @@ func (p *Provisioner) forget(name string, w *workspace) error {
 			defer p.mu.Unlock()
 			if w.released {
 				delete(p.workspaces, name)
+				p.ports.release(name)
 			}
 			return nil
 		}

@@ -28,20 +28,27 @@ func repairConfigMap(stored, wanted *corev1.ConfigMap) *corev1.ConfigMap {
 	if wanted.Data != nil {
 		next.Data = wanted.Data
 	}
-	for key, value := range wanted.Annotations {
-		metav1.SetMetaDataAnnotation(&next.ObjectMeta, key, value)
-	}
-	if apiequality.Semantic.DeepEqual(stored, next) {
+	if record(&next.ObjectMeta, wanted.ObjectMeta); apiequality.Semantic.DeepEqual(stored, next) {
 		return nil
 	}
 	return next
+}
+
+// record adds the metadata that we read again.
+func record(to *metav1.ObjectMeta, wanted metav1.ObjectMeta) {
+	for key, value := range wanted.Annotations {
+		metav1.SetMetaDataAnnotation(to, key, value)
+	}
+	if shared, found := wanted.Labels[labelResolver]; found {
+		metav1.SetMetaDataLabel(to, labelResolver, shared)
+	}
 }
 
 // repairPolicy may leave the stock syncer's egress rules, which mean nothing once their type is gone.
 func repairPolicy(stored, wanted *networkingv1.NetworkPolicy) *networkingv1.NetworkPolicy {
 	next := stored.DeepCopy()
 	next.Spec.PolicyTypes, next.Spec.Ingress = wanted.Spec.PolicyTypes, wanted.Spec.Ingress
-	if apiequality.Semantic.DeepEqual(stored, next) {
+	if record(&next.ObjectMeta, wanted.ObjectMeta); apiequality.Semantic.DeepEqual(stored, next) {
 		return nil
 	}
 	return next
@@ -76,7 +83,12 @@ func repairDeployment(stored, wanted *appsv1.Deployment) *appsv1.Deployment {
 	metav1.SetMetaDataAnnotation(&next.ObjectMeta, annotationTemplate, hash)
 	next.Spec.Strategy = wanted.Spec.Strategy
 	pod, wantedPod := &next.Spec.Template.Spec, wanted.Spec.Template.Spec
+	resources := wantedPod.Containers[0].Resources
+	if len(resources.Limits) == 0 && len(pod.Containers) > 0 {
+		resources = pod.Containers[0].Resources // Only the operator knows what the shared resolver needs.
+	}
 	pod.Containers, pod.SecurityContext = wantedPod.Containers, wantedPod.SecurityContext
+	pod.Containers[0].Resources = resources
 	pod.ServiceAccountName, pod.EnableServiceLinks = wantedPod.ServiceAccountName, wantedPod.EnableServiceLinks
 	return next
 }

@@ -3,19 +3,22 @@ package dns
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	miekg "github.com/miekg/dns"
+	"golang.org/x/net/netutil"
+	"golang.org/x/time/rate"
 	"k8s.io/klog/v2"
 )
 
+// The limits are for each workspace.
 const (
-	// maxInFlight bounds the resolver's memory when the cluster's DNS is slow.
-	maxInFlight = 1024
+	// maxRate is in queries a second.
+	maxRate = 5000
+	// maxInFlight and maxConnections bound the memory and the sockets when the cluster's DNS or a client is slow.
+	maxInFlight, maxConnections = 512, 256
 	// failureLogInterval keeps a tenant's failing queries from filling the log.
 	failureLogInterval = time.Minute
 )
@@ -43,35 +46,34 @@ func listen(ctx context.Context, address string) (sockets, error) {
 func (s sockets) serve(ctx context.Context, handler miekg.Handler) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	servers := []*miekg.Server{{PacketConn: s.udp, Handler: handler, UDPSize: udpSize}, {Listener: s.tcp, Handler: handler}}
-	failures := make([]error, len(servers))
-	var running sync.WaitGroup
-	for i, server := range servers {
-		running.Go(func() {
-			defer cancel()
-			failures[i] = serveUntilDone(ctx, server)
-		})
+	limiter := rate.NewLimiter(maxRate, maxInFlight)
+	run := func(server *miekg.Server) error {
+		defer cancel()
+		server.Handler, server.DecorateReader = handler, func(next miekg.Reader) miekg.Reader { return pacedReader{next, limiter} }
+		// A server can be shut down only once it has started.
+		server.NotifyStartedFunc = func() { context.AfterFunc(ctx, func() { _ = server.Shutdown() }) }
+		return server.ActivateAndServe()
 	}
-	running.Wait()
-	return errors.Join(failures...)
+	overTCP := make(chan error)
+	go func() { overTCP <- run(&miekg.Server{Listener: netutil.LimitListener(s.tcp, maxConnections)}) }()
+	// Each read that times out would wake an idle socket.
+	return errors.Join(run(&miekg.Server{PacketConn: s.udp, UDPSize: udpSize, ReadTimeout: time.Hour}), <-overTCP)
 }
 
-func serveUntilDone(ctx context.Context, server *miekg.Server) error {
-	// A server can be shut down only once it has started.
-	started, ended := make(chan struct{}), make(chan error, 1)
-	server.NotifyStartedFunc = func() { close(started) }
-	go func() { ended <- server.ActivateAndServe() }()
-	select {
-	case err := <-ended:
-		return fmt.Errorf("serve DNS: %w", err)
-	case <-started:
-	}
-	select {
-	case err := <-ended:
-		return fmt.Errorf("serve DNS: %w", err)
-	case <-ctx.Done():
-		return errors.Join(server.Shutdown(), <-ended)
-	}
+// pacedReader leaves a flood in its own socket, where the kernel drops it at no cost to other workspaces.
+type pacedReader struct {
+	miekg.Reader
+	limiter *rate.Limiter
+}
+
+func (r pacedReader) ReadUDP(conn *net.UDPConn, timeout time.Duration) ([]byte, *miekg.SessionUDP, error) {
+	time.Sleep(r.limiter.Reserve().Delay())
+	return r.Reader.ReadUDP(conn, timeout)
+}
+
+func (r pacedReader) ReadTCP(conn net.Conn, timeout time.Duration) ([]byte, error) {
+	time.Sleep(r.limiter.Reserve().Delay())
+	return r.Reader.ReadTCP(conn, timeout)
 }
 
 // handler speaks the wire protocol for a resolver.

@@ -195,16 +195,17 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 func (c *Controller) input(ctx context.Context, source upstream.Source, copied *kube.Object) (translate.Input, error) {
 	key, cluster := source.Key, c.config.Cluster
 	mapping, _ := source.Shard.Mapping(key.Resource)
+	resolvers, err := c.resolvers(key)
 	in := translate.Input{
 		Settings: c.config.Settings, Key: key, Source: source.Object, APIVersion: cluster.APIVersion(key), StatusInSpec: !mapping.HasStatus,
 		Namespace: func(name string) string { return cluster.Namespace(key.Cluster, name) }, CheckDriver: c.checkDriver,
 		CheckNamespace: c.namespaceCheck(source),
-		CheckAddress:   c.addressCheck(ctx), NamespaceFields: c.config.NamespaceFields, Scope: func() netpolicy.Scope { return c.scope(key) },
+		CheckAddress:   c.addressCheck(ctx), NamespaceFields: c.config.NamespaceFields, Scope: func() netpolicy.Scope { return c.scope(key, resolvers) },
 		Templates: func() []translate.Template {
 			return templates.Reader{Sources: c.config.Sources}.Of(key.NamespaceKey(), false)
 		},
 	}
-	err := c.admit(source)
+	err = cmp.Or(c.admit(source), err)
 	if err == nil && key.Resource == kube.ConfigMaps && key.Name == kube.RootCA && c.config.Authorities != nil {
 		var known bool
 		if in.Authorities, known = c.config.Authorities(); !known {

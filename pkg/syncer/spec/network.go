@@ -2,6 +2,7 @@ package spec
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -13,6 +14,7 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/netpolicy"
 	"github.com/syncer/syncer/pkg/apis/workload"
+	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
@@ -20,15 +22,15 @@ import (
 // Network is what the operator has chosen of who may reach what. Its zero value isolates nothing.
 type Network struct {
 	Admitted *netpolicy.Admitted
-	// Resolver is nil when DNS is off.
-	Resolver func(cluster string) *netpolicy.Resolver
+	// Resolvers is nil when DNS is off.
+	Resolvers func(cluster string) ([]netpolicy.Resolver, error)
 	// Addresses, if set, judges those in hand-written Endpoints.
 	Addresses *addresses.Checker
 }
 
-func (c *Controller) scope(key kube.Key) netpolicy.Scope {
+func (c *Controller) scope(key kube.Key, resolvers []netpolicy.Resolver) netpolicy.Scope {
 	cluster, network := c.config.Cluster, c.config.Network
-	scope := netpolicy.Scope{Workspace: netpolicy.Workspace{TenantID: c.config.Settings.Target.TenantID(key.Cluster)}}
+	scope := netpolicy.Scope{Workspace: netpolicy.Workspace{TenantID: c.config.Settings.Target.TenantID(key.Cluster)}, Resolvers: resolvers}
 	for _, namespace := range c.config.Sources.List(kube.Namespaces, key.Cluster, "") {
 		scope.Namespaces = append(scope.Namespaces,
 			netpolicy.Namespace{Name: namespace.Name, Real: cluster.Namespace(key.Cluster, namespace.Name), Labels: namespace.Labels})
@@ -37,10 +39,25 @@ func (c *Controller) scope(key kube.Key) netpolicy.Scope {
 	if namespace := cluster.NamespaceObject(key.Cluster, key.Namespace); namespace == nil || namespace.Flag(workload.AnnotationIsolated) {
 		scope.Admitted = network.Admitted
 	}
-	if network.Resolver != nil {
-		scope.Resolver = network.Resolver(key.Cluster)
-	}
 	return scope
+}
+
+// resolvers returns those that a NetworkPolicy's copy may have to name.
+func (c *Controller) resolvers(key kube.Key) ([]netpolicy.Resolver, error) {
+	if key.Resource != kube.NetworkPolicies || c.config.Network.Resolvers == nil {
+		return nil, nil
+	}
+	resolvers, err := c.config.Network.Resolvers(key.Cluster)
+	return resolvers, explainResolver(err)
+}
+
+// explainResolver keeps the cluster's own words from the tenant.
+func explainResolver(err error) error {
+	if err == nil || errors.As(err, new(retry.Later)) {
+		return err
+	}
+	return waitingFor{reason: "NoResolver", poll: patience,
+		message: "the workspace's DNS Service cannot be made; the cluster's operator can see why on the SyncTarget"}
 }
 
 // wakeDependents queues the sources whose copies depend on another source of their workspace.

@@ -23,6 +23,7 @@ func (c *Controller) podEnv(ctx context.Context, source upstream.Source, copied 
 	needs := translate.PodNeeds(key.Resource, source.Object)
 	if copied != nil && translate.FixedPods(key.Resource) {
 		if env := translate.StampOf(copied).Env; env != nil {
+			c.keepResolver(ctx, source, *env)
 			return *env, c.keepToken(ctx, source, needs, *env)
 		}
 	}
@@ -46,12 +47,16 @@ func (c *Controller) podEnv(ctx context.Context, source upstream.Source, copied 
 		}
 	}
 	if needs.DNS && c.config.Nameserver != nil {
-		if env.Nameserver, err = c.config.Nameserver(ctx, key.Cluster); err != nil {
-			return env, waitingFor{reason: "NoResolver", poll: patience,
-				message: "the workspace's DNS Service cannot be made; the cluster's operator can see why on the SyncTarget"}
-		}
+		env.Nameserver, err = c.config.Nameserver(ctx, key.Cluster)
 	}
-	return env, nil
+	return env, explainResolver(err)
+}
+
+// keepResolver asks for a resolver on behalf of pods that are tied to its address, as after the target was registered again.
+func (c *Controller) keepResolver(ctx context.Context, source upstream.Source, env translate.PodEnv) {
+	if env.Nameserver != "" && c.config.Nameserver != nil && !translate.Finished(source.Key.Resource, source.Object) {
+		_, _ = c.config.Nameserver(ctx, source.Key.Cluster) // Once asked, it tries again by itself.
+	}
 }
 
 // keepToken makes a deleted token again for pods that are tied to its name.

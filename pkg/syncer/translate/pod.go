@@ -221,6 +221,17 @@ func useResolver(spec kube.Map, nameserver, namespace string) {
 	}
 }
 
+// Nameserver returns the resolver that a copy's pods ask first, or "" if they leave DNS to the cluster.
+func Nameserver(resource schema.GroupResource, copied *kube.Object) string {
+	spec := child(child(copied.Content("status"), podPaths[resource]...), "spec")
+	servers := list(child(spec, "dnsConfig"), "nameservers")
+	if text(spec, "dnsPolicy") != string(corev1.DNSNone) || len(servers) == 0 {
+		return ""
+	}
+	first, _ := servers[0].(string)
+	return first
+}
+
 // The cluster refuses a dnsConfig with more.
 const maxNameservers, maxSearches = 3, 32
 

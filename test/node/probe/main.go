@@ -7,13 +7,10 @@ import (
 	"fmt"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -26,6 +23,12 @@ import (
 func main() {
 	handle("/whoami", func(context.Context, url.Values) (string, error) { return os.Getenv("WHO"), nil })
 	handle("/lookup", lookUp)
+	handle("/stream", stream)
+	handle("/compare", compare)
+	if name := os.Getenv("FIRST_LOOKUP"); name != "" {
+		address, err := lookUpAddress(name)
+		handle("/first", func(context.Context, url.Values) (string, error) { return address, err })
+	}
 	handle("/get", func(ctx context.Context, query url.Values) (string, error) {
 		return get(ctx, &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}, query.Get("url"))
 	})
@@ -61,33 +64,6 @@ func handle(path string, do func(context.Context, url.Values) (string, error)) {
 		}
 		fmt.Fprint(w, answer)
 	})
-}
-
-// lookUp goes by /etc/resolv.conf, as any program does.
-func lookUp(ctx context.Context, query url.Values) (string, error) {
-	resolver := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, _, address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, query.Get("over"), address)
-	}}
-	var found []string
-	var err error
-	switch name, kind := query.Get("name"), query.Get("type"); kind {
-	case "SRV":
-		var records []*net.SRV
-		_, records, err = resolver.LookupSRV(ctx, "", "", name)
-		for _, record := range records {
-			found = append(found, fmt.Sprint(record.Target, ":", record.Port))
-		}
-	case "PTR":
-		found, err = resolver.LookupAddr(ctx, name)
-	default:
-		var addresses []net.IP
-		addresses, err = resolver.LookupIP(ctx, map[string]string{"A": "ip4", "AAAA": "ip6"}[kind], name)
-		for _, address := range addresses {
-			found = append(found, address.String())
-		}
-	}
-	slices.Sort(found)
-	return strings.Join(found, " "), err
 }
 
 type apiClient struct {
