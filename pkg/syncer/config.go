@@ -57,7 +57,7 @@ type Config struct {
 	// Workers bounds the requests in flight, for each direction.
 	Workers int
 
-	// DNSImage runs the workspaces' resolvers. Without it pods use the cluster's DNS.
+	// DNSImage runs the resolver. Without it pods use the cluster's DNS.
 	DNSImage string
 	// SharedDNS runs one replicated resolver from that image, in place of a pod for each workspace.
 	SharedDNS bool

@@ -164,7 +164,7 @@ func requireUsageShows(all teams) {
 // checkRoom has a team that may use only the small cluster, which the syncer's pods and one of the operator's have filled.
 func checkRoom(all teams) {
 	own := place{all.t, all.east.target.Cluster.Client, "default"}
-	own.create(pods, workloadYAML("Pod", "big", `{containers: [{name: app, image: app, resources: {requests: {cpu: 3800m}}}]}`))
+	own.create(pods, workloadYAML("Pod", "big", `{containers: [{name: app, image: app, resources: {requests: {cpu: 3700m}}}]}`))
 	place{all.t, all.env.Location.Client, ""}.await(workload.SyncTargets, "east", "{.status.capacity.cpu} {.status.allocatable.cpu}", "4 0")
 
 	f := &fleet{t: all.t, env: all.env, tenant: all.env.NewTenant("--selector=name=east", "--timeout=4m")}

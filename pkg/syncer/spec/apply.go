@@ -227,6 +227,8 @@ func (c *Controller) admit(source upstream.Source) error {
 		return translate.Refusal(resource.Resource + " are the cluster's own, and can only be read here: use one that `kubectl get " + resource.Resource + "` shows")
 	case translate.SelectsNamespaces(resource) && source.Shard.Loading(kube.Namespaces):
 		return retry.Later(cacheWait)
+	case resource == kube.Secrets && awaitsToken(source.Object):
+		return retry.Later(cacheWait)
 	case resource == kube.NetworkPolicies:
 		return c.checkPolicyRoom(source)
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,6 +97,11 @@ func tokenOwner(secret *kube.Object) string {
 		return name
 	}
 	return ""
+}
+
+// awaitsToken is true in the moments before kcp fills a new token Secret, when a copy would only have to be written again.
+func awaitsToken(secret *kube.Object) bool {
+	return secret.Raw("data") == nil && tokenOwner(secret) != "" && time.Since(secret.CreationTimestamp.Time).Abs() < 5*time.Second
 }
 
 // token returns the name of the Secret that has, or is about to have, an account's token.
