@@ -105,7 +105,7 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
-# Running a resolver for each workspace.
+# Running the DNS resolver.
 - apiGroups: [""]
   resources: [serviceaccounts, services]
   verbs: [get, list, watch, create, update, delete]

@@ -45,7 +45,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.Float32Var(&c.QPS, "qps", c.QPS, "Cap on object requests a second, to each side; 0 is no cap.")
 	flags.IntVar(&c.Burst, "burst", c.Burst, "Requests that may exceed --qps at once.")
 	flags.IntVar(&c.Workers, "workers", c.Workers, "Objects synced at once, in each direction. A workspace that others leave none gets one more.")
-	flags.StringVar(&c.DNSImage, "dns-image", "", "Image of the workspaces' DNS resolvers; without it pods use the cluster's DNS.")
+	flags.StringVar(&c.DNSImage, "dns-image", "", "Image of the DNS resolver; without it pods use the cluster's DNS.")
 	flags.BoolVar(&c.SharedDNS, "shared-dns", false,
 		"Run one replicated resolver in place of a pod for each workspace. Every manifest that sync writes sets it.")
 	flags.StringVar(&c.WorkloadServer, "workload-server", "", "URL at which pods reach kcp, instead of the one in --from-kubeconfig.")

@@ -2,7 +2,7 @@
 
 # The name of the syncer's objects: kcp-syncer-NAME-HASH.
 name: ""
-# Where the syncer and the workspaces' resolvers run; by default the release's namespace.
+# Where the syncer and its DNS resolver run; by default the release's namespace.
 namespace: ""
 # Whether that namespace is part of the release, at Pod Security level restricted.
 createNamespace: false
@@ -10,7 +10,7 @@ target:
   name: ""
   uid: ""
   cluster: ""
-# The image of the syncer and the resolvers.
+# The image of the syncer and the resolver.
 image: ""
 # Two or more get a PodDisruptionBudget. Use 1 on a cluster of one node.
 replicas: 2
@@ -34,7 +34,7 @@ existingSecret: ""
 extraArgs: []
 resources:
   requests: {cpu: 100m, memory: 128Mi}
-# These apply to the syncer's pods, not to the resolvers'.
+# These apply to the syncer's pods, not to the resolver's.
 podAnnotations: {}
 imagePullSecrets: []
 nodeSelector: {}

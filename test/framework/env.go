@@ -69,10 +69,7 @@ func NewNodeEnv(t *testing.T, images ...string) *Env {
 	e.Cluster = e.startCluster(func(ctx context.Context, dir string) (*servers.Cluster, error) {
 		return servers.StartRealCluster(ctx, dir, images...)
 	})
-	// kcp v0.27 dies when two threads use one token's user at once. One thread is enough here, but not for a kcp that tests share.
-	e.ownKCP(servers.StartKCPWith(t.Context(), servers.KCPConfig{
-		Generation: servers.Current, Dir: filepath.Join(e.Dir, "kcp"), Host: servers.NodeGateway, Env: []string{"GOMAXPROCS=1"},
-	}))
+	e.ownKCP(servers.StartKCPWith(t.Context(), servers.KCPConfig{Generation: servers.Current, Dir: filepath.Join(e.Dir, "kcp"), Host: servers.NodeGateway}))
 	e.Location = e.NewWorkspace()
 	return e
 }

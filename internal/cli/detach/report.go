@@ -64,7 +64,7 @@ func (d *detachment) report() {
 				namespace, id, d.id.DNSRoleID())
 		}
 		if d.orphan {
-			d.w.Printf("That also stops the DNS resolvers, which the remaining pods use until a later sync adopts them.")
+			d.w.Printf("That also stops the DNS resolver, which the remaining pods use until a later sync adopts them.")
 		}
 	}
 	if d.orphan || d.force {

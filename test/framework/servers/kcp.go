@@ -69,7 +69,7 @@ type KCPConfig struct {
 	Dir string
 	// Program replaces the generation's own, and Host the loopback address.
 	Program, Host string
-	Flags, Env    []string
+	Flags         []string
 }
 
 // StartKCP starts a kcp of one shard on loopback.
@@ -89,7 +89,6 @@ func StartKCPWith(ctx context.Context, config KCPConfig) (*KCP, error) {
 	}
 	shard := newShard("root", cmp.Or(config.Program, config.Generation.program()), creds, ports)
 	shard.config.Args = slices.Concat(shard.config.Args, []string{"--shard-external-url=" + shard.URL}, config.Flags)
-	shard.config.Env = append(shard.config.Env, config.Env...)
 	if config.Generation == V011 {
 		// The external hostname ends up in URLs, so it needs the port too.
 		shard.config.Args = append(shard.config.Args, "--external-hostname="+creds.host+":"+ports[0], "--feature-gates=KCPSyncerTunnel=true")
