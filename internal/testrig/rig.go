@@ -75,7 +75,7 @@ type Rig struct {
 
 func run(t *testing.T, seed, test func(*Rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &Rig{T: t, KCP: newServer(), Cluster: newServer(), stop: func() {}}
+		r := &Rig{T: t, KCP: NewServer(), Cluster: NewServer(), stop: func() {}}
 		defer func() { r.stop() }()
 		for _, key := range []kube.Key{West, East, Shop} {
 			r.KCP.Put(key, "{}")

@@ -22,7 +22,7 @@ import (
 var kinds = map[schema.GroupResource]string{
 	kube.Namespaces: "Namespace", kube.ConfigMaps: "ConfigMap", kube.Secrets: "Secret", kube.ServiceAccounts: "ServiceAccount",
 	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.CoreEvents: "Event", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim",
-	kube.APIBindings: "APIBinding", kube.Ingresses: "Ingress", kube.Quotas: "ResourceQuota",
+	kube.APIBindings: "APIBinding", kube.Ingresses: "Ingress", kube.Quotas: "ResourceQuota", kube.NetworkPolicies: "NetworkPolicy",
 	Exports: "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
 }
 
@@ -54,7 +54,8 @@ type Server struct {
 	hidden   schema.GroupResource
 }
 
-func newServer() *Server {
+// NewServer returns an empty one.
+func NewServer() *Server {
 	return &Server{objects: map[kube.Key]*unstructured.Unstructured{}, changed: make(chan struct{})}
 }
 
@@ -175,5 +176,5 @@ func (s *Server) discover(group, version string) (*http.Response, error) {
 }
 
 func isNamespaced(resource schema.GroupResource) bool {
-	return resource.Group == "" && resource != kube.Namespaces || resource == kube.StatefulSets
+	return resource.Group == "" && resource != kube.Namespaces || resource == kube.StatefulSets || resource == kube.NetworkPolicies
 }

@@ -3,6 +3,7 @@ package testrig
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strconv"
@@ -23,28 +24,40 @@ type event struct {
 	key    kube.Key
 }
 
-func selects(req *http.Request, collection, key kube.Key, object *unstructured.Unstructured) bool {
+func selector(req *http.Request, collection kube.Key) func(event) bool {
 	query := req.URL.Query()
-	return key.Resource == collection.Resource && (collection.Cluster == kube.AllClusters || key.Cluster == collection.Cluster) &&
-		(collection.Namespace == "" || key.Namespace == collection.Namespace) &&
-		must(labels.Parse(query.Get("labelSelector"))).Matches(labels.Set(object.GetLabels())) &&
-		must(fields.ParseSelector(query.Get("fieldSelector"))).Matches(fields.Set{"metadata.name": key.Name})
+	byLabel, byField := must(labels.Parse(query.Get("labelSelector"))), must(fields.ParseSelector(query.Get("fieldSelector")))
+	return func(e event) bool {
+		return e.key.Resource == collection.Resource && (collection.Cluster == kube.AllClusters || e.key.Cluster == collection.Cluster) &&
+			(collection.Namespace == "" || e.key.Namespace == collection.Namespace) &&
+			byLabel.Matches(labels.Set(e.Object.GetLabels())) && byField.Matches(fields.Set{"metadata.name": e.key.Name})
+	}
 }
 
+// list goes through the history, so that a page can begin where the last one ended.
 func (s *Server) list(req *http.Request, collection kube.Key) (*http.Response, error) {
 	var items []kube.Map
-	for key, object := range s.objects {
-		if selects(req, collection, key, object) {
-			items = append(items, object.Object)
+	next, end := 0, len(s.history)
+	_, _ = fmt.Sscan(req.URL.Query().Get("continue"), &next, &end) // The first page has none.
+	limit, _ := strconv.Atoi(req.URL.Query().Get("limit"))
+	metadata, selects := kube.Map{"resourceVersion": strconv.Itoa(end)}, selector(req, collection)
+	for ; next < end; next++ {
+		if e := s.history[next]; selects(e) && s.objects[e.key] == e.Object {
+			if limit > 0 && len(items) == limit {
+				metadata["continue"] = fmt.Sprint(next, end)
+				break
+			}
+			items = append(items, e.Object.Object)
 		}
 	}
-	return fakeapi.Reply(kube.Map{"metadata": kube.Map{"resourceVersion": strconv.Itoa(len(s.history))}, "items": items})
+	return fakeapi.Reply(kube.Map{"metadata": metadata, "items": items})
 }
 
 func (s *Server) watch(req *http.Request, collection kube.Key) *http.Response {
 	query := req.URL.Query()
 	ctx, cancel := context.WithTimeout(req.Context(), time.Duration(must(strconv.Atoi(query.Get("timeoutSeconds"))))*time.Second)
 	reader, writer := io.Pipe()
+	selects := selector(req, collection)
 	context.AfterFunc(ctx, func() { _ = writer.Close() })
 	go func() {
 		defer cancel()
@@ -53,7 +66,7 @@ func (s *Server) watch(req *http.Request, collection kube.Key) *http.Response {
 			events, changed := s.history[next:], s.changed
 			s.mu.Unlock()
 			for _, e := range events {
-				if next++; selects(req, collection, e.key, e.Object) && json.NewEncoder(writer).Encode(e) != nil {
+				if next++; selects(e) && json.NewEncoder(writer).Encode(e) != nil {
 					return
 				}
 			}

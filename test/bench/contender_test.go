@@ -3,6 +3,8 @@
 package bench
 
 import (
+	"context"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -71,7 +73,10 @@ func (w *world) install(who contender) *run {
 	target.Cluster = w.env.Cluster
 	target.Cluster.Kubectl("apply", "-f", target.ManifestFile)
 	r := &run{world: w, who: who, syncer: target.NewSyncer(options), ledger: newLedger()}
-	r.syncer.Upstream.Add(proxy.Rule{Action: r.ledger.observe(upstream)})
+	observe := r.ledger.observe(upstream)
+	r.syncer.Upstream.Add(proxy.Rule{Action: func(ctx context.Context, request proxy.Request, forward func() *http.Response) *http.Response {
+		return proxy.Delay(*distance)(ctx, request, func() *http.Response { return observe(ctx, request, forward) })
+	}})
 	r.syncer.Downstream.Add(proxy.Rule{Action: r.ledger.observe(downstream)})
 	return r
 }

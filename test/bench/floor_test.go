@@ -12,9 +12,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/sparetokens"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -36,6 +38,7 @@ func (r *run) startFloor() (stop func()) {
 	ctx, cancel := context.WithCancel(r.t.Context())
 	b := &bare{run: r, down: r.connect(r.syncer.Pod.DownstreamKubeconfig), slots: make(chan struct{}, *floorWorkers)}
 	b.up = r.connect(r.syncer.Pod.UpstreamKubeconfig)
+	b.lendTokens(ctx)
 	b.up = b.up.At(b.endpoint(ctx))
 	for _, resource := range kinds {
 		ref := kube.Ref{Cluster: kube.AllClusters, Resource: resource.WithVersion("v1")}
@@ -53,22 +56,37 @@ func (r *run) startFloor() (stop func()) {
 	return stop
 }
 
+// lendTokens spares the floor the fault of some kcp releases, which would make it several times slower than ours.
+func (b *bare) lendTokens(ctx context.Context) {
+	location := b.ourTarget.Identity.Cluster
+	info, err := kube.Read[version.Info](ctx, b.up, "/clusters/"+location+"/version")
+	if b.must(err); !sparetokens.Needed(info.GitVersion) {
+		return
+	}
+	issue, err := sparetokens.IssuerFor(ctx, b.up, location)
+	b.must(err)
+	spares := &sparetokens.Transport{Next: b.up.Transport}
+	spares.Enable(issue)
+	b.up.Transport = spares
+}
+
 // endpoint returns the URL of the virtual workspace.
 func (b *bare) endpoint(ctx context.Context) string {
 	ref := kube.Ref{Cluster: b.ourTarget.Identity.Cluster, Resource: workload.SyncTargets, Name: b.ourTarget.Name}
 	if !b.env.IsV011() {
-		ref.Resource, ref.Name = schema.GroupVersionResource{Group: "apis.kcp.io", Version: "v1alpha1", Resource: "apiexports"}, workload.ExportName
+		ref.Resource, ref.Name = schema.GroupVersionResource{Group: "apis.kcp.io", Version: "v1alpha1", Resource: "apiexportendpointslices"}, workload.ExportName
 	}
 	holder, err := kube.Get[struct {
 		Status struct {
-			VirtualWorkspaces []struct{ URL, SyncerURL string }
+			VirtualWorkspaces, Endpoints []struct{ URL, SyncerURL string }
 		}
 	}](ctx, b.up, ref)
 	b.must(err)
-	if len(holder.Status.VirtualWorkspaces) == 0 {
+	endpoints := append(holder.Status.VirtualWorkspaces, holder.Status.Endpoints...)
+	if len(endpoints) == 0 {
 		b.t.Fatalf("%s lists no virtual workspace", ref.Name)
 	}
-	return holder.Status.VirtualWorkspaces[0].URL + holder.Status.VirtualWorkspaces[0].SyncerURL
+	return endpoints[0].URL + endpoints[0].SyncerURL
 }
 
 // A handler returns the write that an object calls for, or nil.

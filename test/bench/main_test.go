@@ -26,26 +26,28 @@ import (
 )
 
 var (
-	full         = flag.Bool("full", false, "use the sizes for which the goals are set, where no flag says otherwise")
-	rounds       = flag.Int("rounds", 3, "rounds of each measure")
-	only         = flag.String("contenders", "", "measure only these, separated by commas: ours, stock, stock-unlimited, floor")
-	backlogSize  = flag.Int("objects", 200, "objects in the backlog, a hundred to a workspace")
-	largeSize    = flag.Int("large", 1000, "objects, and unrelated Secrets, at which memory is measured")
-	samples      = flag.Int("samples", 25, "edits and status changes of each round on a quiet system")
-	outageTime   = flag.Duration("outage", 20*time.Second, "how long the API answers 404")
-	floorWorkers = flag.Int("floor-workers", 32, "requests that the floor has in flight")
-	ourFlags     = flag.String("syncer-flags", "", "further flags for our syncer, separated by spaces")
-	profile      = flag.Duration("profile", 0, "keep a CPU profile of this much of our syncer's backlog, and heap profiles, beside the logs")
+	full           = flag.Bool("full", false, "use the sizes for which the goals are set, where no flag says otherwise")
+	rounds         = flag.Int("rounds", 3, "rounds of each measure")
+	only           = flag.String("contenders", "", "measure only these, separated by commas: ours, stock, stock-unlimited, floor")
+	backlogSize    = flag.Int("objects", 200, "objects in the backlog, a hundred to a workspace")
+	largeSize      = flag.Int("large", 1000, "objects, and unrelated Secrets, at which memory is measured")
+	workspaceCount = flag.Int("workspaces", 20, "workspaces of ten objects on a real kcp; a simulated one gets ten times as many")
+	distance       = flag.Duration("delay", 0, "how much longer each request to kcp takes, for every contender")
+	samples        = flag.Int("samples", 25, "edits and status changes of each round on a quiet system")
+	outageTime     = flag.Duration("outage", 20*time.Second, "how long the API answers 404")
+	floorWorkers   = flag.Int("floor-workers", 32, "requests that the floor has in flight")
+	ourFlags       = flag.String("syncer-flags", "", "further flags for our syncer, separated by spaces")
+	profile        = flag.Duration("profile", 0, "keep a CPU profile of this much of our syncer's backlog, and heap profiles, beside the logs")
 )
 
 // fullSizes take more than twice the time that a run should, on two cores.
-var fullSizes = map[string]string{"objects": "2000", "large": "10000", "samples": "100", "outage": "2m0s"}
+var fullSizes = map[string]string{"objects": "2000", "large": "10000", "workspaces": "1000", "samples": "100", "outage": "2m0s"}
 
 var results report.Report
 
 func TestMain(m *testing.M) {
 	flag.Parse()
-	if err := errors.Join(applyFullSizes(), checkFlags(), os.Setenv(servers.GCVariable, "300")); err != nil {
+	if err := errors.Join(applyFullSizes(), checkFlags(), os.Setenv(servers.GCVariable, "300"), os.Setenv(servers.FairnessVariable, "true")); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(2)
 	}
@@ -77,6 +79,9 @@ func checkFlags() error {
 	}
 	if *rounds < 1 || *samples < 1 || *floorWorkers < 1 {
 		return errors.New("-rounds, -samples and -floor-workers must be at least 1")
+	}
+	if *workspaceCount < 10 {
+		return errors.New("-workspaces must be at least 10")
 	}
 	if *backlogSize < perWorkspace || *backlogSize%perWorkspace != 0 || *largeSize < 10*perWorkspace || *largeSize%(10*perWorkspace) != 0 {
 		return fmt.Errorf("-objects must be a multiple of %d, and -large of %d", perWorkspace, 10*perWorkspace)

@@ -1,7 +1,9 @@
 package servers
 
 import (
+	"cmp"
 	"context"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -111,7 +113,7 @@ func newAPIServer(creds *credentials, port, etcdURL string, flags []string) *Ser
 	s := newKubeServer(creds, "kube-apiserver", creds.servingFlags(port), creds.authenticationFlags(), flags, []string{
 		"--etcd-servers=" + etcdURL, "--advertise-address=" + creds.host, "--authorization-mode=RBAC", "--allow-privileged",
 		"--service-account-issuer=https://kubernetes.default.svc", "--service-account-signing-key-file=" + creds.file("signing.key"),
-		"--enable-priority-and-fairness=false", "--profiling=false", "--kubelet-preferred-address-types=InternalIP",
+		"--enable-priority-and-fairness=" + cmp.Or(os.Getenv(FairnessVariable), "false"), "--profiling=false", "--kubelet-preferred-address-types=InternalIP",
 		// It taints a new node as not ready, and the controller that would lift that is off.
 		"--disable-admission-plugins=TaintNodesByCondition",
 		// With this gate on and conda-forge's etcd 3.4, every watch that names no resourceVersion fails.

@@ -15,6 +15,9 @@ import (
 // spend much of their time collecting garbage, so a run with few of them can trade memory for speed.
 const GCVariable = "SERVER_GOGC"
 
+// FairnessVariable names the environment variable that, set to true, gives the cluster's API server priority and fairness.
+const FairnessVariable = "SERVER_FAIRNESS"
+
 // Server is one program that can be stopped and started again, on the same
 // port and data. It is not safe for concurrent use.
 type Server struct {
