@@ -4,13 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"crypto/tls"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"strings"
-	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -20,16 +17,6 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/route"
 )
-
-// transportToKCP has no certificate, so that kcp sees the caller's credentials and no others.
-func transportToKCP(config *tls.Config) *http.Transport {
-	return &http.Transport{
-		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
-		TLSClientConfig: config, TLSHandshakeTimeout: 10 * time.Second, ForceAttemptHTTP2: true,
-		DisableCompression: true, MaxIdleConnsPerHost: 100, IdleConnTimeout: time.Minute,
-		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, SendPingTimeout: 30 * time.Second},
-	}
-}
 
 // caller is whoever sent a request.
 type caller struct {

@@ -25,7 +25,7 @@ const headerPassed = "X-Workload-Gateway"
 
 type gateway struct {
 	kcpServer   string
-	kcp         *loaded[*http.Transport]
+	kcp         *loaded[*kcpTransport]
 	certificate *loaded[*tls.Certificate]
 	// frontProxy is nil unless one is trusted.
 	frontProxy     *frontProxy
@@ -43,9 +43,9 @@ func newGateway(o *options) (*gateway, error) {
 	g := &gateway{kcpServer: o.kcpServer, metrics: newMetrics(), own: http.NewServeMux()}
 	g.maxStreams = o.maxStreams
 	var kcpErr, certificateErr, peersErr, proxyErr error
-	g.kcp, kcpErr = load("--kcp-ca-file", func(ca ...[]byte) (*http.Transport, error) {
+	g.kcp, kcpErr = load("--kcp-ca-file", func(ca ...[]byte) (*kcpTransport, error) {
 		pool, err := authorities(ca...)
-		return transportToKCP(&tls.Config{RootCAs: pool}), err
+		return transportToKCP(pool), err
 	}, o.kcpCAFile)
 	g.certificate, certificateErr = load("--tls-cert-file and --tls-key-file", func(pair ...[]byte) (*tls.Certificate, error) {
 		certificate, err := tls.X509KeyPair(pair[0], pair[1])
