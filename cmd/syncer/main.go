@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -19,6 +20,9 @@ import (
 	"github.com/syncer/syncer/pkg/syncer"
 	"github.com/syncer/syncer/pkg/syncer/dns"
 )
+
+// gcPercent trades CPU for memory. Most of the heap is caches that stay, and Go's default would let it double.
+const gcPercent = 40
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -66,6 +70,9 @@ func newCommand() *cobra.Command {
 			config, err := o.complete()
 			if err = errors.Join(parseErr, err); err != nil {
 				return errors.Join(err, config.Validate())
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			return syncer.Run(command.Context(), config)
 		},
