@@ -113,7 +113,7 @@ test-soak: build server-tools ## Run the long fault runs
 test-safeguards: build server-tools ## Break each safeguard in turn, and require a test to catch it
 	hack/break-safeguards.sh
 
-bench: build server-tools ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
+bench: build server-tools $(TOOLS)/node/.done ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
 	$(GO) test -tags bench -c -o bin/bench ./test/bench
 	@bin/bench -test.v $(BENCH_ARGS)
 

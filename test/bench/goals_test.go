@@ -44,6 +44,8 @@ const (
 	judgedApply   = "Gateway: an apply that the cluster judges, p50, ms"
 	gatewayMemory = "Gateway: peak memory with 500 followed logs, MiB"
 
+	queryTail = "Resolver: a query, p99, ms"
+
 	smallTime    = "Small: backlog, s"
 	smallMemory  = "Small: peak memory, MiB"
 	smallWatches = "Small: watches"
@@ -56,8 +58,8 @@ const (
 const editFactor = 20
 
 func goals() (all []report.Goal) {
-	for _, generation := range []servers.Generation{servers.V011, servers.Current} {
-		all = append(all, goalsOn(string(generation))...)
+	for _, kcp := range []string{string(servers.V011), string(servers.Current), simulated} {
+		all = append(all, goalsOn(kcp)...)
 	}
 	return all
 }
@@ -82,18 +84,19 @@ func goalsOn(kcp string) []report.Goal {
 	grows := func(what, large, small string, factor float64) report.Goal {
 		return report.Goal{Text: what + ": large / small", Of: of(large, ours), Over: of(small, ours), AtMost: true, Limit: factor}
 	}
-	all := []report.Goal{better(backlogTime, stock, 10), better(backlogTime, unlimited, 1.5), better(backlogTime, floor, 0.8)}
+	all := []report.Goal{better(backlogTime, stock, 10), better(backlogTime, unlimited, 1.5), better(backlogTime, floor, 0.85), within(backlogEdit, floor, 1)}
 	for _, measure := range []string{editMedian, editTail, statusMedian, statusTail} {
 		all = append(all, within(measure, floor, 1.5), within(measure, stock, 1))
 	}
 	return append(all,
 		better(firstCopy, stock, 3), better(backlogEdit, stock, editFactor), better(restartEdit, stock, editFactor),
 		atMost(writes, 3), atMost(kindWrites, 3), atMost(reads, 0), atMost(idleWrites, 0), atMost(restartWrites, 0),
+		atMost(otherRequests, 10), atMost(mirrorWrites, 4),
 		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
-		within(restartMemory, stock, 0.5), atMost(restartMemory, 150), atMost(syncingMemory, 150),
+		within(restartMemory, stock, 0.5), atMost(restartMemory, 100), atMost(syncingMemory, 150),
 		within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
 		reaches(logRate, 0.7), reaches(forwardRate, 0.7), within(plainRequest, direct, 1.2), atMost(gatewayMemory, 100),
-		within(judgedApply, direct, 2),
+		within(judgedApply, direct, 2), within(queryTail, direct, 1.5),
 		report.Goal{Text: "Quiet tenant's p99: beside a noisy one / alone", Of: of(besideEdit, ours), Over: of(aloneEdit, ours), AtMost: true, Limit: 2},
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
 	)

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -24,6 +25,9 @@ import (
 	"github.com/syncer/syncer/test/framework/process"
 	"github.com/syncer/syncer/test/framework/servers"
 )
+
+// simulated stands where the report names a generation of kcp.
+const simulated = "simulated"
 
 // simulation is our real program between two API servers in memory, which hold more workspaces than a real kcp could here.
 type simulation struct {
@@ -108,13 +112,23 @@ func (f flushing) Write(data []byte) (int, error) {
 }
 
 func (s *simulation) start(replica string) *process.Process {
-	syncer, err := process.Start(process.Config{
-		Path: framework.SyncerProgram(), Args: append(append([]string{"--listen-address="}, strings.Fields(*ourFlags)...), s.args...),
-		Env: []string{"NAMESPACE=" + testrig.OwnNamespace, "POD_NAME=" + replica}, Log: filepath.Join(s.dir, replica+".log"),
+	return s.run(replica, framework.SyncerProgram(), slices.Concat([]string{"--listen-address="}, strings.Fields(*ourFlags), s.args)...)
+}
+
+// run starts a program as if in a pod of that name.
+func (s *simulation) run(pod, program string, args ...string) *process.Process {
+	started, err := process.Start(process.Config{
+		Path: program, Args: args, Env: []string{"NAMESPACE=" + testrig.OwnNamespace, "POD_NAME=" + pod}, Log: filepath.Join(s.dir, pod+".log"),
 	})
 	framework.Must(s.t, err)
-	s.t.Cleanup(syncer.Kill)
-	return syncer
+	s.t.Cleanup(started.Kill)
+	return started
+}
+
+func (s *simulation) usage(p *process.Process) process.Usage {
+	used, err := p.Usage()
+	framework.Must(s.t, err)
+	return used
 }
 
 func (s *simulation) awaitCopies(count int64) {
@@ -134,14 +148,9 @@ func (s *simulation) timeEdit() time.Duration {
 
 func measureSimulated(t *testing.T, workspaces int) (figures scaleFigures) {
 	s := newSimulation(t, workspaces)
-	usage := func(p *process.Process) process.Usage {
-		used, err := p.Usage()
-		framework.Must(t, err)
-		return used
-	}
 	began, first := time.Now(), s.start("first")
 	s.awaitCopies(int64(workspaces * scaleObjects))
-	figures.sync, figures.syncing = time.Since(began), usage(first)
+	figures.sync, figures.syncing = time.Since(began), s.usage(first)
 	figures.idle = idleRate(func() int { return int(s.requests.Load()) })
 
 	framework.Must(t, first.Terminate(time.Minute))
@@ -149,7 +158,7 @@ func measureSimulated(t *testing.T, workspaces int) (figures scaleFigures) {
 	figures.afterRestart = s.timeEdit()
 	s.start("standby")
 	time.Sleep(standbyTime)
-	figures.restarted = usage(second)
+	figures.restarted = s.usage(second)
 	framework.Must(t, second.Terminate(time.Minute))
 	figures.afterHandover = s.timeEdit()
 	return figures

@@ -36,9 +36,9 @@ type scaleFigures struct {
 
 // TestWorkspaces takes some workspaces, and then ten times as many. It has one round, since that is long.
 func TestWorkspaces(t *testing.T) {
-	t.Run("simulated", func(t *testing.T) {
+	t.Run(simulated, func(t *testing.T) {
 		for _, count := range []int{*workspaceCount, 10 * *workspaceCount} {
-			t.Run(fmt.Sprint(count), func(t *testing.T) { measureSimulated(t, count).record(t, "simulated", count) })
+			t.Run(fmt.Sprint(count), func(t *testing.T) { measureSimulated(t, count).record(t, simulated, count) })
 		}
 	})
 	t.Run("current", func(t *testing.T) {

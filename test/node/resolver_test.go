@@ -4,8 +4,6 @@ package node
 
 import (
 	"strings"
-
-	"github.com/syncer/syncer/test/framework/servers"
 )
 
 // awaitResolver waits until two ready pods of that image are all that there is of the resolver.
@@ -36,12 +34,6 @@ func checkResolver(s *site) {
 		if got, want := t.ask("/first"), t.field("shop", "service/web", "{.spec.clusterIP}"); got != want {
 			s.Errorf("when %s's first pod began, web was %q and not %s", t.name, got, want)
 		}
-	}
-	own := s.own("service/"+s.target.DNSID(a.Cluster), "{.spec.clusterIP}")
-	for range 3 {
-		s.Log("p99 of the resolver, and of the cluster's DNS:", a.ask("/compare",
-			"server", own, "name", "web.shop.svc.cluster.local.",
-			"otherServer", servers.NodeGateway, "otherName", "web."+s.target.DownstreamNamespace(a.Workspace, "shop")+".svc.cluster.local."))
 	}
 
 	requireNoFailure := s.streamQueries("the deletion of each replica")

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/miekg/dns"
 )
 
 // lookUp goes by /etc/resolv.conf, as any program does.
@@ -70,21 +68,4 @@ func stream(_ context.Context, query url.Values) (string, error) {
 		}
 	}()
 	return "", nil
-}
-
-// compare asks two servers in turn, and returns the 99th percentile of each one's time.
-func compare(ctx context.Context, query url.Values) (string, error) {
-	const samples = 1000
-	var times [2][]time.Duration
-	for i := range 2 * samples {
-		keys := [][2]string{{"server", "name"}, {"otherServer", "otherName"}}[i%2]
-		reply, took, err := new(dns.Client).ExchangeContext(ctx, new(dns.Msg).SetQuestion(query.Get(keys[1]), dns.TypeA), net.JoinHostPort(query.Get(keys[0]), "53"))
-		if err != nil || len(reply.Answer) == 0 {
-			return "", errors.Join(errors.New(query.Get(keys[0])+" gives no address"), err)
-		}
-		times[i%2] = append(times[i%2], took)
-	}
-	slices.Sort(times[0])
-	slices.Sort(times[1])
-	return fmt.Sprint(times[0][samples*99/100], " ", times[1][samples*99/100]), nil
 }

@@ -24,7 +24,6 @@ func main() {
 	handle("/whoami", func(context.Context, url.Values) (string, error) { return os.Getenv("WHO"), nil })
 	handle("/lookup", lookUp)
 	handle("/stream", stream)
-	handle("/compare", compare)
 	if name := os.Getenv("FIRST_LOOKUP"); name != "" {
 		address, err := lookUpAddress(name)
 		handle("/first", func(context.Context, url.Values) (string, error) { return address, err })
