@@ -6,6 +6,7 @@ LINTER := $(TOOLS)/golangci-lint
 PROMTOOL := $(TOOLS)/promtool
 GORELEASER := $(TOOLS)/goreleaser
 ACTIONLINT := $(TOOLS)/actionlint
+COREDNS := $(TOOLS)/coredns
 APIDIFF := $(TOOLS)/apidiff
 
 # Empty outside a Git checkout.
@@ -113,7 +114,7 @@ test-soak: build server-tools ## Run the long fault runs
 test-safeguards: build server-tools ## Break each safeguard in turn, and require a test to catch it
 	hack/break-safeguards.sh
 
-bench: build server-tools $(TOOLS)/node/.done ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
+bench: build server-tools $(COREDNS)/.done ## Measure against the stock syncer and a bare client (BENCH_ARGS: -full, -test.run=NAME, -help)
 	$(GO) test -tags bench -c -o bin/bench ./test/bench
 	@bin/bench -test.v $(BENCH_ARGS)
 
@@ -131,7 +132,7 @@ snapshot: $(GORELEASER)/.done ## Build the release archives and the krew manifes
 release: $(GORELEASER)/.done ## Publish them for the current tag, with GITHUB_TOKEN
 	$(GORELEASER)/goreleaser release --clean
 
-$(PROMTOOL)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done: hack/fetch-tool.sh
+$(PROMTOOL)/.done $(GORELEASER)/.done $(ACTIONLINT)/.done $(COREDNS)/.done: hack/fetch-tool.sh
 	hack/fetch-tool.sh $(notdir $(@D))
 
 $(TOOLS)/node/.done: hack/node-tools.sh test/framework/servers/machine/boot.sh

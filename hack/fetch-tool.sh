@@ -1,17 +1,17 @@
 #!/usr/bin/env bash
-# Puts promtool, goreleaser or actionlint into bin/tools/NAME. It takes the one
+# Puts promtool, goreleaser, actionlint or coredns into bin/tools/NAME. It takes the one
 # on PATH, else a package from conda-forge or Debian, else the makers' release.
 #
 # TOOL_SOURCE=download goes straight to the release. RELEASES_URL names a mirror of github.com.
 set -euo pipefail
 
-name=${1:?usage: fetch-tool.sh promtool|goreleaser|actionlint}
+name=${1:?usage: fetch-tool.sh promtool|goreleaser|actionlint|coredns}
 root=$(cd "$(dirname "$0")/.." && pwd)
 out=${TOOLS_DIR:-$root/bin/tools}/$name
 way_out="put $name on your PATH"
 . "$root/hack/download.sh"
 
-os=$(go env GOHOSTOS) arch=$(go env GOHOSTARCH)
+os=$(go env GOHOSTOS) arch=$(go env GOHOSTARCH) ending=tar.gz
 case $name in
 promtool)
 	version=3.5.0 project=prometheus/prometheus packaged=from_debian sums=sha256sums.txt
@@ -25,7 +25,11 @@ actionlint)
 	version=1.7.12 project=rhysd/actionlint packaged=from_conda sums=actionlint_${version}_checksums.txt
 	archive=actionlint_${version}_${os}_$arch member=actionlint
 	;;
-*) fail "$name is none of promtool, goreleaser and actionlint" ;;
+coredns)
+	version=1.8.4 project=coredns/coredns packaged=from_conda ending=tgz
+	archive=coredns_${version}_${os}_$arch member=coredns sums=$archive.tgz.sha256
+	;;
+*) fail "$name is none of promtool, goreleaser, actionlint and coredns" ;;
 esac
 
 from_path() {
@@ -57,8 +61,8 @@ from_debian() {
 
 from_release() {
 	local url=${RELEASES_URL:-https://github.com}/$project/releases/download/v$version
-	fetch "$url/$archive.tar.gz" "$url/$sums"
-	tar -xzf "$work/$archive.tar.gz" -C "$work" "$member"
+	fetch "$url/$archive.$ending" "$url/$sums"
+	tar -xzf "$work/$archive.$ending" -C "$work" "$member"
 	program=$work/$member
 }
 

@@ -36,7 +36,7 @@ func TestResolver(t *testing.T) {
 	}
 	corefile := filepath.Join(dir, "Corefile")
 	framework.Must(t, os.WriteFile(corefile, []byte(".:5300 {\nbind "+resolverHost+"\ncache 30\nhosts {\n10.96.0.10 db.kcp-0.svc.cluster.local\n}\n}\n"), 0o600))
-	s.run("coredns", servers.NodeTool("coredns"), "-conf", corefile)
+	s.run("coredns", servers.Path("bin", "tools", "coredns", "coredns"), "-conf", corefile)
 	resolver := s.run("resolver", framework.SyncerProgram(), "dns", "serve", "--name=bench", "--kubeconfig="+filepath.Join(dir, "to.kubeconfig"),
 		"--listen-address="+resolverHost+":5353", "--upstream="+resolverHost+":5300")
 	ask := func(who contender, workspace int) (time.Duration, error) {
