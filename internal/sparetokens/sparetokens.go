@@ -16,8 +16,6 @@ import (
 	"time"
 
 	"k8s.io/klog/v2"
-
-	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
 const (
@@ -27,6 +25,8 @@ const (
 	maxUses, remembered = 8, 10 * time.Second
 	// refusalPause is how long a server that will not issue or take spare tokens gets the syncer's own.
 	refusalPause = 10 * time.Minute
+	// failurePause spares a kcp in trouble a second request for each of ours.
+	failurePause = time.Second / 2
 	// everyServer is a key of Transport.paused.
 	everyServer = ""
 )
@@ -41,8 +41,9 @@ type Issuer func(context.Context) (string, error)
 
 // Transport changes no request until it is given an Issuer.
 type Transport struct {
-	Next  http.RoundTripper
-	issue atomic.Pointer[Issuer]
+	Next    http.RoundTripper
+	issue   atomic.Pointer[Issuer]
+	warning sync.Once
 
 	mu   sync.Mutex
 	idle []*spare
@@ -83,7 +84,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 		// Only the shard that issued a token takes it. An older one may be of an account that was made again.
 		if t.dropIdle(); isNew {
-			t.pause(server)
+			t.pause(server, refusalPause)
 		}
 	}
 	return t.Next.RoundTrip(req)
@@ -106,15 +107,18 @@ func (t *Transport) borrow(ctx context.Context) (_ *spare, isNew bool) {
 		return rested, false
 	}
 	token, err := (*t.issue.Load())(ctx)
-	if class := retry.Classify(err); class == retry.Forbidden || class == retry.RouteMissing || class == retry.NotFound || class == retry.Rejected {
-		if t.pause(everyServer) {
+	switch {
+	case err == nil:
+		return &spare{token: token, issued: time.Now(), since: time.Now()}, true
+	case Refused(err):
+		t.pause(everyServer, refusalPause)
+		t.warning.Do(func() {
 			klog.FromContext(ctx).Info("This kcp can crash when requests share a token, and it issues no spare ones: run `workload sync` again, or upgrade to v0.31", "cause", err)
-		}
+		})
+	case ctx.Err() == nil:
+		t.pause(everyServer, failurePause)
 	}
-	if err != nil {
-		return nil, false
-	}
-	return &spare{token: token, issued: time.Now(), since: time.Now()}, true
+	return nil, false
 }
 
 // takeIdle returns the token that has been used least, or nil if all need a rest.
@@ -152,15 +156,13 @@ func (t *Transport) dropIdle() {
 	t.idle = nil
 }
 
-// pause reports whether it is that server's first.
-func (t *Transport) pause(server string) (first bool) {
+func (t *Transport) pause(server string, period time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.paused == nil {
 		t.paused = map[string]time.Time{}
 	}
-	first, t.paused[server] = t.paused[server].IsZero(), time.Now().Add(refusalPause)
-	return first
+	t.paused[server] = time.Now().Add(period)
 }
 
 func (t *Transport) isPaused(server string) bool {

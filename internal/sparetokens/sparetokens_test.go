@@ -129,6 +129,11 @@ func TestRefusedTokensCostNoRequest(t *testing.T) {
 		if tokens := send("home"+oneWorkspace) + send("home"+oneWorkspace); tokens != "" || server.issued != 4 {
 			t.Errorf("without the right the tokens were %q, after %d were asked for", tokens, server.issued)
 		}
+		time.Sleep(refusalPause)
+		server.refusal = apierrors.NewServiceUnavailable("busy")
+		if tokens := send("home"+oneWorkspace) + send("home"+oneWorkspace); tokens != "" || server.issued != 5 {
+			t.Errorf("from a kcp in trouble the tokens were %q, after %d were asked for", tokens, server.issued)
+		}
 		server.refusal = nil
 		if time.Sleep(refusalPause); send("home"+oneWorkspace) == "" {
 			t.Error("the right is never tried again")

@@ -54,7 +54,10 @@ func (s *session) addUpstream(ctx context.Context) (addOwnParts func() error, er
 // allowForRelease spares a kcp what its release cannot bear: --relay-events, or requests that share a token.
 func (s *session) allowForRelease(ctx context.Context) error {
 	info, err := kube.Read[version.Info](ctx, s.kcp, "/clusters/"+s.config.Target.Cluster+"/version")
-	if err != nil {
+	switch {
+	case sparetokens.Refused(err):
+		info = &version.Info{} // Syncing matters more than either.
+	case err != nil:
 		return fmt.Errorf("read kcp's version: %w", err)
 	}
 	if s.config.RelayEvents {

@@ -80,7 +80,9 @@ func Grant(ctx context.Context, w *kcp.Workspace, id workload.Identity, s syncse
 	if tunnel {
 		rules = append(rules, rule(workload.SyncTargets.Group, "synctargets/tunnel", "get", id.Name))
 	}
-	if release, _ := w.Version(ctx); sparetokens.Needed(release) {
+	if release, err := w.Version(ctx); err != nil && !sparetokens.Refused(err) {
+		return fmt.Errorf("reading kcp's version: %w", err)
+	} else if sparetokens.Needed(release) {
 		rules = append(rules, rule("", "serviceaccounts/token", "create", id.SyncerID()))
 	}
 	if s.Gateway.URL != "" && !w.Can.PublishesAPIs {
