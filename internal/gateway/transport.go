@@ -30,6 +30,8 @@ func transportToKCP(authorities *x509.CertPool) *kcpTransport {
 		}
 	}
 	t := &kcpTransport{plain: newTransport(false), shared: newTransport(true), busy: make(chan struct{}, plainConnections)}
+	// HTTP/1.1 has no ping that would find a dead connection. kcp gives up on a read after a minute.
+	t.plain.ResponseHeaderTimeout = 65 * time.Second
 	t.shared.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 20, SendPingTimeout: 30 * time.Second}
 	return t
 }
