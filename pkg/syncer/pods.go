@@ -55,7 +55,7 @@ func (s *session) addDNS() (*dns.Provisioner, error) {
 	resolvers, err := dns.NewProvisioner(dns.Config{
 		Client: s.cappedCluster, Target: s.config.Target, Namespace: s.config.Namespace, Image: s.config.DNSImage,
 		KCP: s.kcp.Origin, AdmitCIDRs: s.isolation.NamedCIDRs(), MayPatchPolicies: s.features.isolation.ChangePolicies,
-		Shared: s.config.SharedDNS && s.features.isolation.ChangePolicies, HeldAddress: s.heldAddress,
+		Shared: s.config.SharedDNS && s.features.isolation.ChangePolicies, HeldAddress: s.heldAddress, PoliciesCurrent: s.policiesCurrent,
 		OnAddressChange:   func(cluster string) { s.touch(cluster, "") },
 		OnResolversChange: func(cluster string) { s.sources.Touch(s.sources.List(kube.NetworkPolicies, cluster, "")) },
 		Report: func(err error) {
@@ -114,6 +114,10 @@ func (s *session) heldAddress(cluster string) (held string) {
 			if copied == nil || !translate.PodNeeds(resource, source.Object).DNS || translate.Finished(resource, source.Object) {
 				continue
 			}
+			// A copy of an earlier spec may name a server of the tenant's choice.
+			if stamp := translate.StampOf(copied); stamp.UID != source.UID || stamp.Generation != source.Generation {
+				continue
+			}
 			if address := translate.Nameserver(resource, copied); address != "" {
 				if votes[address]++; votes[address] > votes[held] {
 					held = address
@@ -122,4 +126,16 @@ func (s *session) heldAddress(cluster string) (held string) {
 		}
 	}
 	return held
+}
+
+// policiesCurrent is false while the copy of any of a workspace's NetworkPolicies is not what we would write now.
+func (s *session) policiesCurrent(ctx context.Context, cluster string) bool {
+	return s.sources.Settled() && !slices.ContainsFunc(s.sources.List(kube.NetworkPolicies, cluster, ""), func(source upstream.Source) bool {
+		copied, err := s.copies.Copy(source.Key)
+		if copied == nil {
+			return err != nil
+		}
+		desired, err := s.spec.Preview(ctx, source, copied)
+		return err != nil || desired.Hash() != translate.StampOf(copied).Hash
+	})
 }

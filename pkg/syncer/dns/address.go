@@ -31,16 +31,29 @@ type attempt struct {
 	at      time.Time
 }
 
-// Address returns the ClusterIP of a workspace's resolver. The first call
-// creates its Service; the rest follows in the background, so the resolver may
-// not be answering yet.
+// Address returns the ClusterIP of a workspace's resolver. The first call creates its Service, and the rest follows
+// in the background. With a shared resolver, callers are told to come back until the workspace's port is open.
 func (p *Provisioner) Address(ctx context.Context, cluster string) (string, error) {
 	var isNew bool
 	name, w := p.update(cluster, func(w *workspace) { isNew, w.wanted, w.released = !w.wanted, true, false })
 	if isNew {
 		defer p.enqueue(name)
 	}
-	return p.address(ctx, name, w)
+	address, err := p.address(ctx, name, w)
+	if err = cmp.Or(err, p.awaitOpening(name, w)); err != nil {
+		return "", err
+	}
+	return address, nil
+}
+
+// awaitOpening keeps a workspace's first pods from starting before their names resolve.
+func (p *Provisioner) awaitOpening(name string, w *workspace) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if w.opening = w.opening && !p.isOpen(name); !w.opening {
+		return nil
+	}
+	return cmp.Or(p.health.of(name), p.health.of(everyResolver), error(retry.Later(time.Second/10)))
 }
 
 func (p *Provisioner) address(ctx context.Context, name string, w *workspace) (string, error) {
@@ -131,6 +144,9 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 			return nil, err
 		}
 	}
+	p.mu.Lock()
+	w.opening = p.config.Shared && b.address == ""
+	p.mu.Unlock()
 	service, err := p.createService(ctx, b, w)
 	if apierrors.IsAlreadyExists(err) {
 		service, err = p.services.client.Get(ctx, name)
@@ -143,9 +159,12 @@ func (p *Provisioner) removePredecessor(ctx context.Context, b blueprint) error 
 	if b.address == "" {
 		return nil
 	}
-	workspaceHash := b.name[strings.LastIndex(b.name, "-"):]
+	// The names differ only in the first of their two hashes.
+	end := strings.LastIndex(b.name, "-")
+	start := strings.LastIndex(b.name[:end], "-") + 1
 	for _, service := range p.services.cache.List() {
-		if service.Name != b.name && strings.HasPrefix(service.Name, "kcp-dns-") && strings.HasSuffix(service.Name, workspaceHash) && clusterIP(service) == b.address {
+		name := service.Name
+		if name != b.name && len(name) == len(b.name) && name[:start] == b.name[:start] && name[end:] == b.name[end:] && clusterIP(service) == b.address {
 			return p.services.remove(ctx, service.Name)
 		}
 	}

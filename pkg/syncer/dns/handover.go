@@ -53,28 +53,44 @@ func (p *Provisioner) sharedStatus() appsv1.DeploymentStatus {
 	return appsv1.DeploymentStatus{}
 }
 
-// keepsOwnPod reports whether a workspace's Service must lead to its own pod for now.
+// isOpen reports whether the shared resolver has been told of a workspace's port, and the port has its policy.
+func (p *Provisioner) isOpen(name string) bool {
+	records := func(object *kube.Object) bool { return object != nil && portOf(object, p.shared) == p.ports.of(name) }
+	return records(p.configMaps.get(name)) && records(p.portPolicies.get(name))
+}
+
+func (p *Provisioner) canTakeOver(name string) bool {
+	return p.isOpen(name) && p.sharedStatus().AvailableReplicas > 0
+}
+
+// keepsOwnPod reports whether a workspace's Service must lead to its own pod for now. It is led back if the shared resolver fails.
 func (p *Provisioner) keepsOwnPod(name string, w *workspace) bool {
 	service := p.services.get(name)
-	if service == nil || kube.Field[corev1.ServiceSpec](service, "spec").Selector["app"] == p.shared {
+	switched := service == nil || kube.Field[corev1.ServiceSpec](service, "spec").Selector["app"] == p.shared
+	switch offered := w.handover.offered; {
+	case p.deployments.watchErr() != nil:
+		return !switched
+	case !p.deployments.exists(name):
 		return false
+	default:
+		return !p.canTakeOver(name) || !switched && (offered.IsZero() || time.Since(offered) < p.pauses.opening)
 	}
-	offered := w.handover.offered
-	return p.deployments.watchErr() != nil || p.deployments.exists(name) && (offered.IsZero() || time.Since(offered) < p.pauses.opening)
 }
 
 // retireOwnPod takes the handover a step further. Its waits cost no request.
 func (p *Provisioner) retireOwnPod(ctx context.Context, b blueprint, w *workspace) error {
 	switch h := &w.handover; {
-	case b.ownPod && p.sharedStatus().AvailableReplicas == 0:
+	case b.ownPod && (!p.canTakeOver(b.name) || p.config.PoliciesCurrent != nil && !p.config.PoliciesCurrent(ctx, w.cluster)):
 		*h = handover{}
 		return retry.Later(p.pauses.opening)
 	case b.ownPod:
 		*h = handover{offered: cmp.Or(h.offered, time.Now())}
 		return retry.Later(p.pauses.opening)
+	case p.deployments.watchErr() != nil:
+		return nil // Its end brings the workspace back.
 	case p.deployments.exists(b.name):
 		if h.switched = cmp.Or(h.switched, time.Now()); time.Since(h.switched) < p.pauses.closing {
-			return retry.Later(p.pauses.closing - time.Since(h.switched))
+			return retry.Later(p.pauses.opening)
 		}
 	case !h.switched.IsZero():
 		*h = handover{}

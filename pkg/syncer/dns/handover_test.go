@@ -4,10 +4,12 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -44,8 +46,10 @@ func (f *fixture) portsOf(cluster string) (ports []int32) {
 
 func (f *fixture) add(cluster string) []int32 {
 	f.t.Helper()
-	_, err := f.Address(f.t.Context(), cluster)
-	must(f.t, err)
+	fakeapi.Eventually(f.t, "the workspace has an address", func() bool {
+		_, err := f.Address(f.t.Context(), cluster)
+		return err == nil
+	})
 	return f.portsOf(cluster)
 }
 
@@ -76,22 +80,73 @@ func (f *fixture) awaitNone(path, name string) {
 	fakeapi.Eventually(f.t, name+" is gone", func() bool { return fakeapi.Get[kube.Object](f.cluster, path, name) == nil })
 }
 
-func TestOwnPodServesUntilTheSharedResolverDoes(t *testing.T) {
+func (f *fixture) setReplicas(available int) {
+	f.cluster.Put(deploymentsPath, fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, status: {availableReplicas: %d}}", westsResolver, available))
+}
+
+func (f *fixture) refuseConfigMaps(verb string) {
+	f.cluster.SetHook(func(r fakeapi.Request) *apierrors.StatusError {
+		if r.Verb == verb && r.Collection == configMapsPath {
+			return apierrors.NewBadRequest("no")
+		}
+		return f.admit(r)
+	})
+}
+
+func (f *fixture) leadsTo() string {
+	return fakeapi.Get[corev1.Service](f.cluster, servicesPath, stockName).Spec.Selector["app"]
+}
+
+func TestOwnPodServesUntilTheSharedResolverCan(t *testing.T) {
+	for obstacle, set := range map[string]func(f *fixture, present bool){
+		"no replica is ready":  func(f *fixture, present bool) { f.setReplicas(map[bool]int{false: 1}[present]) },
+		"the port is not open": func(f *fixture, present bool) { f.refuseConfigMaps(map[bool]string{true: "update"}[present]) },
+		"a policy forbids it":  func(f *fixture, present bool) { f.policiesLag.Store(present) },
+	} {
+		f := newFixture(t)
+		address := f.provision()
+		f.stop()
+		f.setReplicas(1)
+		set(f, true)
+		f.startShared()
+		if resolvers, err := f.Resolvers(tenant); f.leadsTo() != stockName || len(resolvers) != 2 {
+			t.Fatalf("while %s the Service leads to %s, and policies must allow %v: %v", obstacle, f.leadsTo(), resolvers, err)
+		}
+		set(f, false)
+		f.portsOf(tenant)
+		f.awaitObjects(2)
+		f.awaitNone(policiesPath, stockName)
+		if got := f.serviceAddress(); got != address || f.moves.Load() != 0 {
+			t.Errorf("the address went from %s to %s", address, got)
+		}
+	}
+}
+
+func TestServiceIsLedBackWhenTheSharedResolverFails(t *testing.T) {
 	f := newFixture(t)
-	address := f.provision()
+	f.provision()
 	f.stop()
+	f.closing = time.Hour
+	f.setReplicas(1)
 	f.startShared()
-	resolvers, err := f.Resolvers(tenant)
-	if selected := fakeapi.Get[corev1.Service](f.cluster, servicesPath, stockName).Spec.Selector["app"]; selected != stockName || len(resolvers) != 2 {
-		t.Fatalf("with no replica ready the Service leads to %s, and policies must allow %v: %v", selected, resolvers, err)
-	}
-	f.cluster.Put(deploymentsPath, fmt.Sprintf("{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, status: {availableReplicas: 1}}", westsResolver))
 	f.portsOf(tenant)
-	f.awaitObjects(2)
-	f.awaitNone(policiesPath, stockName)
-	if got := f.serviceAddress(); got != address || f.moves.Load() != 0 {
-		t.Errorf("the address went from %s to %s", address, got)
-	}
+	f.setReplicas(0)
+	fakeapi.Eventually(t, "the Service leads to the workspace's own pod", func() bool { return f.leadsTo() == stockName })
+}
+
+func TestFirstPodWaitsForItsPort(t *testing.T) {
+	f := newFixture(t)
+	f.refuseConfigMaps("create")
+	f.startShared()
+	fakeapi.Eventually(t, "the caller hears of the refusal", func() bool {
+		address, err := f.Address(t.Context(), tenant)
+		if err == nil {
+			t.Fatalf("it got the address %s", address)
+		}
+		return apierrors.IsBadRequest(err)
+	})
+	f.refuseConfigMaps("")
+	f.add(tenant)
 }
 
 func TestResolverThatCannotStartIsReported(t *testing.T) {
@@ -105,7 +160,7 @@ func TestAddressSurvivesANewRegistration(t *testing.T) {
 	const earlier = "kcp-dns-west-00000000-jyivahf8"
 	f := newFixture(t)
 	f.held = "10.96.7.7"
-	for name, address := range map[string]string{earlier: f.held, "kcp-dns-east-11111111-jyivahf8": "10.96.7.8"} {
+	for name, address := range map[string]string{earlier: f.held, "kcp-dns-east-11111111-jyivahf8": f.held} {
 		f.cluster.Put(servicesPath, "{apiVersion: v1, kind: Service, metadata: {name: "+name+"}, spec: {clusterIP: "+address+"}}")
 	}
 	f.startShared()

@@ -111,11 +111,12 @@ func (b blueprint) configMap() *corev1.ConfigMap {
 	return configMap
 }
 
-// podPolicy admits a workspace to its own pod, and nobody to the shared ones: each port there has its portPolicy.
+// podPolicy admits a workspace to its own pod, and no tenant to the shared ones: each port there has its portPolicy.
 func (b blueprint) podPolicy() *networkingv1.NetworkPolicy {
 	policy := b.policy(b.meta(), b.ownResolver())
 	if b.name == b.shared {
-		policy.Spec.Ingress = nil
+		// A merge patch could not repair a policy without any rule. These ports are no workspace's.
+		policy.Spec.Ingress[0].From = []networkingv1.NetworkPolicyPeer{{PodSelector: &policy.Spec.PodSelector}}
 	}
 	return policy
 }

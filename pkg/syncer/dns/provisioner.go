@@ -52,6 +52,8 @@ type Config struct {
 	OnAddressChange func(cluster string)
 	// OnResolversChange, if set, is called when Resolvers has a new answer for a workspace.
 	OnResolversChange func(cluster string)
+	// PoliciesCurrent, if set, reports whether the copies of a workspace's NetworkPolicies have followed that answer.
+	PoliciesCurrent func(ctx context.Context, cluster string) bool
 	// HeldAddress, if set, returns the address that a workspace's pods already ask, if any.
 	HeldAddress func(cluster string) string
 }
@@ -89,6 +91,8 @@ type workspace struct {
 	address    string
 	wanted     bool
 	released   bool
+	// opening is true from when a new workspace's Service is asked for until its port is open.
+	opening bool
 
 	// handover belongs to the one worker that has the workspace.
 	handover handover

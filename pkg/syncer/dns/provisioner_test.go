@@ -1,6 +1,7 @@
 package dns
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -50,8 +51,11 @@ type fixture struct {
 	allocated, moves               atomic.Int32
 	failing                        atomic.Bool
 	// shares also lifts the stock RBAC's limits, and held is the address that the tenant's pods ask.
-	shares bool
-	held   string
+	shares  bool
+	held    string
+	closing time.Duration
+	// policiesLag is true while the tenant's own policies do not allow the shared resolver.
+	policiesLag atomic.Bool
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -84,9 +88,10 @@ func (f *fixture) start() {
 		Report:          func(err error) { f.failing.Store(err != nil) },
 		OnAddressChange: func(string) { f.moves.Add(1) },
 		Shared:          f.shares, MayPatchPolicies: f.shares, HeldAddress: func(string) string { return f.held },
+		PoliciesCurrent: func(context.Context, string) bool { return !f.policiesLag.Load() },
 	})
 	must(f.t, err)
-	f.pauses = pauses{opening: 50 * time.Millisecond, closing: 50 * time.Millisecond}
+	f.pauses = pauses{opening: 50 * time.Millisecond, closing: f.closing}
 	f.SetNamespaces(tenant, shopNamespaces)
 	f.stop = fakeapi.Run(f.t, f.Run)
 }

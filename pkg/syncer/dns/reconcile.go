@@ -191,6 +191,13 @@ type health struct {
 	reported *string
 }
 
+// of returns a failure in a form that no caller can mistake for its own.
+func (h *health) of(name string) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return unparked(h.failures[name])
+}
+
 func (h *health) set(name string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -47,7 +47,7 @@ func record(to *metav1.ObjectMeta, wanted metav1.ObjectMeta) {
 // repairPolicy may leave the stock syncer's egress rules, which mean nothing once their type is gone.
 func repairPolicy(stored, wanted *networkingv1.NetworkPolicy) *networkingv1.NetworkPolicy {
 	next := stored.DeepCopy()
-	next.Spec.PolicyTypes, next.Spec.Ingress = wanted.Spec.PolicyTypes, wanted.Spec.Ingress
+	next.Spec.PodSelector, next.Spec.PolicyTypes, next.Spec.Ingress = wanted.Spec.PodSelector, wanted.Spec.PolicyTypes, wanted.Spec.Ingress
 	if record(&next.ObjectMeta, wanted.ObjectMeta); apiequality.Semantic.DeepEqual(stored, next) {
 		return nil
 	}
