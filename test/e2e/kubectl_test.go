@@ -58,6 +58,7 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 			"defaults": checkSchemaDefaults, "helm-legacy": func(c check) { checkHelm(c, "--wait=legacy") }, "endpoints": checkEndpoints,
 			"classes": checkClassesAndSystemNamespace, "refusals": checkRefusalsFailEveryWait, "values": checkClustersValuesComeBack,
 		}.run(s)
+		s.makesClasses = true
 		s.requireQuietRestart()
 	}, framework.FullSchemas, framework.PrivateKCP) // Its schemas would stall a shared one for minutes.
 }

@@ -31,6 +31,9 @@ var (
 
 // scene is a running syncer with one tenant.
 type scene struct {
+	// makesClasses is for the one test that changes the shared cluster's StorageClasses, which every other syncer then mirrors.
+	makesClasses bool
+
 	t      *testing.T
 	env    *framework.Env
 	target *framework.Target
@@ -84,7 +87,8 @@ func (s *scene) newTenant() *framework.Workspace {
 func (s *scene) objectWrites(since time.Time) []proxy.Request {
 	match := proxy.Match{Writes: true, Since: since, Where: func(r proxy.Request) bool {
 		heartbeat := r.Resource == "synctargets" && strings.Contains(string(r.Body), "lastSyncerHeartbeatTime")
-		return !heartbeat && r.Resource != "leases" && r.Resource != "selfsubjectaccessreviews"
+		othersClass := r.Resource == storageClassesAPI.Resource && !s.makesClasses
+		return !heartbeat && !othersClass && r.Resource != "leases" && r.Resource != "selfsubjectaccessreviews"
 	}}
 	return append(s.syncer.Upstream.Requests(match), s.syncer.Downstream.Requests(match)...)
 }
