@@ -2,7 +2,10 @@
 package templates
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -28,6 +31,17 @@ func (r Reader) Of(namespace kube.Key, mirrors bool) (all []translate.Template) 
 		}
 	}
 	return all
+}
+
+// Loading reports whether Of may yet find more for a namespace, because a kind has not been listed.
+func (r Reader) Loading(namespace kube.Key) bool {
+	if r.Sources == nil {
+		return false
+	}
+	source, found := r.Sources.Get(namespace)
+	return found && slices.ContainsFunc(r.Sources.CopiedResources(), func(resource schema.GroupResource) bool {
+		return translate.RunsPods(resource) && source.Shard.Loading(resource)
+	})
 }
 
 // Ports returns those of every container in a namespace.

@@ -172,7 +172,11 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		writes = append(writes, c.plan(c.quotas, namespace, key, metav1.ObjectMeta{Name: objectName}, quota)...)
 	}
 	if c.policies != nil {
-		writes = append(writes, c.planPolicies(key, namespace)...)
+		policies, unsure := c.planPolicies(key, namespace)
+		if unsure && len(policies) > 0 {
+			return retry.Later(time.Second / 2)
+		}
+		writes = append(writes, policies...)
 	}
 	return c.write(ctx, key, writes)
 }

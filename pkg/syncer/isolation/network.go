@@ -52,9 +52,13 @@ func byName(objects []*kube.Object) []*kube.Object {
 }
 
 // planPolicies makes the new ones before it narrows or removes the old, so that no connection is cut which both allow.
-func (c *Controller) planPolicies(key kube.Key, namespace *kube.Object) (writes []write) {
+// It is unsure if they depend on the ports of workloads that have yet to be listed.
+func (c *Controller) planPolicies(key kube.Key, namespace *kube.Object) (writes []write, unsure bool) {
 	k, cluster := c.policies, c.config.Cluster
-	n := network{tenantID: c.config.Identity.TenantID(key.Cluster), ports: sync.OnceValue(func() []corev1.ContainerPort { return c.config.Templates.Ports(key) })}
+	n := network{tenantID: c.config.Identity.TenantID(key.Cluster), ports: sync.OnceValue(func() []corev1.ContainerPort {
+		unsure = c.config.Templates.Loading(key)
+		return c.config.Templates.Ports(key)
+	})}
 	var base kube.Map
 	var extra map[string]kube.Map
 	isolated := namespace.Flag(workload.AnnotationIsolated)
@@ -77,5 +81,5 @@ func (c *Controller) planPolicies(key kube.Key, namespace *kube.Object) (writes 
 			writes = append(writes, c.plan(k, namespace, key, old.ObjectMeta, nil)...)
 		}
 	}
-	return writes
+	return writes, unsure
 }

@@ -44,7 +44,8 @@ func (c *Controller) look(key kube.Key, mirror upstream.Source) (view, error) {
 			return v, err
 		}
 	}
-	if !v.shard.Current(key.Resource) {
+	namesPods := key.Resource == kube.Endpoints || key.Resource == kube.EndpointSlices
+	if !v.shard.Current(key.Resource) || namesPods && v.shard.Loading(kube.Pods) {
 		return v, errUnlisted
 	}
 	if _, found := v.shard.Get(key); found && mirror.Object == nil {

@@ -195,15 +195,14 @@ func (c *Controller) desired(ctx context.Context, source upstream.Source, copied
 func (c *Controller) input(ctx context.Context, source upstream.Source, copied *kube.Object) (translate.Input, error) {
 	key, cluster := source.Key, c.config.Cluster
 	mapping, _ := source.Shard.Mapping(key.Resource)
+	workloads := templates.Reader{Sources: c.config.Sources}
 	resolvers, err := c.resolvers(key)
 	in := translate.Input{
 		Settings: c.config.Settings, Key: key, Source: source.Object, APIVersion: cluster.APIVersion(key), StatusInSpec: !mapping.HasStatus,
 		Namespace: func(name string) string { return cluster.Namespace(key.Cluster, name) }, CheckDriver: c.checkDriver,
 		CheckNamespace: c.namespaceCheck(source),
 		CheckAddress:   c.addressCheck(ctx), NamespaceFields: c.config.NamespaceFields, Scope: func() netpolicy.Scope { return c.scope(key, resolvers) },
-		Templates: func() []translate.Template {
-			return templates.Reader{Sources: c.config.Sources}.Of(key.NamespaceKey(), false)
-		},
+		Templates: func() []translate.Template { return workloads.Of(key.NamespaceKey(), false) },
 	}
 	err = cmp.Or(c.admit(source), err)
 	if err == nil && key.Resource == kube.ConfigMaps && key.Name == kube.RootCA && c.config.Authorities != nil {
@@ -211,6 +210,9 @@ func (c *Controller) input(ctx context.Context, source upstream.Source, copied *
 		if in.Authorities, known = c.config.Authorities(); !known {
 			err = retry.Later(cacheWait)
 		}
+	}
+	if err == nil && copied != nil && key.Resource == kube.Services && workloads.Loading(key.NamespaceKey()) && translate.NumbersPorts(source.Object, copied) {
+		err = retry.Later(cacheWait) // The name would lead to no port.
 	}
 	if err == nil && copied != nil {
 		in.Autoscaled, err = c.autoscaled(key, copied)

@@ -276,3 +276,16 @@ func TestRemovalMarkOnOneObjectAloneRemovesNothing(t *testing.T) {
 		r.Require(r.Copy(claim) == nil, "the copy stayed when its namespace left")
 	})
 }
+
+func TestServiceKeepsItsNumberedPortWhileWorkloadsLoad(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		r.KCP.Put(testrig.InShop(kube.StatefulSets, "db"), `spec: {template: {metadata: {labels: {app: db}, annotations: {`+workload.AnnotationPortAliases+`: '{"second": 80}'}}}}`)
+		r.KCP.Put(web, "spec: {selector: {app: db}, ports: [{port: 80, targetPort: second}]}")
+		start(r)
+		numbered := func() bool { return strings.Contains(string(r.Copy(web).Raw("spec")), `"targetPort":80`) }
+		r.Require(numbered(), "the copy has %s", r.Copy(web).Raw("spec"))
+		r.KCP.Block("list", kube.StatefulSets)
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Require(numbered(), "after a restart the copy has %s", r.Copy(web).Raw("spec"))
+	})
+}

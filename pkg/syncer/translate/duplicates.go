@@ -127,6 +127,14 @@ func numberLostPorts(in Input, spec kube.Map) {
 	}
 }
 
+// NumbersPorts reports whether a Service's copy has a number for some target port that its source names.
+func NumbersPorts(source, copied *kube.Object) bool {
+	named := func(service *kube.Object) int {
+		return len(slices.DeleteFunc(items(kube.Field[kube.Map](service, "spec"), "ports"), func(port kube.Map) bool { return text(port, "targetPort") == "" }))
+	}
+	return named(copied) < named(source)
+}
+
 func selects(selector, podLabels kube.Map) bool {
 	return len(selector) > 0 && within(selector, podLabels)
 }
