@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/generation"
@@ -67,6 +68,7 @@ type Controller struct {
 	hosts  hosts.Book
 	tokens singleflight.Group
 	seen   sightings
+	early  earlyEdits
 
 	mu      sync.Mutex
 	applied map[kube.Key]applied
@@ -82,10 +84,12 @@ func New(config Config) *Controller {
 		},
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 3},
 		logs:    retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 50}, hosts: hosts.Book{Cluster: config.Cluster},
-		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{},
+		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{}, early: earlyEdits{keys: sets.New[kube.Key]()},
 	}
 	config.Sources.Subscribe(c.sourceChanged)
 	config.Cluster.Subscribe(c.copyChanged)
+	config.Sources.OnAPI(c.hurryEarlyEdits)
+	config.Cluster.OnAPI(c.hurryEarlyEdits)
 	config.Cluster.OnAPI(func(resource schema.GroupResource) {
 		if config.Sources.Copied(resource) {
 			c.enqueue(config.Sources.List(resource, "", ""), retry.Backlog)
@@ -149,6 +153,7 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 		c.seen.noteSource(key, event.New)
 	}
 	if c.config.Sources.Copied(key.Resource) && !c.onlyReported(event) || event.New == nil {
+		c.noteEarlyEdit(event)
 		c.queue.Add(key, event.Priority())
 	}
 	if event.Old != nil && event.New != nil && event.Old.UID != event.New.UID {

@@ -3,6 +3,7 @@ package spec_test
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -287,5 +288,26 @@ func TestServiceKeepsItsNumberedPortWhileWorkloadsLoad(t *testing.T) {
 		r.KCP.Block("list", kube.StatefulSets)
 		r.Start(parts.Spec(&health.Objects{}))
 		r.Require(numbered(), "after a restart the copy has %s", r.Copy(web).Raw("spec"))
+	})
+}
+
+func TestEditDuringTheFirstListsOvertakesTheBacklog(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		const backlog, edited = 200, 8
+		key := func(i int) kube.Key { return testrig.InShop(kube.ConfigMaps, fmt.Sprint("settings-", i)) }
+		for i := range backlog {
+			r.KCP.Put(key(i), "{}")
+		}
+		r.Cluster.Block("list", kube.ConfigMaps)
+		r.Start(parts.Spec(&health.Objects{}))
+		for i := range edited {
+			r.KCP.Put(key(i), "data: {edit: fresh}")
+		}
+		r.Pass(time.Second)
+		r.Cluster.Fail(nil)
+		r.Pass(time.Minute)
+		applies := r.Cluster.Requests(kube.ConfigMaps, "apply")
+		late := slices.IndexFunc(applies[backlog/2:], func(apply testrig.Request) bool { return strings.Contains(apply.Body, "fresh") })
+		r.Require(len(applies) == backlog && late < 0, "of %d writes, number %d is an edit", len(applies), backlog/2+late)
 	})
 }
