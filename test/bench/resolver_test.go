@@ -24,11 +24,11 @@ const (
 	queries      = 5000
 )
 
-// TestResolver has one replica serve as many workspaces as the simulated kcp holds, and asks it and CoreDNS in turn.
+// TestResolver has one replica serve many workspaces, and asks it and CoreDNS in turn. Each takes three of its open files.
 func TestResolver(t *testing.T) {
 	dir, err := servers.NewRunDir("resolver")
 	framework.Must(t, err)
-	s, workspaces := &simulation{t: t, dir: dir, cluster: testrig.NewServer()}, 10**workspaceCount
+	s, workspaces := &simulation{t: t, dir: dir, cluster: testrig.NewServer()}, 5**workspaceCount
 	s.serve("to", s.cluster)
 	for i := range workspaces {
 		s.cluster.Put(kube.Key{Resource: kube.ConfigMaps, Namespace: testrig.OwnNamespace, Name: fmt.Sprint("kcp-dns-", i)}, fmt.Sprintf(
