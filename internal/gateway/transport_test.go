@@ -15,14 +15,15 @@ func TestOnlySomeReadsHaveAConnectionToThemselves(t *testing.T) {
 	authorities := x509.NewCertPool()
 	authorities.AddCert(kcp.Certificate())
 	transport := transportToKCP(authorities)
-	var open []*http.Response
+	var open []func()
 	require := func(method, query string, major int) {
 		t.Helper()
 		request, _ := http.NewRequestWithContext(t.Context(), method, kcp.URL+query, nil)
-		response, err := transport.RoundTrip(request) //nolint:bodyclose // They are closed below.
-		if open = append(open, response); err != nil || response.ProtoMajor != major {
+		response, err := transport.RoundTrip(request)
+		if err != nil || response.ProtoMajor != major {
 			t.Fatalf("request %d, %s %q, gave %v: %v", len(open), method, query, response, err)
 		}
+		open = append(open, func() { response.Body.Close() })
 	}
 	require(http.MethodGet, "?watch=true", 2)
 	require(http.MethodPost, "", 2)
@@ -30,8 +31,8 @@ func TestOnlySomeReadsHaveAConnectionToThemselves(t *testing.T) {
 		require(http.MethodGet, "", 1)
 	}
 	require(http.MethodGet, "", 2)
-	for _, response := range open {
-		response.Body.Close()
+	for _, closeBody := range open {
+		closeBody()
 	}
 	require(http.MethodGet, "", 1)
 }

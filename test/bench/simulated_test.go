@@ -107,7 +107,7 @@ func (s *simulation) serve(side string, backend *testrig.Server) string {
 type flushing struct{ w http.ResponseWriter }
 
 func (f flushing) Write(data []byte) (int, error) {
-	defer http.NewResponseController(f.w).Flush() //nolint:errcheck // The next write fails too.
+	defer http.NewResponseController(f.w).Flush()
 	return f.w.Write(data)
 }
 

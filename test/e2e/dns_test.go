@@ -105,14 +105,39 @@ func dnsAddService(t *testing.T, target *framework.Target, tenant *framework.Wor
 	return dnsAwaitClusterIP(t, target.Cluster, target.DownstreamNamespace(tenant, namespace), "db")
 }
 
+// dnsHandOver takes a tenant from a pod of its own to the shared resolver. Its policy must allow that by then.
+func dnsHandOver(t *testing.T, env *framework.Env, target *framework.Target, syncer *framework.Syncer, tenant *framework.Workspace) {
+	name := dnsAwaitDeployment(t, target, target.DNSID(tenant.Cluster)).Name
+	own, down := place{t, env.Cluster.Client, target.Namespace()}, place{t, env.Cluster.Client, target.DownstreamNamespace(tenant, "shop")}
+	const allowed = "{.spec.egress..podSelector.matchLabels.app}"
+	if !env.IsV011() {
+		place{t, tenant.Client, "shop"}.create(policiesAPI,
+			`{apiVersion: networking.k8s.io/v1, kind: NetworkPolicy, metadata: {name: dns}, spec: {podSelector: {}, egress: [{ports: [{port: 53, protocol: UDP}]}]}}`)
+		down.await(policiesAPI, "dns", allowed, name)
+	}
+	syncer.Options.Flags = nil
+	syncer.Restart()
+	own.await(services, name, "{.spec.selector.app}", target.Resolver())
+	if !env.IsV011() {
+		down.require(policiesAPI, "dns", allowed, name+" "+target.Resolver())
+		down.await(policiesAPI, "dns", allowed, target.Resolver())
+	}
+	own.awaitGone(deployments, name)
+}
+
 func TestEachWorkspaceResolvesOnlyItsOwnServices(t *testing.T) {
 	framework.OnAnyKCP(t, func(t *testing.T, env *framework.Env) {
-		target := env.Register(framework.TargetOptions{Lean: true})
-		target.StartSyncer(framework.SyncerOptions{})
+		options := framework.TargetOptions{Lean: true}
+		if !env.IsV011() {
+			options.Resources = []string{"networkpolicies"}
+		}
+		target := env.Register(options)
+		syncer := target.StartSyncer(framework.SyncerOptions{Flags: []string{"--shared-dns=false"}})
 		alice, bob := env.NewTenant(), env.NewTenant()
 		aliceDB, bobDB := dnsAddService(t, target, alice, "shop"), dnsAddService(t, target, bob, "shop")
 
 		alice.Kubectl("create", "deployment", "web", "--image=example.com/web", "--namespace=shop")
+		dnsHandOver(t, env, target, syncer, alice)
 		resolverOf := dnsStartResolver(t, env, target, target.Resolver())
 		resolver := resolverOf(alice)
 		nameserver := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), target.DNSID(alice.Cluster))
