@@ -19,7 +19,7 @@ func TestOnlySomeReadsHaveAConnectionToThemselves(t *testing.T) {
 	require := func(method, query string, major int) {
 		t.Helper()
 		request, _ := http.NewRequestWithContext(t.Context(), method, kcp.URL+query, nil)
-		response, err := transport.RoundTrip(request)
+		response, err := transport.RoundTrip(request) //nolint:bodyclose // They are closed below.
 		if err != nil || response.ProtoMajor != major {
 			t.Fatalf("request %d, %s %q, gave %v: %v", len(open), method, query, response, err)
 		}
