@@ -40,6 +40,9 @@ func (p *Provisioner) reconcileShared(ctx context.Context) error {
 	}
 	for _, c := range p.sharedStatus().Conditions {
 		if c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue || c.Type == appsv1.DeploymentProgressing && c.Status == corev1.ConditionFalse {
+			if time.Since(c.LastTransitionTime.Time).Abs() < retry.MaxDelay {
+				return retry.Later(retry.MaxDelay) // The first pods can be refused because their account is only just being made.
+			}
 			return fmt.Errorf("the pods of Deployment %s/%s do not start: %s", b.namespace, b.name, c.Message)
 		}
 	}
