@@ -29,10 +29,13 @@ func cached(next exchanger) exchanger {
 			return found.(cachedReply).aged(), nil
 		}
 		reply, err := next(ctx, question)
-		if err == nil && lifetime(reply) > 0 {
-			replies.Add(question, cachedReply{reply.Copy(), time.Now()}, lifetime(reply))
+		if err != nil {
+			return nil, err
 		}
-		return reply, err
+		if keep := lifetime(reply); keep > 0 {
+			replies.Add(question, cachedReply{reply.Copy(), time.Now()}, keep)
+		}
+		return reply, nil
 	}
 }
 

@@ -16,15 +16,15 @@ const maxEarlyEdits = 1000
 
 // earlyEdits are those made while the caches first load. One that has to wait for a cache would otherwise be woken with the whole backlog.
 type earlyEdits struct {
-	mu     sync.Mutex
-	keys   sets.Set[kube.Key]
-	loaded bool
+	mu sync.Mutex
+	// keys is nil once the caches have loaded.
+	keys sets.Set[kube.Key]
 }
 
 func (c *Controller) noteEarlyEdit(event upstream.Event) {
 	c.early.mu.Lock()
 	defer c.early.mu.Unlock()
-	if !c.early.loaded && event.Priority() == retry.Fresh && len(c.early.keys) < maxEarlyEdits {
+	if c.early.keys != nil && event.Priority() == retry.Fresh && len(c.early.keys) < maxEarlyEdits {
 		c.early.keys.Insert(event.Key)
 	}
 }
@@ -38,6 +38,6 @@ func (c *Controller) hurryEarlyEdits(schema.GroupResource) {
 		c.queue.Add(key, retry.Fresh)
 	}
 	if loaded {
-		c.early.keys, c.early.loaded = nil, true
+		c.early.keys = nil
 	}
 }
