@@ -296,7 +296,7 @@ func (s *scene) requireNoDeletesSince(since time.Time) {
 	s.t.Helper()
 	for _, request := range s.syncer.Downstream.Requests(proxy.Match{Verb: "delete", Since: since}) {
 		// A workspace's own resolver pod gives way to the shared one. Its Service, which has the address, must stay.
-		if request.Namespace != s.target.Namespace() || !strings.HasPrefix(request.Name, "kcp-dns-") || request.Resource == "services" || request.Resource == "configmaps" {
+		if !s.retiresResolver || request.Namespace != s.target.Namespace() || !strings.HasPrefix(request.Name, "kcp-dns-") || request.Resource == "services" || request.Resource == "configmaps" {
 			s.t.Errorf("the syncer sent %v", request)
 		}
 	}

@@ -33,6 +33,8 @@ var (
 type scene struct {
 	// makesClasses is for the one test that changes the shared cluster's StorageClasses, which every other syncer then mirrors.
 	makesClasses bool
+	// retiresResolver is for the upgrade to a manifest with the shared resolver.
+	retiresResolver bool
 
 	t      *testing.T
 	env    *framework.Env

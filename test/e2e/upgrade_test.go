@@ -49,6 +49,7 @@ func TestUpgradeReplacesNothing(t *testing.T) {
 		s.act("under the new manifest", func(s *scene) {
 			own, name := place{s.t, s.target.Cluster.Client, s.target.Namespace()}, s.target.DNSID(s.tenant.Cluster)
 			service := own.get(services, name)
+			s.retiresResolver = true
 			upgradeManifest(s)
 			restartAndSettle(s)
 			own.await(services, name, "{.metadata.uid} {.spec.selector.app}", string(service.GetUID())+" "+s.target.Resolver())
