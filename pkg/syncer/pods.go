@@ -105,8 +105,8 @@ func (s *session) addDNS() (*dns.Provisioner, error) {
 	return resolvers, nil
 }
 
-// heldAddress returns the resolver that most of a workspace's running copies name, or "".
-func (s *session) heldAddress(cluster string) (held string) {
+// heldAddress returns the resolver that most of a workspace's running copies name, or "". It reads them, since the cache has no pod specs.
+func (s *session) heldAddress(ctx context.Context, cluster string) (held string, err error) {
 	votes := map[string]int{}
 	for _, resource := range slices.DeleteFunc(s.copies.Resources(), func(r schema.GroupResource) bool { return !translate.RunsPods(r) }) {
 		for _, source := range s.sources.List(resource, cluster, "") {
@@ -118,6 +118,11 @@ func (s *session) heldAddress(cluster string) (held string) {
 			if stamp := translate.StampOf(copied); stamp.UID != source.UID || stamp.Generation != source.Generation {
 				continue
 			}
+			if copied, err = s.copies.Read(ctx, source.Key); err != nil {
+				return "", err
+			} else if copied == nil {
+				continue
+			}
 			if address := translate.Nameserver(resource, copied); address != "" {
 				if votes[address]++; votes[address] > votes[held] {
 					held = address
@@ -125,7 +130,7 @@ func (s *session) heldAddress(cluster string) (held string) {
 			}
 		}
 	}
-	return held
+	return held, nil
 }
 
 // policiesCurrent is false while the copy of any of a workspace's NetworkPolicies is not what we would write now.

@@ -163,7 +163,7 @@ func TestResolverIsRestrictedRepairedAndReleased(t *testing.T) {
 	framework.ForEachKCP(t, func(t *testing.T, env *framework.Env) {
 		target := env.Register(framework.TargetOptions{StockPlugin: env.IsV011(), Lean: !env.IsV011()})
 		env.Cluster.Kubectl("label", "--overwrite", "namespace", target.Namespace(), "pod-security.kubernetes.io/enforce=restricted")
-		target.StartSyncer(framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s"}})
+		syncer := target.StartSyncer(framework.SyncerOptions{Flags: []string{"--downstream-namespace-clean-delay=1s"}})
 		tenant := env.NewTenant()
 		tenant.Kubectl("create", "deployment", "web", "--image=example.com/web")
 		name := target.DNSID(tenant.Cluster)
@@ -192,6 +192,15 @@ func TestResolverIsRestrictedRepairedAndReleased(t *testing.T) {
 		framework.Eventually(t, "every object is back", allExist)
 		if again := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), name); again != address {
 			t.Errorf("the resolver moved from %s to %s", address, again)
+		}
+
+		// Now only the Deployment's copy has the address, as after the target was registered again.
+		apiAwaitField(t, env.Cluster.Client, target.DownstreamNamespace(tenant, "default"), "deployment/web", "{..nameservers[0]}", address)
+		syncer.Stop()
+		env.Cluster.Kubectl(append([]string{"delete", "--namespace=" + target.Namespace()}, ofWorkspace...)...)
+		syncer.Start()
+		if again := dnsAwaitClusterIP(t, env.Cluster, target.Namespace(), name); again != address {
+			t.Errorf("without its records the resolver moved from %s to %s", address, again)
 		}
 
 		env.Root().Kubectl("delete", "workspace", strings.TrimPrefix(tenant.Path, "root:"), "--wait=false")

@@ -139,8 +139,11 @@ func (p *Provisioner) getOrCreateService(ctx context.Context, name string, w *wo
 		}
 	}
 	if b.address == "" && p.config.HeldAddress != nil {
-		b.address = p.config.HeldAddress(w.cluster)
-		if err := p.removePredecessor(ctx, b); err != nil {
+		var err error
+		if b.address, err = p.config.HeldAddress(ctx, w.cluster); err == nil {
+			err = p.removePredecessor(ctx, b)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

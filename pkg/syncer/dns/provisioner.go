@@ -55,7 +55,7 @@ type Config struct {
 	// PoliciesCurrent, if set, reports whether the copies of a workspace's NetworkPolicies have followed that answer.
 	PoliciesCurrent func(ctx context.Context, cluster string) bool
 	// HeldAddress, if set, returns the address that a workspace's pods already ask, if any.
-	HeldAddress func(cluster string) string
+	HeldAddress func(ctx context.Context, cluster string) (string, error)
 }
 
 // Provisioner keeps names resolving for each workspace that has asked for its address.

@@ -87,7 +87,7 @@ func (f *fixture) start() {
 		Downstream: f.cluster.Config(), Target: west, Namespace: "syncer", Image: "syncer:new",
 		Report:          func(err error) { f.failing.Store(err != nil) },
 		OnAddressChange: func(string) { f.moves.Add(1) },
-		Shared:          f.shares, MayPatchPolicies: f.shares, HeldAddress: func(string) string { return f.held },
+		Shared:          f.shares, MayPatchPolicies: f.shares, HeldAddress: func(context.Context, string) (string, error) { return f.held, nil },
 		PoliciesCurrent: func(context.Context, string) bool { return !f.policiesLag.Load() },
 	})
 	must(f.t, err)
