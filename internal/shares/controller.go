@@ -14,8 +14,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/health"
@@ -23,7 +21,6 @@ import (
 	"github.com/syncer/syncer/internal/quota"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
-	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
@@ -61,6 +58,7 @@ type workspace struct {
 	turns turns
 	// ready holds the namespaces whose first share is in force, and asked those in which a copy waits for more.
 	ready, asked sets.Set[string]
+	activity     activity
 }
 
 // New returns the controller and subscribes it to the cluster.
@@ -71,9 +69,17 @@ func New(config Config) *Controller {
 	}
 	c.cache = config.Cluster.NewRelated(downstream.RelatedConfig{
 		Resource: kube.Quotas, Selector: kube.Selector{Fields: "metadata.name=" + quota.Name},
-		Changed: func(event downstream.Event) { c.enqueue(event.Key.Cluster) },
+		Changed: func(event downstream.Event) {
+			if admits(event) {
+				c.noteActivity(event.Key)
+			}
+			c.enqueue(event.Key.Cluster)
+		},
 	})
 	changed := func(event downstream.Event) {
+		if starts(event) {
+			c.noteActivity(event.Key)
+		}
 		if resource := event.Key.Resource; (resource == kube.Namespaces || slices.Contains(podMakers, resource)) && len(c.limits(event.Key.Cluster)) > 0 {
 			c.enqueue(event.Key.Cluster)
 		}
@@ -102,6 +108,14 @@ func (c *Controller) PolicyChanged() {
 }
 
 func (c *Controller) enqueue(cluster string) { c.queue.Add(kube.Key{Cluster: cluster}, retry.Fresh) }
+
+func (c *Controller) noteActivity(key kube.Key) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if w := c.workspaces[key.Cluster]; w != nil {
+		w.activity.note(key.Namespace, time.Now())
+	}
+}
 
 func (c *Controller) limits(cluster string) corev1.ResourceList {
 	policy, _ := c.config.Policy.Get()
@@ -195,7 +209,7 @@ func (c *Controller) workspace(cluster string, shares []share) (w *workspace, as
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if w = c.workspaces[cluster]; w == nil {
-		w = &workspace{}
+		w = &workspace{activity: newActivity()}
 		c.workspaces[cluster] = w
 	}
 	ready := sets.New[string]()
@@ -206,69 +220,6 @@ func (c *Controller) workspace(cluster string, shares []share) (w *workspace, as
 	}
 	asked, w.asked, w.ready = w.asked, sets.New[string](), ready
 	return w, asked
-}
-
-// divide takes the next step of each share, and reports whether all are in force as planned.
-func (c *Controller) divide(ctx context.Context, key kube.Key, w *workspace, shares []share, steps []step) (settled bool, err error) {
-	var changed []int
-	settled = true
-	for i, s := range shares {
-		same := equality.Semantic.DeepEqual(s.hard, steps[i].hard)
-		if !same {
-			changed = append(changed, i)
-		}
-		if same && !steps[i].partial && equality.Semantic.DeepEqual(s.hard, s.enforced) {
-			c.markReady(key.Cluster, w, s.namespace)
-		} else {
-			settled = false
-		}
-	}
-	if len(changed) == 0 {
-		return settled, nil
-	}
-	if wait := c.repairs.Take(key); wait > 0 {
-		return false, retry.Later(wait)
-	}
-	for _, i := range changed {
-		if steps[i].raises {
-			w.turns.noteRaise(shares[i].namespace)
-		}
-		err = cmp.Or(err, c.write(ctx, key.Cluster, shares[i], steps[i].hard))
-	}
-	return false, err
-}
-
-func (c *Controller) markReady(cluster string, w *workspace, namespace string) {
-	c.mu.Lock()
-	was := w.ready.Has(namespace)
-	w.ready.Insert(namespace)
-	c.mu.Unlock()
-	if !was {
-		c.config.Settled(kube.Key{Resource: kube.Namespaces, Cluster: cluster, Name: namespace})
-	}
-}
-
-func keyOf(cluster string, s share) kube.Key {
-	return kube.Key{Resource: kube.Quotas, Cluster: cluster, Namespace: s.namespace, Name: quota.Name}
-}
-
-func (c *Controller) write(ctx context.Context, cluster string, s share, hard corev1.ResourceList) error {
-	request := resourcemapper.Request{Operation: "write", Key: keyOf(cluster, s)}
-	return c.config.Cluster.Do(ctx, request, func(client kube.Client, ref kube.Ref) (err error) {
-		var answer *kube.Object
-		ticket, spec := c.cache.Ticket(), corev1.ResourceQuotaSpec{Hard: hard}
-		if s.object == nil {
-			answer, err = kube.Create[kube.Object](ctx, client, ref, corev1.ResourceQuota{
-				TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "ResourceQuota"}, ObjectMeta: metav1.ObjectMeta{Name: quota.Name}, Spec: spec,
-			})
-		} else {
-			answer, err = kube.PatchSteps(ctx, client, ref, kube.Step{Op: "test", Path: "/metadata/uid", Value: s.object.UID}, kube.Step{Op: "add", Path: "/spec", Value: spec})
-		}
-		if err == nil {
-			c.cache.Record(ticket, answer)
-		}
-		return err
-	})
 }
 
 // lift removes the shares of a workspace that has no quota.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
+	"strings"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -132,6 +133,12 @@ func (s *Server) serve(r Request) (*unstructured.Unstructured, *apierrors.Status
 		return old, nil
 	case old != nil && r.Verb == "create":
 		return nil, apierrors.NewAlreadyExists(key.Resource, key.Name)
+	case strings.HasPrefix(r.Body, "["): // A JSON patch.
+		r.Body = string(must(must(jsonpatch.DecodePatch([]byte(r.Body))).Apply(must(json.Marshal(old.Object)))))
+		if pinnedTo(old, r) {
+			return s.store(key, decode([]byte(r.Body))), nil
+		}
+		fallthrough
 	case old != nil && !pinnedTo(old, r):
 		return nil, apierrors.NewConflict(key.Resource, key.Name, errors.New("the object has been modified"))
 	case r.Verb == "delete":
