@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/klog/v2"
 
+	"github.com/syncer/syncer/internal/bulk"
 	"github.com/syncer/syncer/internal/route"
 )
 
@@ -103,7 +104,7 @@ func (o *options) run(ctx context.Context) error {
 	klog.InfoS("Serving as the gateway", "address", listener.Addr(), "kcp", o.kcpServer)
 	defer g.endStreams()
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return serve(ctx, tls.NewListener(listener, g.tlsConfig()), g) })
+	group.Go(func() error { return serve(ctx, tls.NewListener(bulk.Listener{Listener: listener}, g.tlsConfig()), g) })
 	group.Go(func() error { return serve(ctx, health, g.healthHandler()) })
 	return group.Wait()
 }

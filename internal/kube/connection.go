@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
 	"k8s.io/klog/v2"
+
+	"github.com/syncer/syncer/internal/bulk"
 )
 
 // reloadInterval bounds how often the credential files are read.
@@ -216,6 +218,7 @@ func load(config ConnectionConfig) (credentials, error) {
 	restConfig.UserAgent = config.UserAgent
 	if config.HTTP1 {
 		restConfig.NextProtos, restConfig.DisableCompression = []string{"http/1.1"}, true
+		restConfig.Dial = bulk.Dial
 	}
 	server, _, err := rest.DefaultServerUrlFor(restConfig)
 	if err != nil {

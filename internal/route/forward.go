@@ -3,10 +3,13 @@ package route
 import (
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
 	"sync"
+
+	"github.com/syncer/syncer/internal/bulk"
 )
 
 // Hop is the next server on a request's way.
@@ -29,10 +32,14 @@ func (h Hop) Forward(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	to.RawQuery = r.URL.RawQuery
+	var next net.Conn
+	if r.Header.Get("Upgrade") != "" {
+		r = r.WithContext(bulk.NoteConn(r.Context(), &next))
+	}
 	proxy := httputil.ReverseProxy{
 		Rewrite:        func(p *httputil.ProxyRequest) { p.Out.URL, p.Out.Host = to, "" },
 		Transport:      h.Transport,
-		ModifyResponse: h.edit,
+		ModifyResponse: func(answer *http.Response) error { return h.edit(answer, next) },
 		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { h.Failed(err) },
 		ErrorLog:       Quiet,
 		BufferPool:     buffers{},
@@ -40,23 +47,14 @@ func (h Hop) Forward(w http.ResponseWriter, r *http.Request) {
 	proxy.ServeHTTP(w, r)
 }
 
-func (h Hop) edit(answer *http.Response) error {
-	if conn, upgraded := answer.Body.(io.ReadWriteCloser); upgraded {
-		answer.Body = readToTheEnd{conn}
+func (h Hop) edit(answer *http.Response, conn net.Conn) error {
+	if body, ok := answer.Body.(io.ReadWriteCloser); ok {
+		answer.Body = upgraded{body, conn}
 	}
 	if h.Edit == nil {
 		return nil
 	}
 	return h.Edit(answer)
-}
-
-// readToTheEnd ignores a failed write. A server hangs up once it has sent a command's output, and a
-// ping from the client would otherwise end the stream before a slow reader has all of that.
-type readToTheEnd struct{ io.ReadWriteCloser }
-
-func (r readToTheEnd) Write(data []byte) (int, error) {
-	_, _ = r.ReadWriteCloser.Write(data)
-	return len(data), nil
 }
 
 // Quiet is the log for broken connections, which are how streams usually end.

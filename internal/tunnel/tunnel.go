@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/yamux"
 
+	"github.com/syncer/syncer/internal/bulk"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/route"
 	"github.com/syncer/syncer/pkg/apis/workload"
@@ -25,6 +26,8 @@ const (
 	Pattern = "GET /gateway/tunnels/{cluster}/{name}"
 
 	dialTimeout = 20 * time.Second
+	// window is what a stream may send ahead of its reader. It has room for two of bulk's batches.
+	window = 1 << 20
 )
 
 // settings takes how long after its Close a stream is reset, which drops what the other end has not read. Zero is never.
@@ -33,6 +36,7 @@ func settings(abandonAfter time.Duration) *yamux.Config {
 	// A silent peer is noticed after both of these. Less would cut the streams of a starved node.
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 10*time.Second, 25*time.Second
 	config.StreamCloseTimeout = abandonAfter
+	config.MaxStreamWindowSize = window
 	config.LogOutput = io.Discard
 	return config
 }
@@ -41,11 +45,18 @@ func settings(abandonAfter time.Duration) *yamux.Config {
 func Dial(ctx context.Context, gateway kube.Client, target workload.Identity) (net.Listener, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := kube.Upgrade(ctx, gateway, "/gateway/tunnels/"+target.Cluster+"/"+target.Name, protocol)
+	var beneath net.Conn
+	conn, err := kube.Upgrade(bulk.NoteConn(ctx, &beneath), gateway, "/gateway/tunnels/"+target.Cluster+"/"+target.Name, protocol)
 	if err != nil {
 		return nil, err
 	}
-	return yamux.Server(conn, settings(0)) // A reader may take its time over the end of a log.
+	return yamux.Server(duplex{conn, bulk.Writer(beneath)}, settings(0)) // A reader may take its time over the end of a log.
+}
+
+// duplex reads and closes one way, and writes another.
+type duplex struct {
+	io.ReadCloser
+	io.Writer
 }
 
 // Serve answers the requests of a tunnel until it breaks or ctx ends.
@@ -61,8 +72,17 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 
 // Tunnel is the gateway's end. It sends requests to the syncer, whatever host they name.
 type Tunnel struct {
-	http.RoundTripper
-	session *yamux.Session
+	// Each of streams' requests opens a stream of its own, whose buffers go with it. A write to kcp waits for each review, so those reuse theirs.
+	streams, reviews *http.Transport
+	session          *yamux.Session
+}
+
+// RoundTrip implements http.RoundTripper.
+func (t *Tunnel) RoundTrip(r *http.Request) (*http.Response, error) {
+	if strings.HasPrefix(r.URL.Path, route.ReviewPrefix) {
+		return t.reviews.RoundTrip(r)
+	}
+	return t.streams.RoundTrip(r)
 }
 
 // Accept takes over the connection of a syncer's Dial.
@@ -78,17 +98,20 @@ func Accept(w http.ResponseWriter, r *http.Request) (*Tunnel, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := yamux.Client(conn, settings(10*time.Second)) // That frees a sender whose reader had stalled and then left.
+	session, err := yamux.Client(duplex{conn, bulk.Writer(conn)}, settings(10*time.Second)) // That frees a sender whose reader had stalled and then left.
 	if err == nil {
 		err = session.GoAway() // The syncer has no business opening streams.
 	}
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &Tunnel{session: session, RoundTripper: &http.Transport{
-		DialContext:       func(context.Context, string, string) (net.Conn, error) { return session.Open() },
-		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
-	}}, nil
+	streams := &http.Transport{
+		DialContext:        func(context.Context, string, string) (net.Conn, error) { return session.Open() },
+		DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
+	}
+	reviews := streams.Clone()
+	streams.DisableKeepAlives, reviews.WriteBufferSize = true, 32<<10
+	return &Tunnel{session: session, streams: streams, reviews: reviews}, nil
 }
 
 // Closed is closed once the tunnel is.

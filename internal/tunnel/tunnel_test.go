@@ -91,7 +91,7 @@ func TestStalledReaderHoldsLittleAndBlocksNobody(t *testing.T) {
 			t.Fatal(err)
 		}
 		time.Sleep(time.Hour)
-		if sent.Load() > 512<<10 || ended.Load() {
+		if sent.Load() > window || ended.Load() {
 			t.Errorf("the sender has sent %d bytes, and ended: %t", sent.Load(), ended.Load())
 		}
 

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/httpstream"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
 
@@ -34,6 +36,7 @@ const (
 	followedLogs  = 500
 	plainRequests = 1000
 	applies       = 25
+	forwards      = 5
 )
 
 // podClient is a client, and the namespace of the pods as it names it.
@@ -59,10 +62,9 @@ func TestGateway(t *testing.T) {
 	sides := map[contender]podClient{ours: through, direct: {l.env.Cluster.Client, target.DownstreamNamespace(tenant, "default")}}
 	l.settle()
 	for range *rounds {
-		for who, side := range sides {
-			l.record(logRate, who, l.rate(side.readLog), report.Measured)
-			l.record(forwardRate, who, l.rate(side.readForwarded), report.Measured)
-		}
+		l.timeStreams(logRate, 1, sides, func(s podClient) io.ReadCloser { return s.readLog(l) })
+		l.timeStreams(forwardRate, forwards, sides, func(s podClient) io.ReadCloser { return l.readForwarded(s.webSocket(l)) })
+		l.timeStreams(forwardRateSPDY, forwards, sides, func(s podClient) io.ReadCloser { return l.readForwarded(s.spdy(l)) })
 		l.timePlainRequests(map[contender]*framework.Client{ours: through.Client, direct: tenant.Client})
 		l.timeApplies(tenant.Client)
 	}
@@ -90,10 +92,23 @@ func (l *lab) supplyBulk() {
 	go http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(data) })) //nolint:errcheck // It ends with the listener.
 }
 
+// timeStreams lets the contenders take turns, and records the median rate of each.
+func (l *lab) timeStreams(measure string, turns int, sides map[contender]podClient, open func(podClient) io.ReadCloser) {
+	rates := map[contender][]float64{}
+	for range turns {
+		for who, side := range sides {
+			rates[who] = append(rates[who], l.rate(func() io.ReadCloser { return open(side) }))
+		}
+	}
+	for who, all := range rates {
+		l.record(measure, who, report.Percentile(all, 50), report.Measured)
+	}
+}
+
 // rate returns MiB a second.
-func (l *lab) rate(open func(*lab) io.ReadCloser) float64 {
+func (l *lab) rate(open func() io.ReadCloser) float64 {
 	began := time.Now()
-	stream := open(l)
+	stream := open()
 	defer stream.Close()
 	if n, err := io.Copy(io.Discard, stream); n != bulkBytes || err != nil {
 		l.t.Fatalf("read %d bytes of %d: %v", n, bulkBytes, err)
@@ -107,13 +122,26 @@ func (s podClient) readLog(l *lab) io.ReadCloser {
 	return log
 }
 
-func (s podClient) readForwarded(l *lab) io.ReadCloser {
-	address := s.Kube.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(servers.BulkPod).SubResource("portforward").URL()
+func (s podClient) forwardURL() *url.URL {
+	return s.Kube.CoreV1().RESTClient().Post().Namespace(s.namespace).Resource("pods").Name(servers.BulkPod).SubResource("portforward").URL()
+}
+
+// webSocket is what kubectl uses from 1.31 on.
+func (s podClient) webSocket(l *lab) httpstream.Dialer {
+	dialer, err := portforward.NewSPDYOverWebsocketDialer(s.forwardURL(), s.Config)
+	l.must(err)
+	return dialer
+}
+
+func (s podClient) spdy(l *lab) httpstream.Dialer {
 	transport, upgrader, err := spdy.RoundTripperFor(s.Config)
 	l.must(err)
+	return spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, s.forwardURL())
+}
+
+func (l *lab) readForwarded(dialer httpstream.Dialer) io.ReadCloser {
 	ready := make(chan struct{})
-	forwarder, err := portforward.NewOnAddresses(spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, address),
-		[]string{"127.0.0.1"}, []string{":80"}, l.t.Context().Done(), ready, io.Discard, io.Discard)
+	forwarder, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"}, []string{":80"}, l.t.Context().Done(), ready, io.Discard, io.Discard)
 	l.must(err)
 	failed := make(chan error, 1)
 	go func() { failed <- forwarder.ForwardPorts() }()

@@ -38,11 +38,12 @@ const (
 	syncingMemory = "Peak memory in a first sync, MiB"
 	restartMemory = "Peak memory in a restart, MiB"
 
-	logRate       = "Gateway: a log, MiB/s"
-	forwardRate   = "Gateway: port-forward, MiB/s"
-	plainRequest  = "Gateway: an ordinary request, p50, ms"
-	judgedApply   = "Gateway: an apply that the cluster judges, p50, ms"
-	gatewayMemory = "Gateway: peak memory with 500 followed logs, MiB"
+	logRate         = "Gateway: a log, MiB/s"
+	forwardRate     = "Gateway: port-forward, MiB/s"
+	forwardRateSPDY = "Gateway: port-forward over SPDY, MiB/s"
+	plainRequest    = "Gateway: an ordinary request, p50, ms"
+	judgedApply     = "Gateway: an apply that the cluster judges, p50, ms"
+	gatewayMemory   = "Gateway: peak memory with 500 followed logs, MiB"
 
 	queryTail = "Resolver: a query, p99, ms"
 
@@ -95,7 +96,7 @@ func goalsOn(kcp string) []report.Goal {
 		better(outageRequests, stock, 20), better(outageRecovery, stock, 1),
 		within(restartMemory, stock, 0.5), atMost(restartMemory, 100), atMost(syncingMemory, 150),
 		within(cpuPerObject, stock, 0.5), within(cpuPerObject, unlimited, 0.5),
-		reaches(logRate, 0.7), reaches(forwardRate, 0.7), within(plainRequest, direct, 1.2), atMost(gatewayMemory, 100),
+		reaches(logRate, 0.7), reaches(forwardRate, 0.7), reaches(forwardRateSPDY, 0.7), within(plainRequest, direct, 1.2), atMost(gatewayMemory, 100),
 		within(judgedApply, direct, 2), within(queryTail, direct, 1.5),
 		report.Goal{Text: "Quiet tenant's p99: beside a noisy one / alone", Of: of(besideEdit, ours), Over: of(aloneEdit, ours), AtMost: true, Limit: 2},
 		grows("Time", largeTime, smallTime, 10), grows("Memory", largeMemory, smallMemory, 10), grows("Watches", largeWatches, smallWatches, 1),
