@@ -84,3 +84,23 @@ func TestOnlyASureRefusalIsAVerdict(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAnEditThatRemovesNothingIsTriedQuickly(t *testing.T) {
+	const stored = `{replicas: 1, unset: null, containers: [{name: app, args: [a]}]}`
+	for sent, want := range map[string]bool{
+		stored: true,
+		`{replicas: 2, paused: true, containers: [{name: web, args: [b, c]}, {name: more}]}`: true,
+		`{containers: [{name: app, args: [a]}]}`:                                             false,
+		`{replicas: 1, containers: [{name: app}]}`:                                           false,
+		`{replicas: 1, containers: [{name: app, args: []}]}`:                                 false,
+		`{replicas: 1, containers: {name: app}}`:                                             false,
+	} {
+		var a, b kube.Map
+		if err := errors.Join(yaml.Unmarshal([]byte(sent), &a), yaml.Unmarshal([]byte(stored), &b)); err != nil {
+			t.Fatal(err)
+		}
+		if covers(a, b) != want {
+			t.Errorf("%s covers %s: %t", sent, stored, !want)
+		}
+	}
+}

@@ -46,7 +46,7 @@ func (t *trial) run(ctx context.Context, old *kube.Object) (admissionv1.Admissio
 	}
 	given := kube.Field[any](t.source.Object, "spec")
 	steps := t.foldRepeats()
-	warnings, err := t.try(ctx, copied)
+	warnings, err := t.try(ctx, old, copied)
 	if t.Shares != nil && t.Shares.HasRoom(t.source.Key.Cluster, err) {
 		err = errUnsure // Its namespace will be given a larger share.
 	}
@@ -89,13 +89,16 @@ func (t *trial) chooseNamespace(ctx context.Context) (err error) {
 }
 
 // try returns the cluster's warnings and its refusal. copied may be nil.
-func (t *trial) try(ctx context.Context, copied *kube.Object) ([]string, error) {
+func (t *trial) try(ctx context.Context, old, copied *kube.Object) ([]string, error) {
 	desired, err := t.Preview(ctx, t.source, copied)
 	if err != nil {
 		return nil, err
 	}
 	if copied == nil {
 		return t.create(ctx, desired, translate.CopyName(t.source.Key.Resource, t.source.Name))
+	}
+	if warnings, ok := t.tryQuickly(ctx, desired, old, copied); ok {
+		return warnings, nil
 	}
 	// Only a create tells defaults from what webhooks add. It runs beside the update, and its refusal means nothing.
 	var creating sync.WaitGroup
@@ -123,7 +126,7 @@ func (t *trial) create(ctx context.Context, desired *translate.Desired, name str
 }
 
 func (t *trial) update(ctx context.Context, desired *translate.Desired, copied *kube.Object) (updated kube.Trial, err error) {
-	ref := kube.Ref{Resource: t.resource, Namespace: copied.Namespace, Name: copied.Name}
+	ref := t.refOf(copied)
 	if desired.NeedsLive() {
 		if copied, err = kube.Get[kube.Object](ctx, t.Client, ref); err != nil {
 			return updated, err
@@ -134,4 +137,8 @@ func (t *trial) update(ctx context.Context, desired *translate.Desired, copied *
 		return updated, errors.Join(errUnsure, err) // The copy will be made anew, or resized.
 	}
 	return updated, err
+}
+
+func (t *trial) refOf(copied *kube.Object) kube.Ref {
+	return kube.Ref{Resource: t.resource, Namespace: copied.Namespace, Name: copied.Name}
 }

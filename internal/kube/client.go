@@ -155,11 +155,13 @@ func write[T, Body any](ctx context.Context, c Client, req request, body Body) (
 		return nil, fmt.Errorf("encode request: %w", err)
 	}
 	req.body = buffer.Bytes()
-	if req.contentType == string(types.ApplyPatchType) {
-		req.body = escapeForYAML(req.body)
-	}
 	if req.query == nil {
 		req.query = url.Values{}
+	}
+	if req.contentType == string(types.ApplyPatchType) {
+		req.body = escapeForYAML(req.body)
+		// This spares the server a second parse in search of repeated keys. An apply refuses an unknown field all the same.
+		req.query.Set("fieldValidation", metav1.FieldValidationIgnore)
 	}
 	req.query.Set("fieldManager", workload.FieldManager)
 	return call[T](ctx, c, req)

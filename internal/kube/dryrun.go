@@ -25,6 +25,18 @@ func DryRun(ctx context.Context, c Client, ref Ref, object Map) (Trial, error) {
 		req.method, req.contentType = http.MethodPatch, string(types.ApplyPatchType)
 		req.query.Set("force", "true")
 	}
+	return try(ctx, c, req, object)
+}
+
+// DryMerge tries a merge patch. It has the server keep no record of who set which field, which is half the work of a write.
+func DryMerge(ctx context.Context, c Client, ref Ref, patch Map) (Trial, error) {
+	return try(ctx, c, request{
+		method: http.MethodPatch, path: ref.Path(), contentType: string(types.MergePatchType),
+		query: url.Values{"dryRun": {metav1.DryRunAll}, "fieldValidation": {metav1.FieldValidationStrict}},
+	}, withMetadata(patch, Map{"managedFields": []Map{{}}}))
+}
+
+func try(ctx context.Context, c Client, req request, object Map) (Trial, error) {
 	listener := &warningListener{next: c.Transport}
 	c.Transport = listener
 	data, err := write[json.RawMessage](ctx, c, req, object)

@@ -8,15 +8,14 @@ import (
 )
 
 // Pinned returns a merge patch that reaches the object with that UID, and no namesake.
-func Pinned(patch Map, uid types.UID) Map { return withMetadata(patch, "uid", string(uid)) }
+func Pinned(patch Map, uid types.UID) Map { return withMetadata(patch, Map{"uid": string(uid)}) }
 
 // IfUnchanged returns a merge patch that fails with a conflict if the object has changed since it was read.
 func IfUnchanged(patch Map, object *Object) Map {
-	return withMetadata(patch, "resourceVersion", object.ResourceVersion)
+	return withMetadata(patch, Map{"resourceVersion": object.ResourceVersion})
 }
 
-func withMetadata(patch Map, field, value string) Map {
-	metadata := Map{field: value}
+func withMetadata(patch, metadata Map) Map {
 	if given, ok := patch["metadata"].(Map); ok {
 		maps.Copy(metadata, given)
 	}
