@@ -70,9 +70,26 @@ type Object struct {
 	Abridged, Oversize bool
 	// Size is about how many bytes the whole object had when it was read.
 	Size int32
+	// Receipt is set on a source whose data was dropped.
+	Receipt *Receipt
 
 	applied unique.Handle[string] // Keeps Applied shared between objects of one shape.
 	fields  []field
+}
+
+// Receipt describes the copy that has a source's data: the hash in its stamp, and its Applied.
+type Receipt struct{ Hash, Fields string }
+
+// WithoutData returns a ConfigMap or Secret that has a receipt in the place of its data.
+func (o *Object) WithoutData(receipt Receipt) *Object {
+	short := *o
+	short.Receipt, short.fields = &receipt, nil
+	for _, f := range o.fields {
+		if f.name != "data" && f.name != "binaryData" {
+			short.fields = append(short.fields, f)
+		}
+	}
+	return &short
 }
 
 // field is a top-level field other than apiVersion, kind and metadata.

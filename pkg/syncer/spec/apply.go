@@ -83,12 +83,16 @@ func (c *Controller) prepareNamespace(ctx context.Context, source upstream.Sourc
 
 func (c *Controller) update(ctx context.Context, v fate.Verdict) error {
 	key, source, copied := v.Key, v.Source, v.Copy
+	if delivered(source, copied) {
+		return nil
+	}
 	desired, err := c.desired(ctx, source, copied)
 	if err != nil {
 		return err
 	}
 	if translate.StampOf(copied).Hash == desired.Hash() {
 		if !c.drifted(key, desired, copied) {
+			c.dropData(source, copied)
 			return nil
 		}
 		if wait := c.repairs.Take(key); wait > 0 {
@@ -223,7 +227,7 @@ func (c *Controller) input(ctx context.Context, source upstream.Source, copied *
 // admit makes the refusals that depend on more than the source.
 func (c *Controller) admit(source upstream.Source) error {
 	switch resource := source.Key.Resource; {
-	case source.Abridged:
+	case source.Abridged, source.Receipt != nil:
 		return upstream.ErrStale
 	case slices.Contains(c.config.ReadOnly, resource):
 		return translate.Refusal(resource.Resource + " are the cluster's own, and can only be read here: use one that `kubectl get " + resource.Resource + "` shows")

@@ -202,7 +202,11 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		c.forget(key)
 		return nil
 	}
-	err := c.sync(ctx, source)
+	source, err := c.withData(ctx, source)
+	if err != nil {
+		return err
+	}
+	err = c.sync(ctx, source)
 	if ctx.Err() != nil {
 		return err
 	}

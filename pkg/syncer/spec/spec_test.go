@@ -311,3 +311,31 @@ func TestEditDuringTheFirstListsOvertakesTheBacklog(t *testing.T) {
 		r.Require(len(applies) == backlog && late < 0, "of %d writes, number %d is an edit", len(applies), backlog/2+late)
 	})
 }
+
+func TestDataIsDroppedOnceCopiedAndReadOnlyForARepair(t *testing.T) {
+	testrig.OnBoth(t, func(r *testrig.Rig) {
+		secret := testrig.InShop(kube.Secrets, "password")
+		require := func(when, data string, reads int) {
+			r.Helper()
+			r.Pass(time.Minute)
+			cached, _ := r.Sources.Get(secret)
+			r.Require(r.Copy(secret) != nil && string(r.Copy(secret).Raw("data")) == `{"a":"`+data+`"}`, "%s the copy is %v", when, r.Copy(secret))
+			r.Require(cached.Raw("data") == nil && cached.Raw("type") != nil, "%s the cache has %v", when, cached.Content())
+			r.Require(len(r.KCP.Requests(kube.Secrets, "get")) == reads, "%s the reads are %v", when, r.KCP.Requests(kube.Secrets, "get"))
+		}
+		r.KCP.Put(secret, "{type: Opaque, data: {a: b25l}}")
+		start(r)
+		require("at first", "b25l", 0)
+		r.KCP.Put(secret, "data: {a: dHdv}")
+		require("after an edit", "dHdv", 0)
+		r.Sources.Touch(r.Sources.All("", ""))
+		r.Sources.Shards()[0].Relist(kube.Secrets)
+		require("after a new list", "dHdv", 0)
+		r.Start(parts.Spec(&health.Objects{}))
+		require("after a restart", "dHdv", 0)
+		r.Cluster.Lose(r.CopyKey(secret))
+		require("after the copy was deleted", "dHdv", 1)
+		r.Cluster.Put(r.CopyKey(secret), "{metadata: {managedFields: null}, data: {a: null}}")
+		require("after the copy was edited", "dHdv", 2)
+	})
+}

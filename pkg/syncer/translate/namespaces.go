@@ -54,6 +54,11 @@ func ParseNamespaceFields(texts []string) (parsed NamespaceFields, err error) {
 	return parsed, err
 }
 
+// Cover reports whether any of the fields is one of that kind.
+func (n NamespaceFields) Cover(resource schema.GroupResource) bool {
+	return slices.ContainsFunc(n.fields, func(field namespaceField) bool { return field.resource == resource })
+}
+
 const gatewayGroup = "gateway.networking.k8s.io"
 
 var builtinNamespaceFields = slices.Concat(

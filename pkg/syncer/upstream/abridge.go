@@ -75,7 +75,7 @@ func (a *Abridger) reconcile(ctx context.Context, key kube.Key) error {
 		case abridge && !source.Abridged:
 			short := source.DeepCopyObject().(*kube.Object)
 			Source{Object: short, Key: source.Key, Shard: source.Shard}.shorten()
-			source.swap(short)
+			source.Swap(short)
 		case !abridge && source.Abridged:
 			wanted = append(wanted, source)
 		}
@@ -104,7 +104,7 @@ func (sh *Shard) fill(ctx context.Context, key kube.Key, abridged []Source) erro
 	}
 	for _, source := range abridged {
 		if live := whole[source.Name]; live != nil && live.UID == source.UID && !live.OlderThan(source.Object) {
-			source.swap(live)
+			source.Swap(live)
 		} else {
 			err = ErrStale
 		}
@@ -112,7 +112,8 @@ func (sh *Shard) fill(ctx context.Context, key kube.Key, abridged []Source) erro
 	return err
 }
 
-func (s Source) swap(next *kube.Object) {
+// Swap caches another form of this version of the source, unless the cache has moved on.
+func (s Source) Swap(next *kube.Object) {
 	if feed := s.Shard.feed(s.Key.Resource); feed != nil {
 		feed.Swap(s.Object, next)
 	}
@@ -151,6 +152,7 @@ func (sh *Shard) keep(resource schema.GroupResource, object *kube.Object) bool {
 // shorten leaves a Secret's type, by which token Secrets are known. Call it before the object is shared.
 func (s Source) shorten() {
 	s.KeepOnly("type")
+	s.Receipt = nil
 	if s.Abridged, s.Oversize = true, !s.elsewhere(); s.Oversize {
 		keepMarkers(s.Annotations)
 		keepMarkers(s.Labels)

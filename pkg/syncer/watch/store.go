@@ -133,13 +133,15 @@ func (s *store) replace(objects []*kube.Object) []Change {
 	s.removals++
 	var changes []Change
 	for _, object := range objects {
-		s.insert(object)
 		old := before[object.Cluster][object.Namespace][object.Name]
 		delete(before[object.Cluster][object.Namespace], object.Name)
 		if old == nil || old.ResourceVersion != object.ResourceVersion || old.UID != object.UID ||
 			old.APIVersion != object.APIVersion || old.Abridged != object.Abridged {
 			changes = append(changes, Change{Old: old, New: object, Listed: true})
+		} else if old.Receipt != nil {
+			object = old
 		}
+		s.insert(object)
 	}
 	for _, namespaces := range before {
 		for _, byName := range namespaces {
