@@ -125,7 +125,9 @@ func (f *fair) next() (kube.Key, bool) {
 	for _, priority := range order {
 		for key, found := f.lanes[priority].pop(f.mayStart); found; key, found = f.lanes[priority].pop(f.mayStart) {
 			if current, queued := f.queued[key]; queued && current.priority == priority {
-				delete(f.queued, key)
+				if delete(f.queued, key); len(f.queued) == 0 {
+					f.queued = map[kube.Key]entry{} // A map keeps the room that a backlog took.
+				}
 				f.active[key] = current.since
 				f.busy[key.Cluster]++
 				f.turns++

@@ -81,7 +81,10 @@ func ingressAnnotations(form *regexp.Regexp, keys ...string) (fields []namespace
 func mapNamespaceFields(in Input, object kube.Map) (err error) {
 	var done []string // A field that is named twice is translated once.
 	for _, field := range slices.Concat(builtinNamespaceFields, in.NamespaceFields.fields) {
-		if id := fmt.Sprint(field.path); field.resource == in.Key.Resource && in.Key.Resource.Group != gatewayGroup && !slices.Contains(done, id) {
+		if field.resource != in.Key.Resource || in.Key.Resource.Group == gatewayGroup {
+			continue
+		}
+		if id := fmt.Sprint(field.path); !slices.Contains(done, id) {
 			field.path.each(object, func(holder kube.Map, name string) { err = cmp.Or(err, in.mapValues(holder, name, field.form)) })
 			done = append(done, id)
 		}
