@@ -106,3 +106,17 @@ func TestSourceThatHasMovedGetsNoStatus(t *testing.T) {
 		r.Require(shown(r) == "", "the source shows %s", shown(r))
 	})
 }
+
+// A worker may have begun before the cache showed the move.
+func TestStatusThatIsOnItsWayStopsAtAMove(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		start(r)
+		r.KCP.Put(claim, "metadata: {finalizers: ["+r.ID.Finalizer()+", "+workload.FinalizerPrefix+"east]}")
+		r.Cluster.Block("delete", kube.Claims)
+		r.Place(testrig.Shop, testrig.East, 11)
+		r.Pass(time.Second)
+		source, _ := r.Sources.Get(claim)
+		_, err := r.Upstream.WriteStatus(r.Context(), source, kube.Map{"phase": "Lost"})
+		r.Require(err != nil && shown(r) == "", "the source shows %s", shown(r))
+	})
+}

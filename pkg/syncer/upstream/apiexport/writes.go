@@ -3,11 +3,13 @@ package apiexport
 import (
 	"bytes"
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -57,11 +59,17 @@ func (u *Upstream) WriteStatus(ctx context.Context, source upstream.Source, stat
 	return source.PatchStatus(ctx, status)
 }
 
+// ourTurn are the courses in which a source's status is this target's to write.
+var ourTurn = []lifecycle.Course{lifecycle.Staying, lifecycle.Ending, lifecycle.Unseeable}
+
 func (u *Upstream) writeInTurn(ctx context.Context, source upstream.Source, status kube.Map) (upstream.Source, error) {
-	switch namespace, _, err := source.Shard.Read(ctx, source.Key.Home()); {
-	case err != nil:
+	namespace, _, err := source.Shard.Read(ctx, source.Key.Home())
+	if err != nil {
 		return source, err
-	case u.facts(source, namespace.Object).Course() != u.Facts(source).Course():
+	}
+	// That the cache agrees is not enough: it may have caught up since the caller looked.
+	course := u.facts(source, namespace.Object).Course()
+	if course != u.Facts(source).Course() || !slices.Contains(ourTurn, course) {
 		return source, upstream.ErrStale
 	}
 	return source.PatchStatusIfUnchanged(ctx, status)
