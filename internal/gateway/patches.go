@@ -29,26 +29,23 @@ func isStrategicPatch(r *http.Request, at address) bool {
 func (c caller) merging(path string, at address, patch []byte, next http.RoundTripper) http.RoundTripper {
 	var head metav1.PartialObjectMetadata
 	_ = json.Unmarshal(patch, &head) // One that cannot be read is refused below.
-	return roundTripper(func(r *http.Request) (*http.Response, error) {
-		for try := 1; ; try++ {
-			live, err := kube.Read[json.RawMessage](r.Context(), c.kcp, path)
-			if err != nil {
-				return refusal(err), nil
-			}
-			plain, err := asMergePatch(at, *live, patch)
-			if err != nil {
-				return refusal(apierrors.NewBadRequest(err.Error())), nil
-			}
-			r = withBody(r, plain)
-			r.Header.Set("Content-Type", string(types.MergePatchType))
-			answer, err := next.RoundTrip(r)
-			// A conflict with the version that the caller names is the caller's to solve.
-			if err != nil || answer.StatusCode != http.StatusConflict || head.ResourceVersion != "" || try == maxUpdateTries {
-				return answer, err
-			}
-			answer.Body.Close()
+	merge := roundTripper(func(r *http.Request) (*http.Response, error) {
+		live, err := kube.Read[json.RawMessage](r.Context(), c.kcp, path)
+		if err != nil {
+			return refusal(err), nil
 		}
+		plain, err := asMergePatch(at, *live, patch)
+		if err != nil {
+			return refusal(apierrors.NewBadRequest(err.Error())), nil
+		}
+		r = withBody(r, plain)
+		r.Header.Set("Content-Type", string(types.MergePatchType))
+		return next.RoundTrip(r)
 	})
+	if head.ResourceVersion != "" {
+		return merge // A conflict with the version that the caller names is the caller's to solve.
+	}
+	return retryingConflicts(merge)
 }
 
 // asMergePatch returns one that holds for this version of the object alone.

@@ -20,15 +20,22 @@ func (c caller) updatingAnyVersion(path string, body []byte, next http.RoundTrip
 	if json.Unmarshal(body, &head) != nil || head.ResourceVersion != "" || head.Name == "" || kjson.Unmarshal(body, &object) != nil {
 		return next
 	}
+	return retryingConflicts(func(r *http.Request) (*http.Response, error) {
+		// A caller who cannot read it gets kcp's own refusal.
+		live, err := kube.Read[metav1.PartialObjectMetadata](r.Context(), c.kcp, path)
+		if metadata, ok := object["metadata"].(kube.Map); ok && err == nil {
+			metadata["resourceVersion"] = live.ResourceVersion
+		}
+		data, _ := json.Marshal(object) // It was decoded from JSON.
+		return next.RoundTrip(withBody(r, data))
+	})
+}
+
+// retryingConflicts is for a write that reads the current version each time.
+func retryingConflicts(write roundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		for try := 1; ; try++ {
-			// A caller who cannot read it gets kcp's own refusal.
-			live, err := kube.Read[metav1.PartialObjectMetadata](r.Context(), c.kcp, path)
-			if metadata, ok := object["metadata"].(kube.Map); ok && err == nil {
-				metadata["resourceVersion"] = live.ResourceVersion
-			}
-			data, _ := json.Marshal(object) // It was decoded from JSON.
-			answer, err := next.RoundTrip(withBody(r, data))
+			answer, err := write(r)
 			if err != nil || answer.StatusCode != http.StatusConflict || try == maxUpdateTries {
 				return answer, err
 			}
