@@ -69,6 +69,7 @@ func (r *run) recordCost(work []source) {
 		r.t.Logf("%-16s writes for each of %s: %.2f", r.who, resource, float64(n)/objects[resource.Resource])
 		costliest = max(costliest, float64(n)/objects[resource.Resource])
 	}
+	r.t.Logf("%-16s other requests: %v", r.who, counts.others)
 	total := float64(len(work))
 	r.record(writes, r.who, float64(counts.objectWrites())/total, report.Measured)
 	r.record(kindWrites, r.who, costliest, report.Measured)

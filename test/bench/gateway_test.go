@@ -18,9 +18,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/httpstream"
 	"k8s.io/client-go/tools/portforward"
 	"k8s.io/client-go/transport/spdy"
+	"k8s.io/streaming/pkg/httpstream"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/bench/report"
@@ -128,7 +128,7 @@ func (s podClient) forwardURL() *url.URL {
 
 // webSocket is what kubectl uses from 1.31 on.
 func (s podClient) webSocket(l *lab) httpstream.Dialer {
-	dialer, err := portforward.NewSPDYOverWebsocketDialer(s.forwardURL(), s.Config)
+	dialer, err := portforward.NewSPDYOverWebsocketDialerForStreaming(s.forwardURL(), s.Config)
 	l.must(err)
 	return dialer
 }
@@ -136,12 +136,12 @@ func (s podClient) webSocket(l *lab) httpstream.Dialer {
 func (s podClient) spdy(l *lab) httpstream.Dialer {
 	transport, upgrader, err := spdy.RoundTripperFor(s.Config)
 	l.must(err)
-	return spdy.NewDialer(upgrader, &http.Client{Transport: transport}, http.MethodPost, s.forwardURL())
+	return spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, s.forwardURL())
 }
 
 func (l *lab) readForwarded(dialer httpstream.Dialer) io.ReadCloser {
 	ready := make(chan struct{})
-	forwarder, err := portforward.NewOnAddresses(dialer, []string{"127.0.0.1"}, []string{":80"}, l.t.Context().Done(), ready, io.Discard, io.Discard)
+	forwarder, err := portforward.NewOnAddressesForStreaming(dialer, []string{"127.0.0.1"}, []string{":80"}, l.t.Context().Done(), ready, io.Discard, io.Discard)
 	l.must(err)
 	failed := make(chan error, 1)
 	go func() { failed <- forwarder.ForwardPorts() }()

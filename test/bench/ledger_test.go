@@ -4,6 +4,7 @@ package bench
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -49,6 +50,12 @@ type counts struct {
 	reads, mirrors int
 	// These are about anything else, such as namespaces and resolvers, or are lists.
 	otherWrites, otherReads int
+	// others has the same by verb and resource.
+	others map[string]int
+}
+
+func newCounts() counts {
+	return counts{writes: map[schema.GroupResource]int{}, others: map[string]int{}}
 }
 
 // ledger follows a contender's progress in the requests that pass its proxies.
@@ -62,7 +69,7 @@ type ledger struct {
 }
 
 func newLedger() *ledger {
-	return &ledger{counts: counts{writes: map[schema.GroupResource]int{}}, reached: map[milestone]time.Time{}, deliveries: map[string][]delivery{}}
+	return &ledger{counts: newCounts(), reached: map[milestone]time.Time{}, deliveries: map[string][]delivery{}}
 }
 
 func (l *ledger) observe(on side) proxy.Action {
@@ -85,6 +92,7 @@ func isUpkeep(request proxy.Request) bool {
 func (l *ledger) countOther(request proxy.Request) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.counts.others[request.Verb+" "+cmp.Or(request.Resource, "discovery")]++
 	if request.IsWrite() {
 		l.counts.otherWrites++
 		l.lastWrite = time.Now()
@@ -155,7 +163,7 @@ func (l *ledger) takeCounts() counts {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	taken := l.counts
-	l.counts = counts{writes: map[schema.GroupResource]int{}}
+	l.counts = newCounts()
 	return taken
 }
 
