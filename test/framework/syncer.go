@@ -204,7 +204,7 @@ func (s *Syncer) Start() {
 		path, args = cmp.Or(s.Options.Program, SyncerProgram()), append(args, "--listen-address="+s.address)
 	}
 	started, err := process.Start(process.Config{
-		Path: path, Args: append(args, s.Options.Flags...), Env: s.target.Manifest.Env(s.Pod), Log: s.file("syncer.log"),
+		Path: path, Args: append(args, s.Options.Flags...), Env: append(s.target.Manifest.Env(s.Pod), lazyGC()...), Log: s.file("syncer.log"),
 	})
 	Must(s.t, err)
 	s.process.Store(started)
@@ -273,4 +273,12 @@ func (s *Syncer) AwaitReady() {
 		_, err := s.Readyz()
 		return err
 	})
+}
+
+// lazyGC lets a syncer collect garbage as seldom as the tests do, except in the full matrix.
+func lazyGC() []string {
+	if FullMatrix() {
+		return nil
+	}
+	return []string{"GOGC=" + os.Getenv("GOGC")}
 }

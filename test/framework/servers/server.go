@@ -15,6 +15,9 @@ import (
 // spend much of their time collecting garbage, so a run with few of them can trade memory for speed.
 const GCVariable = "SERVER_GOGC"
 
+// HugePagesVariable names the environment variable that, set to true, trades more memory for speed.
+const HugePagesVariable = "SERVER_HUGE_PAGES"
+
 // FairnessVariable names the environment variable that, set to true, gives the cluster's API server priority and fairness.
 const FairnessVariable = "SERVER_FAIRNESS"
 
@@ -58,8 +61,11 @@ func (s *Server) launch() (err error) {
 	}
 	if !s.process.Running() {
 		config := s.config
-		config.Env = append([]string{"GOGC=" + cmp.Or(os.Getenv(GCVariable), "100"), "GOMEMLIMIT=" + os.Getenv("GOMEMLIMIT")}, config.Env...)
-		s.process, err = process.Start(config)
+		tuning := []string{"GOGC=" + cmp.Or(os.Getenv(GCVariable), "100"), "GOMEMLIMIT=" + os.Getenv("GOMEMLIMIT"), "GODEBUG=" + os.Getenv("GODEBUG")}
+		config.Env = append(tuning, config.Env...)
+		if s.process, err = process.Start(config); err == nil && os.Getenv(HugePagesVariable) == "true" {
+			go s.process.UseHugePages()
+		}
 	}
 	return err
 }
