@@ -199,7 +199,7 @@ func (o *Object) SameButForStatus(other *Object) bool {
 	}
 	metadata := other.ObjectMeta
 	metadata.ResourceVersion = o.ResourceVersion
-	return o.TypeMeta == other.TypeMeta && o.Abridged == other.Abridged && reflect.DeepEqual(&o.ObjectMeta, &metadata)
+	return o.TypeMeta == other.TypeMeta && o.Abridged == other.Abridged && o.Receipt == other.Receipt && reflect.DeepEqual(&o.ObjectMeta, &metadata)
 }
 
 // CreatedBefore orders objects by age, and those of one second by name.

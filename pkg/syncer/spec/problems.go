@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -93,6 +95,7 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 	}
 	if problem, judged := verdictOn(err); judged {
 		if err != nil {
+			problem.Message = withholdUnredactable(problem, source, err)
 			problem.Message = translate.Message(problem.Message, key, source.Object, c.config.Cluster.Namespace(key.Cluster, key.Namespace))
 		}
 		// What is wrong with a whole API is logged once, by the health board.
@@ -108,6 +111,19 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 		return nil
 	}
 	return err
+}
+
+// denier finds who has refused a request, in the API server's own words.
+var denier = regexp.MustCompile(`admission webhook "[^"]*"|ValidatingAdmissionPolicy '[^']*'`)
+
+// withholdUnredactable keeps back the cluster's words about a Secret whose data is not at hand to be taken out of them.
+func withholdUnredactable(problem health.Problem, source upstream.Source, err error) string {
+	status, answered := kube.StatusOf(err)
+	quotes := answered && (problem.Reason == "Rejected" || problem.Reason == "ClusterError")
+	if !quotes || source.Key.Resource != kube.Secrets || source.Receipt == nil && !source.Abridged {
+		return problem.Message
+	}
+	return fmt.Sprintf("%s answered %d. Its words are withheld, since they may quote the Secret", cmp.Or(denier.FindString(status.Message), "the server"), status.Code)
 }
 
 // patienceLeft returns how much longer a key's wait counts as ordinary.

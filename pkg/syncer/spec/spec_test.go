@@ -337,5 +337,28 @@ func TestDataIsDroppedOnceCopiedAndReadOnlyForARepair(t *testing.T) {
 		require("after the copy was deleted", "dHdv", 1)
 		r.Cluster.Put(r.CopyKey(secret), "{metadata: {managedFields: null}, data: {a: null}}")
 		require("after the copy was edited", "dHdv", 2)
+
+		r.KCP.Put(secret, "data: null")
+		r.Pass(time.Second)
+		applies := r.Cluster.Requests(kube.Secrets, "apply")
+		r.Require(!strings.Contains(applies[len(applies)-1].Body, "dHdv"), "the removal of the last key was not applied")
+	})
+}
+
+func TestRefusalCannotQuoteDataThatWasDropped(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		secret := testrig.InShop(kube.Secrets, "password")
+		r.KCP.Put(secret, "data: {a: aHVudGVyMg==}")
+		problems := start(r)
+		r.Cluster.Fail(func(request testrig.Request) *apierrors.StatusError {
+			if request.Verb != "delete" {
+				return nil
+			}
+			return apierrors.NewBadRequest(`admission webhook "guard" denied the request: it holds aHVudGVyMg==`)
+		})
+		r.KCP.Annotate(testrig.West, workload.AnnotationDetach, "remove")
+		r.Pass(time.Minute)
+		message := problems.Get(secret).Message
+		r.Require(strings.Contains(message, `webhook "guard"`) && !strings.Contains(message, "aHVudGVyMg"), "the problem is %q", message)
 	})
 }
