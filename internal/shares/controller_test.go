@@ -2,11 +2,13 @@ package shares_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -67,7 +69,7 @@ func TestShareChangesOnlyWhileItsNamespaceIsStill(t *testing.T) {
 		}
 		edit := func() {
 			used++
-			r.KCP.Put(testrig.InShop(kube.ConfigMaps, fmt.Sprint("new-", used)), "data: {}")
+			r.KCP.Put(testrig.InShop(kube.Services, fmt.Sprint("new-", used)), "spec: {type: ClusterIP}")
 		}
 		keepOn := func(act func(), seconds int) {
 			for range 2 * seconds {
@@ -93,5 +95,20 @@ func TestShareChangesOnlyWhileItsNamespaceIsStill(t *testing.T) {
 		limit(800)
 		keepOn(admit, 11)
 		requireShare("in a namespace that never pauses", 800)
+
+		conflict := apierrors.NewConflict(kube.Quotas, quota.Name, errors.New("it has changed"))
+		r.Cluster.Fail(func(request testrig.Request) (err *apierrors.StatusError) {
+			if request.Verb == "patch" && request.Key.Resource == kube.Quotas {
+				err, conflict = conflict, nil
+			}
+			return err
+		})
+		limit(700)
+		keepOn(admit, 12)
+		requireShare("there after a conflict", 700)
+
+		r.Cluster.Lose(share)
+		keepOn(edit, 1)
+		r.Require(r.Cluster.Get(share) != nil, "a busy namespace is left without a share")
 	})
 }

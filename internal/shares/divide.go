@@ -17,12 +17,12 @@ import (
 
 // divide takes the next step of each share, and reports whether all are in force as planned.
 func (c *Controller) divide(ctx context.Context, key kube.Key, w *workspace, shares []share, steps []step) (settled bool, err error) {
-	var changed []string
+	var changed []share
 	settled = true
 	for i, s := range shares {
 		same := equality.Semantic.DeepEqual(s.hard, steps[i].hard)
 		if !same {
-			changed = append(changed, s.namespace)
+			changed = append(changed, s)
 		}
 		if same && !steps[i].partial && equality.Semantic.DeepEqual(s.hard, s.enforced) {
 			c.markReady(key.Cluster, w, s.namespace)
@@ -30,9 +30,7 @@ func (c *Controller) divide(ctx context.Context, key kube.Key, w *workspace, sha
 			settled = false
 		}
 	}
-	c.mu.Lock()
-	still := w.activity.still(changed, time.Now())
-	c.mu.Unlock()
+	still := c.changeable(w, changed)
 	if len(still) > 0 {
 		if wait := c.repairs.Take(key); wait > 0 {
 			return false, retry.Later(wait)
@@ -45,12 +43,22 @@ func (c *Controller) divide(ctx context.Context, key kube.Key, w *workspace, sha
 		if steps[i].raises {
 			w.turns.noteRaise(s.namespace)
 		}
-		err = cmp.Or(err, c.write(ctx, key.Cluster, s, steps[i].hard))
+		failure := c.write(ctx, key.Cluster, s, steps[i].hard)
+		if err = cmp.Or(err, failure); failure == nil {
+			w.activity.changed(s.namespace)
+		}
 	}
 	if err == nil && len(still) < len(changed) {
 		return false, pending
 	}
 	return settled, err
+}
+
+// changeable returns the namespaces of those shares that may be written now.
+func (c *Controller) changeable(w *workspace, shares []share) map[string]bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return w.activity.still(shares, time.Now())
 }
 
 func (c *Controller) markReady(cluster string, w *workspace, namespace string) {
