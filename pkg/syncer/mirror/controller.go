@@ -25,9 +25,6 @@ import (
 // errUnlisted polls the caches, which costs no request.
 const errUnlisted = retry.Later(time.Second)
 
-// opening is how long a new pod or workload has no mirror. In that time it is scheduled and gets its first status, each of which would be a write.
-const opening = 300 * time.Millisecond
-
 // Config describes the controller.
 type Config struct {
 	Identity workload.Identity
@@ -73,9 +70,6 @@ func New(config Config) *Controller {
 		if event.Key.Name == "" {
 			c.enqueueEverywhere(event.Key.Resource)
 			return
-		}
-		if event.Old == nil && !event.Listed && translate.RunsPods(event.Key.Resource) {
-			c.pacer.Hold(event.Key, opening)
 		}
 		c.queue.Add(event.Key, event.Priority())
 		c.ownerChanged(event)

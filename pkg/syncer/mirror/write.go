@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -48,6 +49,9 @@ func (v view) ownerReferences() []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(v.owner, v.owner.GroupVersionKind())}
 }
 
+// opening is how long the new mirror of a pod or workload waits for its status. The cluster writes several in the first moments.
+const opening = 250 * time.Millisecond
+
 func (c *Controller) create(ctx context.Context, v view) error {
 	key, real := v.wanted.Key, v.wanted.Real
 	if wait := c.pacer.Take(key); wait > 0 {
@@ -63,6 +67,10 @@ func (c *Controller) create(ctx context.Context, v view) error {
 	created, err := createPastQuotas(ctx, v.shard, key, object)
 	if err != nil {
 		return err
+	}
+	if translate.RunsPods(key.Resource) {
+		c.pacer.Hold(key, opening)
+		return retry.Later(opening)
 	}
 	return c.writeStatus(ctx, v, created)
 }
