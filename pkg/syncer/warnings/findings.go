@@ -14,6 +14,7 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/quota"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 )
@@ -46,7 +47,7 @@ func (f family) findings() (all []finding) {
 		if member.DeletionTimestamp != nil {
 			continue
 		}
-		found := stateFindings(member)
+		found := f.stateFindings(member)
 		if len(found) == 0 {
 			found = f.noticeFindings(member)
 		}
@@ -55,17 +56,35 @@ func (f family) findings() (all []finding) {
 	return all
 }
 
-func stateFindings(member downstream.Member) []finding {
+func (f family) stateFindings(member downstream.Member) []finding {
 	switch member.Key.Resource {
 	case kube.Pods:
 		return podFindings(kube.Field[corev1.PodStatus](member.Object, "status"))
 	case kube.ReplicaSets, kube.Controllers:
 		if c := statusOf(member.Object).condition("ReplicaFailure"); c.Status == metav1.ConditionTrue {
-			return []finding{{reason: c.Reason, detail: c.Message}}
+			return []finding{f.replicaFailure(member, c)}
 		}
 	}
 	return nil
 }
+
+// replicaFailure takes its words from the newest Event, since the condition keeps the first refusal when the cause changes.
+func (f family) replicaFailure(member downstream.Member, c metav1.Condition) finding {
+	newest := downstream.Notice{Message: c.Message, Last: c.LastTransitionTime.Time}
+	for _, notice := range f.notices(member.UID) {
+		if notice.Reason == c.Reason && !notice.Last.Before(newest.Last) && (notice.Last.After(newest.Last) || isAboutShare(newest.Message)) {
+			newest = notice
+		}
+	}
+	found := finding{reason: c.Reason, detail: newest.Message}
+	if isAboutShare(found.detail) {
+		found.subject = quota.Name // Another cause is for somebody else to mend, and so is news.
+	}
+	return found
+}
+
+// isAboutShare is true of a refusal that often passes within the second, and so loses a tie.
+func isAboutShare(message string) bool { return quota.Requested(message) != nil }
 
 func podFindings(status corev1.PodStatus) (found []finding) {
 	if status.Phase == corev1.PodSucceeded || status.Phase == corev1.PodFailed {

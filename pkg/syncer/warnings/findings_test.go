@@ -58,7 +58,7 @@ func TestPodStatesBecomeWarnings(t *testing.T) {
 		`restartCount: 1, lastState: ` + exit:                                   "",
 	} {
 		pod := member(t, kube.Pods, `{status: {containerStatuses: [{name: app, image: x, `+state+`}]}}`)
-		if got := summarize(stateFindings(pod)).Message; got != want {
+		if got := summarize(family{}.stateFindings(pod)).Message; got != want {
 			t.Errorf("%s gave %q, want %q", state, got, want)
 		}
 	}
@@ -127,6 +127,21 @@ func TestVerdictsAreRateLimited(t *testing.T) {
 	}{{summary{}, false}, {first, false}, {reworded, true}, {summary{}, false}, {first, false}, {summary{}, true}} {
 		if wait := c.delay(kube.Key{}, step.verdict); (wait > 0) != step.waits {
 			t.Errorf("verdict %d waits %s", i, wait)
+		}
+	}
+}
+
+func TestReplicaFailureFollowsItsNewestCause(t *testing.T) {
+	const share, own = "exceeded quota: kcp-workspace, requested: pods=1, used: pods=0, limited: pods=0", "exceeded quota: mine"
+	replicas := member(t, kube.ReplicaSets, `{status: {conditions: [{type: ReplicaFailure, status: "True", reason: FailedCreate,
+  lastTransitionTime: "2026-01-01T12:00:00Z", message: "`+share+`"}]}}`)
+	judge := func(notices ...downstream.Notice) summary {
+		return summarize(family{members: []downstream.Member{replicas}, notices: func(types.UID) []downstream.Notice { return notices }, now: now}.findings())
+	}
+	for after, want := range map[time.Duration]string{-time.Second: share, 0: own, time.Second: own} {
+		got := judge(downstream.Notice{Reason: "FailedCreate", Message: own, Last: now.Add(after)}, downstream.Notice{Reason: "FailedCreate", Message: share, Last: now})
+		if got.Message != "FailedCreate: "+want || (got.topics == judge().topics) != (want == share) {
+			t.Errorf("with an Event %s after the condition, the warning is %+v", after, got)
 		}
 	}
 }
