@@ -74,6 +74,9 @@ func (t *Trace) checkKind() (Finding, bool) {
 		return kind.is(OK, "served and synced"), true
 	case t.Resource == kube.ServiceAccounts:
 		return kind.is(Warning, "it stays in kcp, unless the operator syncs serviceaccounts; pods get its token from there"), false
+	case t.Resource == kube.Quotas && slices.ContainsFunc(t.Bindings.Value, func(b Binding) bool { return b.Offered.Index(t.Resource.String()) >= 0 }):
+		return kind.is(Failed, "it is not enforced on pods, since the workspace has not accepted the location's claim").
+			advise("Accept the claim:", t.plugin("bind", t.binding().Location)), false
 	case t.Can.Withholds(t.Resource.String()):
 		return kind.is(Failed, "kcp v0.11 hands no Pod to a syncer").advise("Run it through a Deployment."), false
 	case t.Bindings.Err != nil:

@@ -79,7 +79,7 @@ func (t *Trace) checkSync() Finding {
 	}
 	keys, holders := t.keys(), t.holders()
 	lacking := slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return slices.Contains(holders, key) })
-	plain := t.Resource == kube.ConfigMaps || t.Resource == kube.Secrets
+	plain := t.Resource == kube.ConfigMaps || t.Resource == kube.Secrets || t.Resource == kube.Quotas
 	switch placed := len(t.keysOf(t.Home.Value)) > 0; {
 	case !placed && t.Home.Err == nil:
 		return sync.is(Skipped, "not checked: %s", lifecycle.Decide(t.facts("")).Reason)

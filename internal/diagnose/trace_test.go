@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/cli/capability"
+	"github.com/syncer/syncer/internal/consent"
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
@@ -45,8 +47,15 @@ func TestTrace(t *testing.T) {
 		"hidden object":    {func(t *Trace, _ *Object) { t.Object = Fact[*Object]{Err: errDenied} }, expectation{Unchecked, "object", "denied", 3}},
 		"no namespace":     {func(t *Trace, _ *Object) { t.Object.Value, t.Home.Value = nil, nil }, expectation{Failed, "object", "nor does that namespace", 2}},
 		"a rejected claim": {func(t *Trace, _ *Object) { t.Bindings.Value[0].Claims = acceptingAllBut("secrets") }, expectation{Failed, "binding", "bind root:loc", 2}},
-		"no Placement":     {func(t *Trace, _ *Object) { t.onV011(); t.Placements.Value = nil }, expectation{Failed, "scheduling", "no Placement", 2}},
-		"an empty export":  {func(t *Trace, _ *Object) { t.Bindings.Value = append(t.Bindings.Value, Binding{Phase: "Bound"}) }, expectation{Failed, "binding", "offers no API", 2}},
+		"a quota": {func(t *Trace, o *Object) {
+			b, claim := &t.Bindings.Value[0], consent.Claim{Resource: "resourcequotas", State: consent.Accepted, All: true}
+			t.Resource, o.Finalizers, b.Offered, b.Claims = kube.Quotas, nil, append(b.Offered, claim), new(append(*acceptingAllBut(""), claim))
+		}, expectation{Skipped, "sync", "shows no error", 0}},
+		"a quota whose claim is open": {func(t *Trace, _ *Object) {
+			t.Resource, t.Bindings.Value[0].Offered = kube.Quotas, consent.Claims{{Resource: "resourcequotas"}}
+		}, expectation{Failed, "kind", "bind root:loc", 2}},
+		"no Placement":    {func(t *Trace, _ *Object) { t.onV011(); t.Placements.Value = nil }, expectation{Failed, "scheduling", "no Placement", 2}},
+		"an empty export": {func(t *Trace, _ *Object) { t.Bindings.Value = append(t.Bindings.Value, Binding{Phase: "Bound"}) }, expectation{Failed, "binding", "offers no API", 2}},
 		"one on v0.11": {func(t *Trace, _ *Object) {
 			t.onV011()
 			t.Bindings.Value = append(t.Bindings.Value, Binding{Phase: "Bound"})

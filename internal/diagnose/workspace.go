@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 )
 
@@ -40,6 +41,9 @@ func (w *Workspace) Synced() []string {
 	resources := []string{"configmaps", "secrets"}
 	for _, b := range w.Bindings.Value {
 		resources = append(resources, b.Resources...)
+		if quotas := kube.Quotas.String(); b.Claims != nil && b.Claims.On(quotas).Usable() && b.Offered.Index(quotas) >= 0 {
+			resources = append(resources, quotas)
+		}
 	}
 	slices.Sort(resources)
 	return slices.DeleteFunc(slices.Compact(resources), w.Can.Withholds)
