@@ -75,7 +75,7 @@ func check(name corev1.ResourceName, amount resource.Quantity) error {
 	case amount.Sign() < 0 || Count(name, amount) == Max:
 		return fmt.Errorf("%s must be at least 0 and under 4Pi, or unlimited", ShortName(name))
 	case !inThousandths(name) && amount.MilliValue()%1000 != 0:
-		return fmt.Errorf("%s must be a whole number, and %s is none", ShortName(name), &amount)
+		return fmt.Errorf("%s must be a whole number, not %g", ShortName(name), amount.AsApproximateFloat64())
 	}
 	return nil
 }

@@ -45,8 +45,11 @@ func Add(sum, more corev1.ResourceList) {
 }
 
 // Requests returns what a pod takes of a node: CPU, memory, and its place among the pods.
-func Requests(spec corev1.PodSpec) corev1.ResourceList {
-	all := podresources.PodRequests(&corev1.Pod{Spec: spec}, podresources.PodResourcesOptions{})
+func Requests(spec corev1.PodSpec) corev1.ResourceList { return Granted(&corev1.Pod{Spec: spec}) }
+
+// Granted is Requests, or more if the pod's status says that its node has given it more.
+func Granted(pod *corev1.Pod) corev1.ResourceList {
+	all := podresources.PodRequests(pod, podresources.PodResourcesOptions{UseStatusResources: true})
 	return corev1.ResourceList{corev1.ResourceCPU: *all.Cpu(), corev1.ResourceMemory: *all.Memory(), corev1.ResourcePods: resource.MustParse("1")}
 }
 

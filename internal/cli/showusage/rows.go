@@ -40,6 +40,15 @@ type quotaUse struct {
 	Share   float64             `json:"share"`
 }
 
+// preferCounted takes the cluster's own count where there is one. A bare Pod's spec lacks what a LimitRange has added there.
+func (r *row) preferCounted(used corev1.ResourceList) {
+	for name := range r.Requests {
+		if amount, counted := used[corev1.DefaultResourceRequestsPrefix+name]; counted && amount.Cmp(r.Requests[name]) > 0 {
+			r.Requests[name] = amount
+		}
+	}
+}
+
 // tally adds up what workspaces show.
 type tally struct {
 	rows map[[2]string]*row
@@ -67,6 +76,7 @@ func count(ctx context.Context, location string, workspaces ...*kcp.Workspace) (
 		if report := quota.ParseReport(t.defaults[r.LogicalCluster][workload.AnnotationUsagePrefix+r.Target]); len(report.Hard) > 0 {
 			r.Quota = &quotaUse{Report: report}
 			r.Quota.Fullest, r.Quota.Share = report.Fullest()
+			r.preferCounted(report.Used)
 		}
 	}
 	return slices.Collect(maps.Values(t.rows)), nil
@@ -104,7 +114,7 @@ func (t tally) add(object *unstructured.Unstructured, requests corev1.ResourceLi
 // addPod leaves out one that has ended, and one that has no phase because the cluster has refused it.
 func (t tally) addPod(object *unstructured.Unstructured) {
 	if pod, err := remote.Decode[corev1.Pod](object, nil); err == nil && (pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning) {
-		t.add(object, quota.Requests(pod.Spec))
+		t.add(object, quota.Granted(pod))
 	}
 }
 
