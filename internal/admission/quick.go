@@ -14,6 +14,10 @@ func (t *trial) tryQuickly(ctx context.Context, desired *translate.Desired, old,
 	if desired.NeedsLive() || !hasKeysOf(t.source.Labels, old.Labels) || !hasKeysOf(t.source.Annotations, old.Annotations) {
 		return nil, false
 	}
+	// The cache has only a part of a workload's copy, so the source must tell whether anything is removed.
+	if !covers(kube.Field[kube.Map](t.source.Object, "spec"), kube.Field[kube.Map](old, "spec")) {
+		return nil, false
+	}
 	body := desired.Update(copied)
 	if !covers(body, copied.Content("status")) {
 		return nil, false
