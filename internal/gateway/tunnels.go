@@ -40,9 +40,11 @@ func (t *tunnels) add(key string, added *tunnel.Tunnel) (remove func()) {
 }
 
 func (t *tunnels) closeAll() {
+	var closing sync.WaitGroup // A stalled one takes seconds.
 	for _, held := range t.byKey.Range {
-		held.(*tunnel.Tunnel).Close()
+		closing.Go(func() { held.(*tunnel.Tunnel).Close() })
 	}
+	closing.Wait()
 }
 
 // acceptTunnel serves a syncer for as long as kcp says that it is that target's.
