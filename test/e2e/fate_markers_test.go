@@ -73,8 +73,12 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 	for _, key := range []string{workload.AnnotationDetach, workload.AnnotationApprovedDeletions, workload.AnnotationFailoverAfter} {
 		add(location, workload.SyncTargets, s.target.Name, key, absent, nonsense("true"))
 	}
+	for _, key := range []string{workload.AnnotationHandoverTimeout, workload.AnnotationElastic, workload.AnnotationQuota} {
+		add(location, workload.SyncTargets, s.target.Name, key, absent, nonsense())
+	}
 	for _, key := range []string{
 		workload.AnnotationKeep, workload.AnnotationRecreate, workload.AnnotationAllocated, workload.AnnotationMirror,
+		workload.AnnotationPaused, workload.AnnotationIgnoreFields, workload.AnnotationAdopted, workload.AnnotationHoldPrefix + s.target.Key(),
 	} {
 		add(s.up(namespace), claimsAPI, claim, key, absent, nonsense())
 	}
@@ -89,6 +93,10 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 		add(cluster, namespaces, ours.namespace, key, valueOn(cluster, namespaces, ours.namespace, key),
 			nonsense(more, valueOn(cluster, namespaces, theirs.namespace, key)))
 	}
+	labels := []string{absent, "", "false"}
+	all = append(all,
+		marker{on: s.up(namespace), resource: claimsAPI, name: claim, key: workload.LabelMirror, label: true, values: append(labels, "true"), good: absent},
+		marker{on: ours, resource: claimsAPI, name: claim, key: workload.LabelTarget, label: true, values: labels, good: s.target.Key()})
 	slices.SortFunc(all, func(a, b marker) int { return strings.Compare(a.key, b.key) })
 
 	if s.env.IsV011() {
@@ -101,13 +109,12 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 	add(cluster, namespaces, ours.namespace, workload.AnnotationLastPlacement, "",
 		nonsense(valueOn(cluster, namespaces, theirs.namespace, workload.AnnotationLastPlacement)))
 	for _, key := range []string{
-		workload.AnnotationSelector, workload.AnnotationExclude, workload.AnnotationVolumes, workload.AnnotationLeftovers,
+		workload.AnnotationSelector, workload.AnnotationExclude, workload.AnnotationVolumes, workload.AnnotationLeftovers, workload.AnnotationMovable,
 	} {
 		add(tenant, namespaces, namespace, key, absent, nonsense("region: eu"))
 	}
 	return append(all, marker{
-		on: tenant, resource: namespaces, name: namespace, key: workload.LabelStatePrefix + s.target.Key(), label: true,
-		values: []string{absent, "", "false"},
+		on: tenant, resource: namespaces, name: namespace, key: workload.LabelStatePrefix + s.target.Key(), label: true, values: labels,
 	})
 }
 
