@@ -2,6 +2,7 @@ package translate
 
 import (
 	"slices"
+	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -74,7 +75,14 @@ func (m Mirror) current() bool {
 	if m.Key.Resource == kube.Revisions {
 		return kube.Field[appsv1.StatefulSetStatus](m.Copy, "status").UpdateRevision == m.Real.Name
 	}
-	return m.ReplicaSet.Annotations[revisionAnnotation] == m.Copy.Annotations[revisionAnnotation]
+	// A Deployment is given its revision only after the ReplicaSet has been made.
+	return revisionOf(m.ReplicaSet) >= revisionOf(m.Copy)
+}
+
+// revisionOf is 0 for an object that has none.
+func revisionOf(object *kube.Object) int {
+	revision, _ := strconv.Atoi(object.Annotations[revisionAnnotation])
+	return revision
 }
 
 func (m Mirror) addTemplate(object, real, template kube.Map, known bool) {

@@ -46,7 +46,7 @@ func TestTemplateTooLargeToRecordCannotBeRolledBackTo(t *testing.T) {
 
 func TestOnlyTheCurrentReplicaSetHasTheSourcesTemplate(t *testing.T) {
 	source := deploymentOf(t, "same")
-	for revision, want := range map[string]string{"1": "true", "2": ""} {
+	for revision, want := range map[string]string{"1": "true", "2": "", "3": ""} {
 		template := child(replicaSetMirror(t, source, source, revision).Object(), "spec", "template")
 		if got := text(child(template, "metadata", "annotations"), workload.AnnotationSuperseded); got != want {
 			t.Errorf("revision %s is superseded: %q, want %q", revision, got, want)
