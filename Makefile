@@ -22,11 +22,12 @@ ARCHIVE := bin/image.tar
 E2E_PARALLEL ?= 20
 # The test servers spend much of their time collecting garbage, so they trade memory for it where there are over 20 GiB.
 SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 400)
-# Each stops trading at 3 GiB, or two old kcps would fill the machine between them.
-E2E_TUNING = GOGC=$(SERVER_GOGC) SERVER_GOGC=$(SERVER_GOGC) GOMEMLIMIT=3GiB $(if $(SERVER_GOGC),SERVER_HUGE_PAGES=true GODEBUG=$(THRIFTY))
+# Each stops trading at 4 GiB, or two old kcps would fill the machine between them.
+E2E_TUNING = GOGC=$(SERVER_GOGC) SERVER_GOGC=$(SERVER_GOGC) GOMEMLIMIT=4GiB $(if $(SERVER_GOGC),SERVER_HUGE_PAGES=true GODEBUG=$(THRIFTY))
 # Nobody reads the servers' memory profiles, and a stack that shrinks has to grow again.
 THRIFTY := memprofilerate=0,gcshrinkstackoff=1
-E2E_TEST = $(E2E_TUNING) $(GO) test -count=1 -parallel $(E2E_PARALLEL)
+# As batch jobs, the many programs do not interrupt each other for every request, which halves the context switches.
+E2E_TEST = $(E2E_TUNING) chrt --batch 0 $(GO) test -count=1 -parallel $(E2E_PARALLEL)
 # The namespace takes the network with it, and the test its servers, also after an interrupt.
 ISOLATED_TEST = PATH=$$PATH:/usr/sbin:/sbin $(GO) test -count=1 -timeout 90m -v -exec 'unshare --map-root-user --net'
 NODES := Simulated Real

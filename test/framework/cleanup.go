@@ -17,9 +17,12 @@ import (
 	"github.com/syncer/syncer/test/framework/servers"
 )
 
-// cleanUp removes what the test left on servers that live long, where it would cost
-// the other tests CPU. Tests break things on purpose, so a failure is only logged.
+// cleanUp removes what the test left on the servers of `make servers`. A run's own are
+// soon replaced, which costs less. Tests break things on purpose, so a failure is only logged.
 func (e *Env) cleanUp() {
+	if !run.attached {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
 	var errs []error
@@ -28,8 +31,7 @@ func (e *Env) cleanUp() {
 			errs = append(errs, target.removeDownstream(ctx))
 		}
 	}
-	// Deleting its workspaces would add half to what a test costs kcp, and the run's own kcps are soon replaced anyway.
-	if run.attached && !e.privateKCP {
+	if !e.privateKCP {
 		root := e.Root().Dynamic.Resource(servers.Workspaces)
 		// Tenants go first, while the location still serves their APIs.
 		for _, w := range slices.Backward(e.workspaces) {

@@ -41,8 +41,9 @@ func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 	if slices.Contains(needs, PrivateCluster) {
 		e.Cluster = e.NewPrivateCluster()
 	} else {
-		server, err := run.servers.Cluster()
+		server, giveBack, err := run.servers.BorrowCluster()
 		Must(t, err)
+		t.Cleanup(giveBack)
 		e.Cluster = &Cluster{Client: e.NewClient(server.Admin), Server: server}
 	}
 	// Registered before any syncer's cleanup, so it runs after they have stopped.

@@ -1,38 +1,61 @@
 package servers
 
-// testsPerKCP bounds a shared kcp's memory. It keeps every test's workspaces
-// and APIs, and a whole suite's worth would not fit a small machine.
-const testsPerKCP = 27
+import "sync"
 
-// sharedKCP is one kcp and the tests that it serves.
-type sharedKCP struct {
-	kcp            func() (*KCP, error)
+// A shared server keeps what its tests leave, since deleting that costs more than starting another server.
+// These numbers bound its memory.
+const (
+	testsPerKCP     = 27
+	testsPerCluster = 40
+)
+
+// lender shares one server at a time between tests, and starts the next when that has had its number of them.
+type lender[T closer] struct {
+	tests int
+	// renew prepares another server, which starts when it is first asked for.
+	renew func() func() (T, error)
+
+	mu      sync.Mutex
+	current *loan[T]
+}
+
+type closer interface{ Close() }
+
+// loan is one server and the tests that it serves.
+type loan[T closer] struct {
+	server         func() (T, error)
 	lent, returned int
 }
 
-// BorrowKCP returns a shared kcp, which is stopped once its last test gives it back.
-func (s *Set) BorrowKCP(generation Generation) (k *KCP, giveBack func(), err error) {
-	if s.renew == nil {
-		k, err = s.KCP(generation)
-		return k, func() {}, err
+// lend returns the loan for so many more tests.
+func (l *lender[T]) lend(tests int) *loan[T] {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.current == nil || l.current.lent == l.tests {
+		l.current = &loan[T]{server: l.renew()}
 	}
-	s.mu.Lock()
-	current := s.lending[generation]
-	if current == nil || current.lent == testsPerKCP {
-		current = s.renew(generation)
-		s.lending[generation] = current
-	}
-	current.lent++
-	s.mu.Unlock()
+	l.current.lent += tests
+	return l.current
+}
 
-	k, err = current.kcp()
-	return k, func() {
-		s.mu.Lock()
+// borrow returns a shared server, which is stopped once its last test gives it back.
+func (l *lender[T]) borrow() (server T, giveBack func(), err error) {
+	current := l.lend(1)
+	server, err = current.server()
+	return server, func() {
+		l.mu.Lock()
 		current.returned++
-		last := current.returned == testsPerKCP
-		s.mu.Unlock()
+		last := current.returned == l.tests
+		l.mu.Unlock()
 		if last {
-			k.Close()
+			server.Close()
 		}
 	}, err
+}
+
+// forGood lends a server that belongs to another process, and so is never stopped.
+func forGood[T closer](server T) *lender[T] {
+	return &lender[T]{tests: -1, renew: func() func() (T, error) {
+		return func() (T, error) { return server, nil }
+	}}
 }

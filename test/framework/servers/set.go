@@ -9,18 +9,14 @@ import (
 	"sync"
 )
 
-// Set is one kcp of each generation and one cluster, each started when first
+// Set is a kcp of each generation and a cluster, each started when first
 // asked for. It is safe for concurrent use.
 type Set struct {
-	kcp     map[Generation]func() (*KCP, error)
-	cluster func() (*Cluster, error)
+	kcp     map[Generation]*lender[*KCP]
+	cluster *lender[*Cluster]
 
 	mu      sync.Mutex
 	closers []func()
-	// renew prepares another kcp. It is nil for servers that belong to another process.
-	renew func(Generation) *sharedKCP
-	// lending holds the kcp that the next test of each generation gets.
-	lending map[Generation]*sharedKCP
 }
 
 // state is what another process needs to use a Set.
@@ -31,33 +27,32 @@ type state struct {
 
 // NewSet returns a Set that keeps its data and logs in dir. The context bounds starting.
 func NewSet(ctx context.Context, dir string) *Set {
-	s := &Set{kcp: map[Generation]func() (*KCP, error){}}
+	s := &Set{kcp: map[Generation]*lender[*KCP]{}}
 	for _, generation := range []Generation{V011, Current} {
-		s.kcp[generation] = lazily(s, func() (*KCP, error) {
-			return StartDefaultKCP(ctx, generation, filepath.Join(dir, "kcp-"+string(generation)))
+		s.kcp[generation] = renewed(s, testsPerKCP, filepath.Join(dir, "kcp-"+string(generation)), func(dir string) (*KCP, error) {
+			return StartDefaultKCP(ctx, generation, dir)
 		})
 	}
-	s.lending = map[Generation]*sharedKCP{}
-	started := 0
-	s.renew = func(generation Generation) *sharedKCP {
-		started++
-		dir := filepath.Join(dir, fmt.Sprintf("kcp-%s-%d", generation, started))
-		return &sharedKCP{kcp: lazily(s, func() (*KCP, error) { return StartDefaultKCP(ctx, generation, dir) })}
-	}
-	s.cluster = lazily(s, func() (*Cluster, error) { return StartCluster(ctx, filepath.Join(dir, "cluster")) })
+	s.cluster = renewed(s, testsPerCluster, filepath.Join(dir, "cluster"), func(dir string) (*Cluster, error) { return StartCluster(ctx, dir) })
 	return s
 }
 
-func lazily[T interface{ Close() }](s *Set, start func() (T, error)) func() (T, error) {
-	return sync.OnceValues(func() (T, error) {
-		server, err := start()
-		if err == nil {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.closers = append(s.closers, server.Close)
-		}
-		return server, err
-	})
+// renewed returns a lender whose servers end with the Set, and have dir with their number.
+func renewed[T closer](s *Set, tests int, dir string, start func(dir string) (T, error)) *lender[T] {
+	started := 0
+	return &lender[T]{tests: tests, renew: func() func() (T, error) {
+		started++
+		dir := fmt.Sprintf("%s-%d", dir, started)
+		return sync.OnceValues(func() (T, error) {
+			server, err := start(dir)
+			if err == nil {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				s.closers = append(s.closers, server.Close)
+			}
+			return server, err
+		})
+	}}
 }
 
 // Attach returns the Set that another process saved to a file. Closing it stops nothing.
@@ -76,18 +71,26 @@ func Attach(file string) (*Set, error) {
 	if err := saved.Cluster.Admin.answers("/version")(context.Background()); err != nil {
 		return nil, fmt.Errorf("the servers of %s are gone; run `make servers` again: %w", file, err)
 	}
-	s := &Set{kcp: map[Generation]func() (*KCP, error){}, cluster: func() (*Cluster, error) { return saved.Cluster, nil }}
+	s := &Set{kcp: map[Generation]*lender[*KCP]{}, cluster: forGood(saved.Cluster)}
 	for generation, k := range saved.KCP {
-		s.kcp[generation] = func() (*KCP, error) { return k, nil }
+		s.kcp[generation] = forGood(k)
 	}
 	return s, nil
 }
 
 // KCP returns the kcp of a generation.
-func (s *Set) KCP(generation Generation) (*KCP, error) { return s.kcp[generation]() }
+func (s *Set) KCP(generation Generation) (*KCP, error) { return s.kcp[generation].lend(0).server() }
 
 // Cluster returns the cluster.
-func (s *Set) Cluster() (*Cluster, error) { return s.cluster() }
+func (s *Set) Cluster() (*Cluster, error) { return s.cluster.lend(0).server() }
+
+// BorrowKCP returns a kcp that a test shares with others until it gives it back.
+func (s *Set) BorrowKCP(generation Generation) (k *KCP, giveBack func(), err error) {
+	return s.kcp[generation].borrow()
+}
+
+// BorrowCluster is BorrowKCP for a cluster.
+func (s *Set) BorrowCluster() (c *Cluster, giveBack func(), err error) { return s.cluster.borrow() }
 
 // Save starts every server and writes the file that Attach reads.
 func (s *Set) Save(file string) (err error) {
@@ -95,8 +98,8 @@ func (s *Set) Save(file string) (err error) {
 	if saved.Cluster, err = s.Cluster(); err != nil {
 		return err
 	}
-	for generation, start := range s.kcp {
-		if saved.KCP[generation], err = start(); err != nil {
+	for generation := range s.kcp {
+		if saved.KCP[generation], err = s.KCP(generation); err != nil {
 			return err
 		}
 	}

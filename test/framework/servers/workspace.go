@@ -50,7 +50,7 @@ func (k *KCP) CreateWorkspace(ctx context.Context, name, shard string) (Workspac
 	}
 	workspace := Workspace{Name: name, Path: "root:" + name}
 	usable := k.Workspace(workspace.Path).answers("/api/v1/namespaces/default")
-	err = wait.PollUntilContextTimeout(ctx, 200*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
+	err = wait.PollUntilContextTimeout(ctx, 400*time.Millisecond, startTimeout, false, func(ctx context.Context) (bool, error) {
 		object, err := client.Resource(Workspaces).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return false, err
