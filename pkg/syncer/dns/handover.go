@@ -67,8 +67,7 @@ func (p *Provisioner) canTakeOver(name string) bool {
 }
 
 // keepsOwnPod reports whether a workspace's Service must lead to its own pod for now. It is led back if the shared resolver fails.
-func (p *Provisioner) keepsOwnPod(name string, w *workspace) bool {
-	service := p.services.get(name)
+func (p *Provisioner) keepsOwnPod(name string, service *kube.Object, w *workspace) bool {
 	switched := service == nil || kube.Field[corev1.ServiceSpec](service, "spec").Selector["app"] == p.shared
 	switch offered := w.handover.offered; {
 	case p.deployments.watchErr() != nil:

@@ -1,8 +1,11 @@
 package dns
 
 import (
+	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -191,5 +194,43 @@ func TestNoRecordGivesTwoWorkspacesOnePort(t *testing.T) {
 	}
 	if _, err := book.assign("one too many"); err == nil || book.of("0") != 10002 || book.of("6") != 10004 {
 		t.Errorf("the recorded ports became %d and %d, and one too many gave %v", book.of("0"), book.of("6"), err)
+	}
+}
+
+func TestOwnPodOutlastsAListThatEndsInTheMiddleOfATurn(t *testing.T) {
+	f := newFixture(t)
+	f.provision()
+	f.stop()
+	writing := make(chan struct{})
+	release := sync.OnceFunc(func() { close(writing) })
+	f.delay = func(r *http.Request) {
+		switch {
+		case r.Method == http.MethodGet && (r.URL.Path == servicesPath || r.URL.Path == deploymentsPath):
+			<-writing
+		case r.Method == http.MethodPost && r.URL.Path == policiesPath:
+			release()
+			for cmp.Or(f.services.watchErr(), f.deployments.watchErr()) != nil && r.Context().Err() == nil {
+				time.Sleep(time.Millisecond)
+			}
+		}
+	}
+	f.startShared()
+	if fakeapi.Get[appsv1.Deployment](f.cluster, deploymentsPath, stockName) == nil || f.leadsTo() != stockName {
+		t.Errorf("no replica of the shared resolver is ready, yet the workspace has lost its own pod, or is led to %s", f.leadsTo())
+	}
+}
+
+func TestLostAddressIsNotReplacedBeforeThePodsAreKnown(t *testing.T) {
+	f := newFixture(t)
+	f.startShared()
+	f.add(tenant)
+	address := f.serviceAddress()
+	f.stop()
+	f.cluster.Delete(servicesPath, stockName)
+	f.cluster.Delete(configMapsPath, stockName)
+	f.startShared()
+	f.held = address
+	if f.add(tenant); f.serviceAddress() != address {
+		t.Errorf("the address went from %s to %s", address, f.serviceAddress())
 	}
 }

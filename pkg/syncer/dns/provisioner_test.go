@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -56,6 +57,8 @@ type fixture struct {
 	closing time.Duration
 	// policiesLag is true while the tenant's own policies do not allow the shared resolver.
 	policiesLag atomic.Bool
+	// delay, if set, is called before each request is sent.
+	delay func(*http.Request)
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -82,9 +85,18 @@ func (f *fixture) admit(r fakeapi.Request) *apierrors.StatusError {
 }
 
 func (f *fixture) start() {
+	cluster := f.cluster.Config()
+	if delay := f.delay; delay != nil {
+		cluster.Wrap(func(next http.RoundTripper) http.RoundTripper {
+			return fakeapi.Transport(func(r *http.Request) (*http.Response, error) {
+				delay(r)
+				return next.RoundTrip(r)
+			})
+		})
+	}
 	var err error
 	f.Provisioner, err = NewProvisioner(Config{
-		Downstream: f.cluster.Config(), Target: west, Namespace: "syncer", Image: "syncer:new",
+		Downstream: cluster, Target: west, Namespace: "syncer", Image: "syncer:new",
 		Report:          func(err error) { f.failing.Store(err != nil) },
 		OnAddressChange: func(string) { f.moves.Add(1) },
 		Shared:          f.shares, MayPatchPolicies: f.shares, HeldAddress: func(context.Context, string) (string, error) { return f.held, nil },

@@ -93,9 +93,9 @@ func (p *Provisioner) reconcile(ctx context.Context, name string) error {
 	return nil
 }
 
-// exists ignores the policy of a pod, which the stock RBAC cannot delete.
+// exists ignores the policies. The stock RBAC cannot delete them, and they do not say which address the pods hold.
 func (p *Provisioner) exists(name string) bool {
-	return p.portPolicies.exists(name) || slices.ContainsFunc(p.parts, func(part part) bool { return part != p.policies && part.exists(name) })
+	return slices.ContainsFunc(p.parts, func(part part) bool { return part != p.policies && part.exists(name) })
 }
 
 func (p *Provisioner) ensure(ctx context.Context, name string, w *workspace) error {
@@ -107,16 +107,17 @@ func (p *Provisioner) ensure(ctx context.Context, name string, w *workspace) err
 		_, err := p.address(ctx, name, w)
 		failures = append(failures, err)
 	}
-	b, parts := p.blueprint(name, w), p.parts
+	// The cache may load at any moment, so all that follows goes by one look at it.
+	b, parts, service := p.blueprint(name, w), p.parts, p.services.get(name)
 	if p.config.Shared {
-		b.ownPod, parts = p.keepsOwnPod(name, w), []part{p.portPolicies, p.configMaps, p.services}
+		b.ownPod, parts = p.keepsOwnPod(name, service, w), []part{p.portPolicies, p.configMaps, p.services}
 	}
 	// Only address creates the Service.
-	parts = slices.DeleteFunc(slices.Clone(parts), func(part part) bool { return part == p.services && !part.exists(name) })
+	parts = slices.DeleteFunc(slices.Clone(parts), func(part part) bool { return part == p.services && service == nil })
 	switch err := combine(append(failures, ensureAll(ctx, parts, b)...)); {
 	case err != nil || p.services.watchErr() != nil:
 		return err
-	case !p.services.exists(name):
+	case service == nil:
 		return retry.Later(attemptLifetime) // The cache never shows a Service that is deleted as soon as it is made.
 	case p.config.Shared:
 		return p.retireOwnPod(ctx, b, w)
