@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"path"
 	"reflect"
 	"slices"
@@ -90,6 +91,20 @@ func (o *Object) WithoutData(receipt Receipt) *Object {
 		}
 	}
 	return &short
+}
+
+// Whole is false for an object that is Abridged, or has a Receipt.
+func (o *Object) Whole() bool { return !o.Abridged && o.Receipt == nil }
+
+// ShareMetadata takes another object's labels or annotations in the place of its own, if they are equal.
+// Even the smallest map is as large as the rest of an object. Call it before the object is shared.
+func (o *Object) ShareMetadata(other *Object) {
+	if len(o.Labels) > 0 && maps.Equal(o.Labels, other.Labels) {
+		o.Labels = other.Labels
+	}
+	if len(o.Annotations) > 0 && maps.Equal(o.Annotations, other.Annotations) {
+		o.Annotations = other.Annotations
+	}
 }
 
 // field is a top-level field other than apiVersion, kind and metadata.

@@ -23,6 +23,7 @@ var kinds = map[schema.GroupResource]string{
 	kube.Namespaces: "Namespace", kube.ConfigMaps: "ConfigMap", kube.Secrets: "Secret", kube.ServiceAccounts: "ServiceAccount",
 	kube.StatefulSets: "StatefulSet", kube.Services: "Service", kube.CoreEvents: "Event", kube.Pods: "Pod", kube.Claims: "PersistentVolumeClaim",
 	kube.APIBindings: "APIBinding", kube.Ingresses: "Ingress", kube.Quotas: "ResourceQuota", kube.NetworkPolicies: "NetworkPolicy",
+	kube.ReplicaSets: "ReplicaSet", kube.Jobs: "Job",
 	Exports: "APIExport", EndpointSlices: "APIExportEndpointSlice", workload.SyncTargets.GroupResource(): "SyncTarget", Widgets: "Widget",
 }
 
@@ -176,5 +177,5 @@ func (s *Server) discover(group, version string) (*http.Response, error) {
 }
 
 func isNamespaced(resource schema.GroupResource) bool {
-	return resource.Group == "" && resource != kube.Namespaces || resource == kube.StatefulSets || resource == kube.NetworkPolicies
+	return resource.Group == "" && resource != kube.Namespaces || slices.Contains([]string{"apps", "batch"}, resource.Group) || resource == kube.NetworkPolicies
 }

@@ -112,7 +112,7 @@ func (s *Server) record(what watch.EventType, key kube.Key, object *unstructured
 	if s.objects[key] = object; what == watch.Deleted {
 		delete(s.objects, key)
 	}
-	s.history = append(s.history, event{Type: what, Object: object, key: key})
+	s.history = append(s.history, event{Type: what, Object: object, key: key, encoded: must(json.Marshal(object.Object)), labels: object.GetLabels()})
 	close(s.changed)
 	s.changed = make(chan struct{})
 	return object

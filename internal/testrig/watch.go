@@ -1,6 +1,7 @@
 package testrig
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,13 +16,15 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/test/fakeapi"
 )
 
 type event struct {
 	Type   watch.EventType            `json:"type"`
 	Object *unstructured.Unstructured `json:"object"`
 	key    kube.Key
+	// encoded and labels spare each list the work, so that a benchmark waits for the syncer and not for us.
+	encoded []byte
+	labels  labels.Set
 }
 
 func selector(req *http.Request, collection kube.Key) func(event) bool {
@@ -30,13 +33,13 @@ func selector(req *http.Request, collection kube.Key) func(event) bool {
 	return func(e event) bool {
 		return e.key.Resource == collection.Resource && (collection.Cluster == kube.AllClusters || e.key.Cluster == collection.Cluster) &&
 			(collection.Namespace == "" || e.key.Namespace == collection.Namespace) &&
-			byLabel.Matches(labels.Set(e.Object.GetLabels())) && byField.Matches(fields.Set{"metadata.name": e.key.Name})
+			byLabel.Matches(e.labels) && (byField.Empty() || byField.Matches(fields.Set{"metadata.name": e.key.Name}))
 	}
 }
 
 // list goes through the history, so that a page can begin where the last one ended.
 func (s *Server) list(req *http.Request, collection kube.Key) (*http.Response, error) {
-	var items []kube.Map
+	var items [][]byte
 	next, end := 0, len(s.history)
 	_, _ = fmt.Sscan(req.URL.Query().Get("continue"), &next, &end) // The first page has none.
 	limit, _ := strconv.Atoi(req.URL.Query().Get("limit"))
@@ -47,10 +50,11 @@ func (s *Server) list(req *http.Request, collection kube.Key) (*http.Response, e
 				metadata["continue"] = fmt.Sprint(next, end)
 				break
 			}
-			items = append(items, e.Object.Object)
+			items = append(items, e.encoded)
 		}
 	}
-	return fakeapi.Reply(kube.Map{"metadata": metadata, "items": items})
+	body := fmt.Appendf(nil, `{"metadata":%s,"items":[%s]}`, must(json.Marshal(metadata)), bytes.Join(items, []byte(",")))
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(body))}, nil
 }
 
 func (s *Server) watch(req *http.Request, collection kube.Key) *http.Response {

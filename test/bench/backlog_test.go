@@ -71,10 +71,10 @@ func (r *run) recordCost(work []source) {
 	}
 	r.t.Logf("%-16s other requests: %v", r.who, counts.others)
 	total := float64(len(work))
-	r.record(writes, r.who, float64(counts.objectWrites())/total, report.Measured)
+	r.record(writes, r.who, sum(counts.writes)/total, report.Measured)
 	r.record(kindWrites, r.who, costliest, report.Measured)
 	r.record(reads, r.who, float64(counts.reads)/total, report.Measured)
-	r.record(otherRequests, r.who, float64(counts.otherWrites+counts.otherReads)/(total/perWorkspace), report.Measured)
+	r.record(otherRequests, r.who, sum(counts.others)/(total/perWorkspace), report.Measured)
 	if r.who != floor {
 		r.record(cpuPerObject, r.who, milliseconds(r.usage(r.syncer.Process()).CPU)/total, report.Measured)
 	}

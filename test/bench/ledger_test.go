@@ -48,10 +48,9 @@ type delivery struct {
 type counts struct {
 	writes         map[schema.GroupResource]int
 	reads, mirrors int
-	// These are about anything else, such as namespaces and resolvers, or are lists.
-	otherWrites, otherReads int
-	// others has the same by verb and resource.
-	others map[string]int
+	// others are about anything else, such as namespaces and resolvers, or are lists. They are counted by verb and resource.
+	others      map[string]int
+	otherWrites int
 }
 
 func newCounts() counts {
@@ -96,8 +95,6 @@ func (l *ledger) countOther(request proxy.Request) {
 	if request.IsWrite() {
 		l.counts.otherWrites++
 		l.lastWrite = time.Now()
-	} else {
-		l.counts.otherReads++
 	}
 }
 
@@ -167,14 +164,14 @@ func (l *ledger) takeCounts() counts {
 	return taken
 }
 
-func (c counts) objectWrites() (total int) {
-	for _, n := range c.writes {
-		total += n
+func sum[K comparable](counts map[K]int) (total float64) {
+	for _, n := range counts {
+		total += float64(n)
 	}
 	return total
 }
 
-func (c counts) allWrites() float64 { return float64(c.objectWrites() + c.mirrors + c.otherWrites) }
+func (c counts) allWrites() float64 { return sum(c.writes) + float64(c.mirrors+c.otherWrites) }
 
 // progress is how far some sources have come.
 type progress struct {

@@ -15,8 +15,9 @@ import (
 
 // TestMemory starts each contender on what ours has synced. Listing both sides
 // at once is a syncer's peak, and the stock one would need an hour for three rounds of its own.
-func TestMemory(t *testing.T) {
-	l := newLab(t, servers.V011)
+func TestMemory(t *testing.T) { onBoth(t, measureMemory) }
+
+func measureMemory(_ *testing.T, l *lab) {
 	w := l.newWorld()
 	work := spread(workPrefix, *largeSize, w.addTenants(10), mixed...)
 	w.create(work)
@@ -34,6 +35,7 @@ func TestMemory(t *testing.T) {
 			r := w.start(who)
 			r.awaitListed()
 			r.record(restartMemory, who, r.peakMemory(), report.Measured)
+			r.keepProfile("heap", "")
 			r.stop()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
 	"github.com/syncer/syncer/test/framework/proxy"
@@ -112,6 +113,9 @@ func (s *scene) allMarkers(namespace, other, claim string) []marker {
 		workload.AnnotationSelector, workload.AnnotationExclude, workload.AnnotationVolumes, workload.AnnotationLeftovers, workload.AnnotationMovable,
 	} {
 		add(tenant, namespaces, namespace, key, absent, nonsense("region: eu"))
+	}
+	for _, key := range []string{workload.AnnotationSpread, workload.AnnotationPath} {
+		add(tenant, kube.APIBindings.WithVersion("v1alpha1"), workload.ExportName, key, absent, nonsense("true"))
 	}
 	return append(all, marker{
 		on: tenant, resource: namespaces, name: namespace, key: workload.LabelStatePrefix + s.target.Key(), label: true, values: labels,

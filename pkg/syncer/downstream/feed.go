@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -80,6 +81,9 @@ func trim(resource schema.GroupResource, object *kube.Object) {
 	case translate.Custom(resource):
 	case resource == kube.Services, resource == kube.Claims, resource == kube.StatefulSets, resource == kube.Ingresses:
 		object.KeepOnly("spec", "status")
+	case resource == kube.ConfigMaps, resource == kube.Secrets:
+		object.KeepOnly()
+		maps.DeleteFunc(object.Labels, func(label, _ string) bool { return label != workload.LabelTarget })
 	case resource == kube.Pods:
 		spec := requestsOnly(object)
 		object.KeepOnly("status")

@@ -7,6 +7,7 @@ package mirror
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -48,6 +49,8 @@ type Controller struct {
 	queue                *retry.Queue
 	// pacer folds a flapping status, or a fight with a tenant's controller, into few writes.
 	pacer retry.Pacer
+	// newPods holds back the mirrors of those that have no node yet.
+	newPods retry.Pacer
 }
 
 // New returns the controller and subscribes it to both sides.
@@ -55,8 +58,9 @@ func New(config Config) *Controller {
 	id := config.Identity
 	c := &Controller{
 		config: config, targetKey: id.Key(), finalizer: id.MirrorFinalizer(), queue: retry.NewQueue("mirror"),
-		judge: fate.Judge{Sources: config.Sources, Cluster: config.Cluster},
-		pacer: retry.Pacer{Backoff: retry.Backoff{First: 200 * time.Millisecond, Max: 2 * time.Second}, Free: 5},
+		judge:   fate.Judge{Sources: config.Sources, Cluster: config.Cluster},
+		pacer:   retry.Pacer{Backoff: retry.Backoff{First: 200 * time.Millisecond, Max: 2 * time.Second}, Free: 5},
+		newPods: retry.Pacer{Free: math.MaxInt},
 	}
 	config.Sources.Subscribe(c.upstreamChanged)
 	config.Sources.OnAPI(func(resource schema.GroupResource) {
@@ -70,6 +74,9 @@ func New(config Config) *Controller {
 		if event.Key.Name == "" {
 			c.enqueueEverywhere(event.Key.Resource)
 			return
+		}
+		if event.Old == nil && !event.Listed && unscheduled(event.Key, event.New) {
+			c.newPods.Hold(event.Key, opening)
 		}
 		c.queue.Add(event.Key, event.Priority())
 		c.ownerChanged(event)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -52,8 +53,19 @@ func (v view) ownerReferences() []metav1.OwnerReference {
 // opening is how long the new mirror of a pod or workload waits for its status. The cluster writes several in the first moments.
 const opening = 250 * time.Millisecond
 
+// unscheduled reports whether the scheduler has yet to look at a pod. That takes it a moment, and the node would cost the mirror another write.
+func unscheduled(key kube.Key, real *kube.Object) bool {
+	return key.Resource == kube.Pods && kube.Field[corev1.PodSpec](real, "spec").NodeName == "" &&
+		len(kube.Field[corev1.PodStatus](real, "status").Conditions) == 0
+}
+
 func (c *Controller) create(ctx context.Context, v view) error {
 	key, real := v.wanted.Key, v.wanted.Real
+	if unscheduled(key, real) {
+		if wait := c.newPods.Take(key); wait > 0 {
+			return retry.Later(wait)
+		}
+	}
 	if wait := c.pacer.Take(key); wait > 0 {
 		return retry.Later(wait)
 	}

@@ -19,8 +19,11 @@ const (
 	Fresh
 )
 
-// backlogShare gives the backlog every nth turn, so fresh work cannot starve it.
-const backlogShare = 8
+const (
+	// backlogShare gives the backlog every nth turn, so fresh work cannot starve it.
+	backlogShare = 8
+	smallQueue   = 100
+)
 
 // fair hands out keys: fresh before backlog, and within each, one key from each workspace in turn.
 // A key that is added while it is in a worker's hands is queued when that work ends.
@@ -37,6 +40,7 @@ type fair struct {
 	again   map[kube.Key]Priority  // The active keys that have been added since.
 	busy    map[string]int         // The active keys of each workspace.
 	turns   int
+	grown   bool // Whether queued has held more than smallQueue keys.
 }
 
 type entry struct {
@@ -125,9 +129,7 @@ func (f *fair) next() (kube.Key, bool) {
 	for _, priority := range order {
 		for key, found := f.lanes[priority].pop(f.mayStart); found; key, found = f.lanes[priority].pop(f.mayStart) {
 			if current, queued := f.queued[key]; queued && current.priority == priority {
-				if delete(f.queued, key); len(f.queued) == 0 {
-					f.queued = map[kube.Key]entry{} // A map keeps the room that a backlog took.
-				}
+				f.dequeue(key)
 				f.active[key] = current.since
 				f.busy[key.Cluster]++
 				f.turns++
@@ -136,6 +138,14 @@ func (f *fair) next() (kube.Key, bool) {
 		}
 	}
 	return kube.Key{}, false
+}
+
+// dequeue gives back the room that a backlog took, which a map would keep.
+func (f *fair) dequeue(key kube.Key) {
+	f.grown = f.grown || len(f.queued) > smallQueue
+	if delete(f.queued, key); f.grown && len(f.queued) == 0 {
+		f.queued, f.grown = map[kube.Key]entry{}, false
+	}
 }
 
 // finish returns when an active key was queued.

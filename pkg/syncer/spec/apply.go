@@ -227,7 +227,7 @@ func (c *Controller) input(ctx context.Context, source upstream.Source, copied *
 // admit makes the refusals that depend on more than the source.
 func (c *Controller) admit(source upstream.Source) error {
 	switch resource := source.Key.Resource; {
-	case source.Abridged, source.Receipt != nil:
+	case !source.Whole():
 		return upstream.ErrStale
 	case slices.Contains(c.config.ReadOnly, resource):
 		return translate.Refusal(resource.Resource + " are the cluster's own, and can only be read here: use one that `kubectl get " + resource.Resource + "` shows")

@@ -202,11 +202,11 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		c.forget(key)
 		return nil
 	}
-	source, err := c.withData(ctx, source)
+	v, err := c.withData(ctx, c.look(source))
 	if err != nil {
 		return err
 	}
-	err = c.sync(ctx, source)
+	source, err = v.Source, c.sync(ctx, v)
 	if ctx.Err() != nil {
 		return err
 	}

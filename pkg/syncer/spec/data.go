@@ -3,6 +3,7 @@ package spec
 import (
 	"context"
 
+	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/translate"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
@@ -30,21 +31,19 @@ func (c *Controller) dropData(source upstream.Source, copied *kube.Object) {
 	}
 }
 
-// withData returns a source with its data, if its copy needs that again.
-func (c *Controller) withData(ctx context.Context, source upstream.Source) (upstream.Source, error) {
-	if source.Receipt == nil {
-		return source, nil
-	}
-	if v := c.look(source); !v.Facts.Wanted() || v.CopyErr != nil || delivered(source, v.Copy) {
-		return source, nil
+// withData gets a source's data back, if its copy needs that again.
+func (c *Controller) withData(ctx context.Context, v fate.Verdict) (fate.Verdict, error) {
+	source := v.Source
+	if source.Receipt == nil || !v.Facts.Wanted() || v.CopyErr != nil || delivered(source, v.Copy) {
+		return v, nil
 	}
 	live, err := source.Reread(ctx)
 	if err != nil {
-		return source, err
+		return v, err
 	}
 	if live.ResourceVersion != source.ResourceVersion {
-		return source, upstream.ErrStale
+		return v, upstream.ErrStale
 	}
 	source.Swap(live.Object)
-	return live, nil
+	return c.look(live), nil
 }

@@ -120,7 +120,7 @@ var denier = regexp.MustCompile(`admission webhook "[^"]*"|ValidatingAdmissionPo
 func withholdUnredactable(problem health.Problem, source upstream.Source, err error) string {
 	status, answered := kube.StatusOf(err)
 	quotes := answered && (problem.Reason == "Rejected" || problem.Reason == "ClusterError")
-	if !quotes || source.Key.Resource != kube.Secrets || source.Receipt == nil && !source.Abridged {
+	if !quotes || source.Key.Resource != kube.Secrets || source.Whole() {
 		return problem.Message
 	}
 	return fmt.Sprintf("%s answered %d. Its words are withheld, since they may quote the Secret", cmp.Or(denier.FindString(status.Message), "the server"), status.Code)

@@ -20,8 +20,8 @@ import (
 )
 
 // sync carries out what package lifecycle decides for a source.
-func (c *Controller) sync(ctx context.Context, source upstream.Source) error {
-	v := c.look(source)
+func (c *Controller) sync(ctx context.Context, v fate.Verdict) error {
+	source := v.Source
 	if v.Facts.Wanted() {
 		var err error
 		if v, err = c.hold(ctx, v); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -94,9 +95,22 @@ func (c *Controller) verdictChanged(verdicts *health.Objects) func(kube.Key) {
 }
 
 func (c *Controller) enqueue(key kube.Key, priority retry.Priority) {
-	if c.config.Sources.Copied(key.Resource) && (c.kcp.Capabilities().WriteBack || !slices.Contains(statusless, key.Resource)) {
+	if c.config.Sources.Copied(key.Resource) && (!slices.Contains(statusless, key.Resource) || c.needsAnnotating(key)) {
 		c.queue.Add(key, priority)
 	}
+}
+
+// needsAnnotating is for a source without a status, which most are. It has only a problem to show, or to stop showing.
+func (c *Controller) needsAnnotating(key kube.Key) bool {
+	if !c.kcp.Capabilities().WriteBack {
+		return false
+	}
+	source, found := c.config.Sources.Get(key)
+	if !found {
+		return true // Whatever is remembered of it must go.
+	}
+	problem := c.config.Problems.Get(key)
+	return problem != nil && problem.Message != "" || source.Annotations[workload.AnnotationError] != ""
 }
 
 // Run syncs until ctx ends.

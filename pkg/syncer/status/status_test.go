@@ -120,3 +120,22 @@ func TestStatusThatIsOnItsWayStopsAtAMove(t *testing.T) {
 		r.Require(err != nil && shown(r) == "", "the source shows %s", shown(r))
 	})
 }
+
+func TestProblemOfASourceWithoutAStatusIsShownAndCleared(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		settings := testrig.InShop(kube.ConfigMaps, "settings")
+		r.KCP.Put(settings, "data: {a: b}")
+		r.Cluster.Fail(func(req testrig.Request) *apierrors.StatusError {
+			if req.Verb == "apply" {
+				return apierrors.NewBadRequest("too large")
+			}
+			return nil
+		})
+		start(r)
+		r.Require(r.KCP.Get(settings).Annotations[workload.AnnotationError] == "too large", "it shows %v", r.KCP.Get(settings).Annotations)
+		r.Stop()
+		r.Cluster.Fail(nil)
+		start(r)
+		r.Require(r.KCP.Get(settings).Annotations[workload.AnnotationError] == "", "it still shows %v", r.KCP.Get(settings).Annotations)
+	})
+}

@@ -6,6 +6,7 @@ package sweep
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -29,6 +30,8 @@ const (
 	recheck = 5 * time.Second
 	// replacedGrace is enough for a copy whose source has a namesake waiting for its place.
 	replacedGrace = 5 * time.Second
+	// warmUp bounds the wait for every cache at the start, so that one which fails holds up no other.
+	warmUp = 10 * time.Second
 )
 
 // Config describes the controller.
@@ -55,6 +58,8 @@ type Controller struct {
 	queue     *retry.Queue
 	guard     *guard
 	deletions deletions
+	// started is false during the warm-up.
+	started atomic.Bool
 
 	mu sync.Mutex
 	// emptied holds since when each leaving namespace has been without copies.
@@ -84,8 +89,25 @@ func New(config Config) *Controller {
 func (c *Controller) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	wg.Go(func() { c.guard.run(ctx) })
+	wg.Go(func() { c.start(ctx) })
 	c.queue.Run(ctx, workers, c.reconcile)
 	wg.Wait()
+}
+
+// start looks at every copy once the caches have loaded. Until then each list would have them all looked at in vain.
+func (c *Controller) start(ctx context.Context) {
+	for began := time.Now(); !c.judge.CachesComplete() && time.Since(began) < warmUp && retry.Sleep(ctx, warmUp/100); {
+	}
+	c.started.Store(true)
+	for _, resource := range append(c.config.Cluster.Resources(), kube.Namespaces) {
+		c.enqueueAll(resource)
+	}
+}
+
+func (c *Controller) enqueue(key kube.Key, priority retry.Priority) {
+	if priority == retry.Fresh || c.started.Load() {
+		c.queue.Add(key, priority)
+	}
 }
 
 func (c *Controller) sourceChanged(event upstream.Event) {
@@ -95,7 +117,7 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 	// The same object for both means that its placement has changed, and with it the fate of a namesake's copy.
 	if event.Old == nil || event.New == nil || event.Old.UID != event.New.UID || event.Old == event.New ||
 		event.Key.Resource == kube.Namespaces {
-		c.queue.Add(event.Key, event.Priority())
+		c.enqueue(event.Key, event.Priority())
 	}
 }
 
@@ -104,11 +126,14 @@ func (c *Controller) copyChanged(event downstream.Event) {
 	if old == nil || updated == nil || old.UID != updated.UID || updated.DeletionTimestamp != nil ||
 		old.Annotations[workload.AnnotationSource] != updated.Annotations[workload.AnnotationSource] ||
 		lifecycle.ReadKeep(old.Annotations) != lifecycle.ReadKeep(updated.Annotations) {
-		c.queue.Add(event.Key, event.Priority())
+		c.enqueue(event.Key, event.Priority())
 	}
 }
 
 func (c *Controller) enqueueAll(resource schema.GroupResource) {
+	if !c.started.Load() {
+		return
+	}
 	if resource == kube.APIBindings { // They say which sources only linger.
 		for _, claimed := range consent.Claimed {
 			c.enqueueAll(claimed)

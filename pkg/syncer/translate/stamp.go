@@ -1,8 +1,7 @@
 package translate
 
 import (
-	"encoding/json"
-
+	jsonv2 "github.com/go-json-experiment/json"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -34,7 +33,8 @@ func copyID(resource schema.GroupResource, namespace, name string) string {
 // StampOf returns a copy's stamp. It is zero on a copy that the stock syncer wrote, and when it cannot be read.
 func StampOf(copied *kube.Object) Stamp {
 	var stamp Stamp
-	if json.Unmarshal([]byte(copied.Annotations[workload.AnnotationSource]), &stamp) != nil || stamp.Copy == "" {
+	// Every decision reads it, and encoding/json takes three times as long.
+	if jsonv2.Unmarshal([]byte(copied.Annotations[workload.AnnotationSource]), &stamp) != nil || stamp.Copy == "" {
 		return Stamp{}
 	}
 	return stamp

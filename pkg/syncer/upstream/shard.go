@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -28,7 +29,10 @@ type apiFeed struct {
 	*watch.Feed
 	api      API
 	reporter watch.Reporter
-	stop     func()
+	// stop is nil while the API is Pending.
+	stop func()
+	// answered is true once a watch has opened or the feed has failed.
+	answered atomic.Bool
 	// expected is when kcp last had a good reason not to serve the API. Only the feed's goroutine uses it.
 	expected time.Time
 }
@@ -44,19 +48,20 @@ func (sh *Shard) feed(resource schema.GroupResource) *apiFeed {
 
 func (sh *Shard) follow(ctx context.Context, apis map[schema.GroupResource]API) {
 	feeds := map[schema.GroupResource]*apiFeed{}
-	var added, changed []*apiFeed
+	var unstarted, changed []*apiFeed
 	sh.mu.Lock()
 	before := sh.feeds
 	for resource, api := range apis {
 		feed := before[resource]
 		if feed == nil {
 			feed = sh.newFeed(api)
-			added = append(added, feed)
+		}
+		if feed.stop == nil {
+			unstarted = append(unstarted, feed)
 		} else if feed.api != api {
-			feed.api = api
 			changed = append(changed, feed)
 		}
-		feeds[resource] = feed
+		feed.api, feeds[resource] = api, feed
 	}
 	sh.feeds = feeds
 	sh.mu.Unlock()
@@ -70,16 +75,19 @@ func (sh *Shard) follow(ctx context.Context, apis map[schema.GroupResource]API) 
 		sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
 		feed.Retry()
 	}
-	for _, feed := range added {
-		sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
-		feed.reporter.Starting()
-		feed.stop = feed.Start(ctx)
+	for _, feed := range unstarted {
+		if feed.reporter.Starting(); !feed.api.Pending {
+			sh.router.Mapper.InvalidateGroup(feed.api.Resource.Group)
+			feed.stop = feed.Start(ctx)
+		}
 	}
 }
 
 // retire reports the feed's objects as gone from the cache, which proves nothing about them.
 func (sh *Shard) retire(resource schema.GroupResource, feed *apiFeed) {
-	feed.stop()
+	if feed.stop != nil {
+		feed.stop()
+	}
 	feed.reporter.Stopped()
 	for _, object := range feed.List("", "") {
 		sh.sources.emit(Event{Key: object.Key(resource), Change: watch.Change{Old: object, Listed: true}})
@@ -132,15 +140,14 @@ func (sh *Shard) retryUnbound() {
 }
 
 func (sh *Shard) health(resource schema.GroupResource, feed *apiFeed, err error) {
+	first, unbound := !feed.answered.Swap(true), sh.unbound(feed)
 	switch {
 	case err == nil:
 		feed.reporter.Report(nil)
 		sh.router.Gates.Hurry(sh.router.Client.URL, resource)
-		sh.sources.emitAPI(resource)
-	case sh.unbound(feed):
+	case unbound:
 		feed.expected = time.Now()
 		feed.reporter.Stopped()
-		sh.sources.emitAPI(resource)
 	case retry.Classify(err) == retry.RouteMissing && feed.Len() == 0 && time.Since(feed.expected) < routeLag:
 		feed.reporter.Starting()
 	default:
@@ -150,6 +157,9 @@ func (sh *Shard) health(resource schema.GroupResource, feed *apiFeed, err error)
 				"which is good on its own shard alone: use a token Secret or a client certificate"
 		}
 		feed.reporter.Set(issue)
+	}
+	if first || err == nil || unbound {
+		sh.sources.emitAPI(resource)
 	}
 }
 
@@ -183,6 +193,12 @@ func (sh *Shard) Loading(resource schema.GroupResource) bool {
 	}
 	_, wanted := sh.sources.API(resource)
 	return wanted
+}
+
+// Answered reports whether the first attempt to list an API is over, whatever came of it.
+func (sh *Shard) Answered(resource schema.GroupResource) bool {
+	feed := sh.feed(resource)
+	return feed != nil && feed.answered.Load()
 }
 
 // Mapping returns the API as it was last listed, if it has been.

@@ -25,6 +25,8 @@ type API struct {
 	Revision string
 	// Unbound is true when no workspace is known to have bound the API yet.
 	Unbound bool
+	// Pending puts off the first list, until Revision is known. The API counts as loading meanwhile.
+	Pending bool
 	// Copied is false for a kind that is only consulted, such as namespaces.
 	Copied bool
 }
@@ -73,7 +75,7 @@ func (s *Sources) Interpret(handle func(Event)) { s.interpret = handle }
 func (s *Sources) Subscribe(handle func(Event)) { s.subscribers = append(s.subscribers, handle) }
 
 // OnAPI must be called before Follow. handle is told when an API is added or
-// withdrawn, has been listed, or turns out to be bound by nobody.
+// withdrawn, has been listed or has first failed to be, or turns out to be bound by nobody.
 func (s *Sources) OnAPI(handle func(schema.GroupResource)) { s.onAPI = append(s.onAPI, handle) }
 
 func (s *Sources) emit(event Event) {

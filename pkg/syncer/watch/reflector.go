@@ -61,10 +61,14 @@ func (r *reflection) ref() kube.Ref {
 }
 
 func (r *reflection) list(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-	selector, empty := r.feed.config.Selector, true
+	selector, empty, previous := r.feed.config.Selector, true, &kube.Object{}
 	selector.Keep = func(object *kube.Object) bool {
-		empty = false
-		return r.admit(object)
+		if empty = false; !r.admit(object) {
+			return false
+		}
+		object.ShareMetadata(previous) // A list has each namespace's objects together.
+		previous = object
+		return true
 	}
 	page, err := kube.List(ctx, r.feed.config.Client, r.ref(), selector, options.Limit, options.Continue)
 	if err == nil && empty && page.Metadata.Continue == "" && options.Continue == "" {

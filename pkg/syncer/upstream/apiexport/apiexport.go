@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/syncer/syncer/internal/generation"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -49,6 +51,7 @@ type Upstream struct {
 	released map[string]time.Time
 
 	placements         *placements
+	schemas            *boundSchemas
 	listed             boundWorkspaces
 	namespaceDeletions namespaceDeletions
 	// workers run for as long as Run does.
@@ -58,11 +61,16 @@ type Upstream struct {
 // New returns the upstream.
 func New(config Config) *Upstream {
 	u := &Upstream{
-		config: config, finalizer: config.Identity.Finalizer(), placements: newPlacements(config.Identity),
+		config: config, finalizer: config.Identity.Finalizer(), placements: newPlacements(config.Identity), schemas: newBoundSchemas(),
 		changed: make(chan struct{}, 1), bindings: map[string]binding{}, released: map[string]time.Time{},
 	}
 	config.Sources.Interpret(u.sourceChanged)
 	config.Target.Subscribe(u.wake)
+	config.Sources.OnAPI(func(resource schema.GroupResource) {
+		if resource == kube.APIBindings {
+			u.wake()
+		}
+	})
 	u.workers = append(u.workers, config.Sources.Abridge(u.elsewhere).Run)
 	if config.Cluster != nil {
 		u.workers = append(u.workers, newRecorder(u).run)

@@ -154,3 +154,38 @@ func TestStatusIsNotWrittenOutOfTurn(t *testing.T) {
 		r.Require(errors.Is(err, upstream.ErrStale) && r.KCP.Get(claim).Raw("status") == nil, "it gave %v", err)
 	})
 }
+
+func TestExportedKindIsListedOnceAtAStartAndAgainWhenItsSchemaChanges(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		bind := func(binding kube.Key, uid string) {
+			r.KCP.Put(binding, "status: {boundResources: [{resource: persistentvolumeclaims, schema: {UID: "+uid+"}}]}")
+			r.Pass(time.Minute)
+		}
+		require := func(when string, want int) {
+			lists := len(r.KCP.Requests(kube.Claims, "list"))
+			r.Require(lists == want, "%s there have been %d lists, want %d", when, lists, want)
+		}
+		other := kube.Key{Resource: kube.APIBindings, Cluster: "other", Name: testrig.Binding.Name}
+		r.KCP.Put(claim, "{}")
+		bind(testrig.Binding, "old")
+		r.Start()
+		require("after a start", 1)
+		bind(other, "old")
+		require("with another tenant", 1)
+		bind(other, "new")
+		require("when one binding has moved on", 2)
+		r.KCP.Lose(testrig.Binding)
+		r.Pass(time.Minute)
+		require("when the other has gone", 3)
+	})
+}
+
+func TestExportedKindsAreListedAlthoughBindingsCannotBe(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		r.KCP.Put(claim, "{}")
+		r.KCP.Block("list", kube.APIBindings)
+		r.Start()
+		_, found := r.Sources.Get(claim)
+		r.Require(found, "the claim is in no cache, so its finalizer could not be released")
+	})
+}

@@ -105,6 +105,8 @@ func (u *Upstream) bindingChanged(event upstream.Event) bool {
 	cluster := event.Key.Cluster
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	cached, _ := u.config.Sources.Get(event.Key)
+	u.schemas.update(event.Key, cached.Object)
 	// A workspace can bind one export twice. It is served while either stands.
 	var standing *kube.Object
 	for _, source := range u.config.Sources.List(kube.APIBindings, cluster, "") {

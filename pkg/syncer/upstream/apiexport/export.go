@@ -140,7 +140,7 @@ func (u *Upstream) apis(export *kube.Object) []upstream.API {
 	for _, resource := range spec.V1alpha2 {
 		schemas = append(schemas, resource.Schema)
 	}
-	bound := u.boundSchemas()
+	bound, pending := u.schemas.byResource(), u.awaitsBindings()
 	for _, name := range schemas {
 		// kcp requires PREFIX.PLURAL.GROUP, with "core" for the empty group.
 		if parts := strings.SplitN(name, ".", 3); len(parts) == 3 {
@@ -150,33 +150,14 @@ func (u *Upstream) apis(export *kube.Object) []upstream.API {
 			}
 			apis = append(apis, upstream.API{
 				Resource: resource, Revision: name + " " + strings.Join(bound[resource], " "), Unbound: len(bound[resource]) == 0, Copied: true,
+				Pending: pending,
 			})
 		}
 	}
 	return apis
 }
 
-// boundSchemas returns the UIDs of the schemas that tenants have bound. kcp
-// prunes a wildcard list or watch by the schema of some binding as it was when
-// the request began, and bindings follow the export only after some seconds.
-func (u *Upstream) boundSchemas() map[schema.GroupResource][]string {
-	type status struct {
-		Resources []struct {
-			Group    string `json:"group"`
-			Resource string `json:"resource"`
-			Schema   struct {
-				UID string `json:"UID"`
-			} `json:"schema"`
-		} `json:"boundResources"`
-	}
-	bound := map[schema.GroupResource][]string{}
-	for _, binding := range u.config.Sources.List(kube.APIBindings, "", "") {
-		for _, r := range kube.Field[status](binding.Object, "status").Resources {
-			resource := schema.GroupResource{Group: r.Group, Resource: r.Resource}
-			if at, found := slices.BinarySearch(bound[resource], r.Schema.UID); !found {
-				bound[resource] = slices.Insert(bound[resource], at, r.Schema.UID)
-			}
-		}
-	}
-	return bound
+// awaitsBindings reports whether no shard has answered for its bindings yet. Exported kinds that were listed before would have to be listed again.
+func (u *Upstream) awaitsBindings() bool {
+	return !slices.ContainsFunc(u.config.Sources.Shards(), func(shard *upstream.Shard) bool { return shard.Answered(kube.APIBindings) })
 }
