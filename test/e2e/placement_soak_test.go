@@ -49,18 +49,15 @@ func TestSoakPlacerAtScale(t *testing.T) {
 		})
 		awaitNamespacesFurnished(t, tenants)
 		simulateTargets(t, env)
-		floor := eachNamespace(t, tenants, scaleNamespaces/5, func(tenant *framework.Workspace, name string) error {
-			_, err := tenant.Kube.CoreV1().Namespaces().Patch(t.Context(), name, types.MergePatchType, []byte(`{"metadata":{"annotations":{"a":"b"}}}`), metav1.PatchOptions{})
-			return err
-		})
+		floor, virtual := patchRates(t, env, tenants)
 
 		placements := proxy.Match{Resource: "namespaces", Writes: true, Status: 200, Since: time.Now()}
 		s.syncer.Start()
 		writes := awaitRequests(t, s, placements, scaleNamespaces)
 		took := writes[len(writes)-1].Time.Sub(writes[0].Time)
 		s.awaitQuiet()
-		t.Logf("placed %d namespaces in %s with %d writes: %.0f a second, where a bare client patches %.0f; %s", scaleNamespaces, took.Round(time.Second),
-			len(s.syncer.Upstream.Requests(placements)), scaleNamespaces/took.Seconds(), floor, syncerUsage(s))
+		t.Logf("placed %d namespaces in %s with %d writes: %.0f a second, where a bare client patches %.0f, or %.0f through the virtual workspace; %s",
+			scaleNamespaces, took.Round(time.Second), len(s.syncer.Upstream.Requests(placements)), scaleNamespaces/took.Seconds(), floor, virtual, syncerUsage(s))
 		requireEven(t, env, tenants)
 
 		placements.Since = time.Now()
@@ -78,6 +75,24 @@ func TestSoakPlacerAtScale(t *testing.T) {
 		writes = awaitRequests(t, s, placements, scaleNamespaces/scaleTargets)
 		t.Logf("a drain moves %d namespaces in %s", len(writes), writes[len(writes)-1].Time.Sub(placements.Since).Round(100*time.Millisecond))
 	}, framework.PrivateKCP)
+}
+
+// patchRates returns how many namespaces a second kcp's admin can patch: in their workspaces, and by the only way that a placer has.
+func patchRates(t *testing.T, env *framework.Env, tenants []*framework.Workspace) (direct, virtual float64) {
+	rate := func(prefix string) float64 {
+		clients := map[*framework.Workspace]*framework.Client{}
+		for _, tenant := range tenants {
+			access := env.KCP.Admin
+			access.URL += prefix + "/clusters/" + tenant.Cluster
+			clients[tenant] = env.NewClient(access)
+		}
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{"a":%q}}}`, prefix)
+		return eachNamespace(t, tenants, scaleNamespaces/5, func(tenant *framework.Workspace, name string) error {
+			_, err := clients[tenant].Kube.CoreV1().Namespaces().Patch(t.Context(), name, types.MergePatchType, patch, metav1.PatchOptions{})
+			return err
+		})
+	}
+	return rate(""), rate("/services/apiexport/" + env.Location.Cluster + "/" + workload.ExportName)
 }
 
 // eachNamespace returns how many calls a second it made.

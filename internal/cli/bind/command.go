@@ -49,7 +49,13 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Long: `Give this workspace the APIs of a location workspace, and wait until they can be used.
 
 This lets the location's syncers read the namespaces, ConfigMaps, Secrets and ServiceAccounts of this workspace.
-Where the location offers it, they also enforce its ResourceQuotas, and point its webhooks and CRDs at the gateway.`,
+Where the location offers it, they also enforce its ResourceQuotas, and point its webhooks and CRDs at the gateway.
+
+A syncer must have run in the location. With --timeout=0, the claims for ResourceQuotas and webhooks are not accepted.
+Running it again accepts withdrawn claims, but keeps an earlier --selector, --spread or --webhooks=false.
+
+On current kcp it creates the APIBinding "kubernetes". On kcp v0.11 it creates a binding for each export, and a Placement. A tenant who
+may not list the targets there gets only root:compute:kubernetes, and adds WORKSPACE:kubernetes to --apiexports for the operator's own kinds.`,
 		Example: `  # Run workloads on any cluster of the location.
   kubectl kcp workload bind root:locations
 

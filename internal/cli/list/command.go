@@ -43,6 +43,9 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Use:     "list",
 		Aliases: []string{"ls"},
 		Short:   "List the clusters registered in this workspace, and their problems",
+		Long: `List the clusters registered in this workspace, and their problems.
+
+In the column NAMESPACES, "7 (+2)" means that seven are on that target, and two more are on their way there.`,
 		Example: `  kubectl kcp workload list
   kubectl kcp workload list -l region=eu -o yaml`,
 		Args:              cobra.NoArgs,

@@ -30,8 +30,13 @@ func NewCommand(c *kcp.Connection) *cobra.Command {
 		Short: "Register a cluster in this workspace and write its syncer's manifest",
 		Long: `Register a cluster in this workspace, give its syncer access, and write the manifest to apply to the cluster.
 
-Running it again is safe. It keeps the target's resources, labels, exports, namespaces, replicas, gateway, rate limit and syncer flags
-unless a flag changes them.`,
+NAME has at most 37 characters. Name built-in resources as you would for kubectl, and custom ones as "kubectl get crds" does.
+
+Running it again is safe. It keeps the target's token, resources, labels, exports, namespaces, replicas, gateway, --qps, --burst,
+--syncer-arg and --relay-events, unless a flag changes them. You must repeat --feature-gates, --api-import-poll-interval and
+--downstream-namespace-clean-delay. The target gets any new default kinds, unless --replace-resources had dropped some of the old ones.
+
+If kcp's shards have another authority than its front proxy, it is read from this workspace's ConfigMap default/kube-root-ca.crt.`,
 		Example: `  # Register a cluster and start its syncer.
   kubectl kcp workload sync west --syncer-image IMAGE -o west.yaml
   kubectl --context west apply -f west.yaml
