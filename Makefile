@@ -23,7 +23,7 @@ E2E_PARALLEL ?= 20
 # The test servers spend much of their time collecting garbage, so they trade memory for it where there are over 20 GiB.
 SERVER_GOGC ?= $(shell [ $$(($$(getconf _PHYS_PAGES) * $$(getconf PAGE_SIZE) >> 30)) -gt 20 ] && echo 400)
 # Each stops trading at 4 GiB, or two old kcps would fill the machine between them.
-E2E_TUNING = GOGC=$(SERVER_GOGC) SERVER_GOGC=$(SERVER_GOGC) GOMEMLIMIT=4GiB $(if $(SERVER_GOGC),SERVER_HUGE_PAGES=true GODEBUG=$(THRIFTY))
+E2E_TUNING = GOGC=$(SERVER_GOGC) SERVER_GOGC=$(SERVER_GOGC) GOMEMLIMIT=4GiB $(if $(SERVER_GOGC),GODEBUG=$(THRIFTY))
 # Nobody reads the servers' memory profiles, and a stack that shrinks has to grow again.
 THRIFTY := memprofilerate=0,gcshrinkstackoff=1
 # As batch jobs, the many programs do not interrupt each other for every request, which halves the context switches.

@@ -27,16 +27,16 @@ type Env struct {
 
 	t          *testing.T
 	privateKCP bool
-	// smallSchemas has the syncers import less than the cluster's whole schemas.
-	smallSchemas bool
-	targets      []*Target
-	workspaces   []*Workspace
+	// lean spares kcp some work: the syncers import less than the cluster's whole schemas, and workspaces are plain.
+	lean       bool
+	targets    []*Target
+	workspaces []*Workspace
 }
 
 func newEnv(t *testing.T, generation servers.Generation, needs []Need) *Env {
 	t.Helper()
 	e := emptyEnv(t)
-	e.smallSchemas = !FullMatrix() && !slices.Contains(needs, FullSchemas)
+	e.lean = !FullMatrix() && !slices.Contains(needs, FullSchemas)
 	e.startKCP(generation, needs)
 	if slices.Contains(needs, PrivateCluster) {
 		e.Cluster = e.NewPrivateCluster()
@@ -124,7 +124,7 @@ func (e *Env) ownKCP(k *servers.KCP, err error) {
 // WithNewLocation returns a view of the same servers with another location workspace.
 func (e *Env) WithNewLocation() *Env {
 	e.t.Helper()
-	other := &Env{KCP: e.KCP, Cluster: e.Cluster, Dir: e.Dir, t: e.t, privateKCP: e.privateKCP, smallSchemas: e.smallSchemas}
+	other := &Env{KCP: e.KCP, Cluster: e.Cluster, Dir: e.Dir, t: e.t, privateKCP: e.privateKCP, lean: e.lean}
 	e.t.Cleanup(other.cleanUp)
 	other.Location = other.NewWorkspaceOn("root")
 	return other

@@ -52,6 +52,7 @@ func setUp() (err error) {
 		return err
 	}
 	run.servers = servers.NewSet(context.Background(), run.dir)
+	run.servers.Lean = !FullMatrix()
 	return nil
 }
 
@@ -88,7 +89,7 @@ const (
 	TwoShards
 	// OldestKCP gives the test a private kcp v0.26, which it may upgrade.
 	OldestKCP
-	// FullSchemas keeps the help texts and the rarely used fields in the schemas that syncers import. So does the full matrix, for every test.
+	// FullSchemas keeps the help texts and the rarely used fields in the schemas that syncers import, and gives workspaces kcp's usual type. So does the full matrix, for every test.
 	FullSchemas
 	// EarlyStart is for a test that takes minutes, and would otherwise be left to run alone at the end. The other needs imply it.
 	EarlyStart

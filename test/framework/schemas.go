@@ -4,20 +4,20 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/syncer/syncer/test/framework/proxy"
+	"github.com/syncer/syncer/test/framework/servers"
 )
 
 // kcp spends much of a test on encoding, decoding and validating schemas. So a test that does not
 // ask for FullSchemas has its syncers read smaller OpenAPI documents than the cluster's.
 var (
-	blankDescriptions = editOpenAPI(withoutDescriptions)
+	blankDescriptions = editOpenAPI(servers.WithoutDescriptions)
 	// trimSchemas is not for kcp v0.11, which refuses an import that lacks a field of its own schema.
-	trimSchemas = editOpenAPI(func(document []byte) []byte { return withoutRareFields(withoutDescriptions(document)) })
+	trimSchemas = editOpenAPI(func(document []byte) []byte { return withoutRareFields(servers.WithoutDescriptions(document)) })
 )
 
 // editOpenAPI edits each document once, since every syncer asks for the same few.
@@ -30,12 +30,6 @@ func editOpenAPI(edit func([]byte) []byte) proxy.Rule {
 			return once.(func() []byte)()
 		}),
 	}
-}
-
-var description = regexp.MustCompile(`"description":"(?:[^"\\]|\\.)*"`)
-
-func withoutDescriptions(document []byte) []byte {
-	return description.ReplaceAllLiteral(document, []byte(`"description":""`))
 }
 
 // rareFields are most of a pod's schema. A test that sets one needs FullSchemas.

@@ -108,9 +108,9 @@ func (s *Syncer) startProxies() {
 	kcp, cluster := s.target.env.KCP, s.target.Cluster.Access
 	s.Upstream = s.startProxy("upstream", proxy.Config{Backend: kcp.Admin.URL, BackendCA: kcp.Admin.CA, Authority: authority})
 	s.Downstream = s.startProxy("downstream", proxy.Config{Backend: cluster.URL, BackendCA: cluster.CA, Authority: authority})
-	if env := s.target.env; env.smallSchemas && env.IsV011() {
+	if env := s.target.env; env.lean && env.IsV011() {
 		s.Downstream.Add(blankDescriptions)
-	} else if env.smallSchemas {
+	} else if env.lean {
 		s.Downstream.Add(trimSchemas)
 	}
 	if s.shardAuthority = authority; len(kcp.Shards) > 1 {

@@ -24,7 +24,11 @@ func (e *Env) NewWorkspace() *Workspace {
 // NewWorkspaceOn is NewWorkspace on the named shard.
 func (e *Env) NewWorkspaceOn(shard string) *Workspace {
 	e.t.Helper()
-	created, err := e.KCP.CreateWorkspace(e.t.Context(), e.Unique("ws"), shard)
+	create := e.KCP.CreateWorkspace
+	if e.lean && !e.IsV011() {
+		create = e.KCP.CreatePlainWorkspace
+	}
+	created, err := create(e.t.Context(), e.Unique("ws"), shard)
 	Must(e.t, err)
 	w := &Workspace{Client: e.NewClient(e.KCP.Workspace(created.Path)), Workspace: created, env: e}
 	w.Shard = e.KCP.Shards[slices.IndexFunc(e.KCP.Shards, func(s *servers.Shard) bool { return s.Name == shard })]

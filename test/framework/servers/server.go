@@ -15,9 +15,6 @@ import (
 // spend much of their time collecting garbage, so a run with few of them can trade memory for speed.
 const GCVariable = "SERVER_GOGC"
 
-// HugePagesVariable names the environment variable that, set to true, trades more memory for speed.
-const HugePagesVariable = "SERVER_HUGE_PAGES"
-
 // FairnessVariable names the environment variable that, set to true, gives the cluster's API server priority and fairness.
 const FairnessVariable = "SERVER_FAIRNESS"
 
@@ -63,9 +60,7 @@ func (s *Server) launch() (err error) {
 		config := s.config
 		tuning := []string{"GOGC=" + cmp.Or(os.Getenv(GCVariable), "100"), "GOMEMLIMIT=" + os.Getenv("GOMEMLIMIT"), "GODEBUG=" + os.Getenv("GODEBUG")}
 		config.Env = append(tuning, config.Env...)
-		if s.process, err = process.Start(config); err == nil && os.Getenv(HugePagesVariable) == "true" {
-			go s.process.UseHugePages()
-		}
+		s.process, err = process.Start(config)
 	}
 	return err
 }

@@ -12,6 +12,9 @@ import (
 // Set is a kcp of each generation and a cluster, each started when first
 // asked for. It is safe for concurrent use.
 type Set struct {
+	// Lean has each kcp v0.11 start with TrimCompute. Set it before any server is asked for.
+	Lean bool
+
 	kcp     map[Generation]*lender[*KCP]
 	cluster *lender[*Cluster]
 
@@ -30,7 +33,13 @@ func NewSet(ctx context.Context, dir string) *Set {
 	s := &Set{kcp: map[Generation]*lender[*KCP]{}}
 	for _, generation := range []Generation{V011, Current} {
 		s.kcp[generation] = renewed(s, testsPerKCP, filepath.Join(dir, "kcp-"+string(generation)), func(dir string) (*KCP, error) {
-			return StartDefaultKCP(ctx, generation, dir)
+			k, err := StartDefaultKCP(ctx, generation, dir)
+			if err == nil && s.Lean && generation == V011 {
+				if err = k.TrimCompute(ctx); err != nil {
+					k.Close()
+				}
+			}
+			return k, err
 		})
 	}
 	s.cluster = renewed(s, testsPerCluster, filepath.Join(dir, "cluster"), func(dir string) (*Cluster, error) { return StartCluster(ctx, dir) })

@@ -33,11 +33,16 @@ func (k *KCP) Workspace(path string) Access {
 
 // CreateWorkspace makes a workspace on the named shard and waits until it is ready.
 func (k *KCP) CreateWorkspace(ctx context.Context, name, shard string) (Workspace, error) {
+	return k.createWorkspace(ctx, name, shard, "universal", "/api/v1/namespaces/default")
+}
+
+// createWorkspace waits until the workspace also answers at the path usable.
+func (k *KCP) createWorkspace(ctx context.Context, name, shard, typeName, usable string) (Workspace, error) {
 	client, err := dynamic.NewForConfig(k.Workspace("root").Config())
 	if err != nil {
 		return Workspace{}, err
 	}
-	spec := map[string]any{"type": map[string]any{"name": "universal", "path": "root"}}
+	spec := map[string]any{"type": map[string]any{"name": typeName, "path": "root"}}
 	if len(k.Shards) > 1 {
 		spec["location"] = map[string]any{"selector": map[string]any{"matchLabels": map[string]any{"name": shard}}}
 	}
@@ -49,7 +54,7 @@ func (k *KCP) CreateWorkspace(ctx context.Context, name, shard string) (Workspac
 		return Workspace{}, fmt.Errorf("creating workspace %s: %w", name, err)
 	}
 	workspace := Workspace{Name: name, Path: "root:" + name}
-	usable := k.Workspace(workspace.Path).answers("/api/v1/namespaces/default")
+	answers := k.Workspace(workspace.Path).answers(usable)
 	err = wait.PollUntilContextTimeout(ctx, 400*time.Millisecond, startTimeout, false, func(ctx context.Context) (bool, error) {
 		object, err := client.Resource(Workspaces).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
@@ -57,7 +62,7 @@ func (k *KCP) CreateWorkspace(ctx context.Context, name, shard string) (Workspac
 		}
 		phase, _, _ := unstructured.NestedString(object.Object, "status", "phase")
 		workspace.Cluster, _, _ = unstructured.NestedString(object.Object, "spec", "cluster")
-		return phase == "Ready" && usable(ctx) == nil, nil
+		return phase == "Ready" && answers(ctx) == nil, nil
 	})
 	if err != nil {
 		return Workspace{}, fmt.Errorf("waiting for workspace %s: %w", name, err)
