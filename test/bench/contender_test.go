@@ -59,10 +59,12 @@ type run struct {
 
 // install applies the contender's manifest to the cluster, and does not start it.
 func (w *world) install(who contender) *run {
-	target, options := w.ourTarget, framework.SyncerOptions{Stock: who.isStock()}
+	target, options := w.ourTarget, framework.SyncerOptions{Stock: who.isStock(), Authority: w.authority}
 	switch who {
 	case ours:
-		if options.Flags = strings.Fields(*ourFlags); *profile > 0 {
+		// Pods would be given the address of this run's proxy, and the next run would roll every Deployment.
+		options.Flags = append(strings.Fields(*ourFlags), "--workload-server="+w.env.KCP.Admin.URL)
+		if *profile > 0 {
 			options.Flags = append(options.Flags, "--profiling")
 		}
 	case stock:

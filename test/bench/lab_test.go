@@ -13,6 +13,7 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/test/bench/report"
 	"github.com/syncer/syncer/test/framework"
+	"github.com/syncer/syncer/test/framework/pki"
 	"github.com/syncer/syncer/test/framework/process"
 	"github.com/syncer/syncer/test/framework/servers"
 )
@@ -23,6 +24,8 @@ type lab struct {
 	env *framework.Env
 	// kcp and cluster are the admins, who play the tenants and pass no proxy.
 	kcp, cluster kube.Client
+	// authority signs every contender's proxies. Pods are told to trust it, so a new one would mean writes.
+	authority *pki.Authority
 	// pristine is true while kcp has just been started on the snapshot.
 	pristine bool
 }
@@ -33,7 +36,9 @@ func newLab(t *testing.T, generation servers.Generation) *lab {
 		// A backlog builds up while no syncer runs, and the floor sends no heartbeats.
 		flags = append(flags, "--sync-target-heartbeat-threshold=24h")
 	}
-	l := &lab{t: t, env: framework.NewPrivateEnv(t, generation, flags...)}
+	authority, err := pki.NewAuthority()
+	framework.Must(t, err)
+	l := &lab{t: t, env: framework.NewPrivateEnv(t, generation, flags...), authority: authority}
 	l.kcp, l.cluster = l.connect(l.env.Root().Kubeconfig), l.connect(l.env.Cluster.Kubeconfig)
 	return l
 }

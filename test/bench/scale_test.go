@@ -25,6 +25,7 @@ func measureMemory(_ *testing.T, l *lab) {
 	done := l.step("sync")
 	filler := w.start(ours)
 	filler.requireSynced(work)
+	filler.awaitQuiet(time.Second)
 	l.settle()
 	l.record(syncingMemory, ours, filler.peakMemory(), report.Measured)
 	filler.keepProfile("heap", "")
@@ -35,6 +36,7 @@ func measureMemory(_ *testing.T, l *lab) {
 			r := w.start(who)
 			r.awaitListed()
 			r.record(restartMemory, who, r.peakMemory(), report.Measured)
+			r.t.Logf("%-16s writes in that restart: %.0f", who, r.ledger.takeCounts().allWrites())
 			r.keepProfile("heap", "")
 			r.stop()
 		}

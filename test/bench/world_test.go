@@ -68,7 +68,11 @@ func (w *world) addTenants(count int) []string {
 }
 
 func (w *world) newTenant(ctx context.Context) (cluster string, err error) {
-	workspace, err := w.env.KCP.CreateWorkspace(ctx, w.env.Unique("tenant"), "root")
+	create := w.env.KCP.CreatePlainWorkspace
+	if w.env.IsV011() {
+		create = w.env.KCP.CreateWorkspace
+	}
+	workspace, err := create(ctx, w.env.Unique("tenant"), "root")
 	if err != nil {
 		return "", err
 	}

@@ -38,6 +38,8 @@ type SyncerOptions struct {
 	HTTP1 bool
 	// SeparateVirtualProxy gives each shard's virtual workspace traffic a proxy of its own.
 	SeparateVirtualProxy bool
+	// Authority, if set, signs the proxies in the place of a new one.
+	Authority *pki.Authority
 }
 
 // Syncer is one replica of a target's syncer, with a proxy on each side.
@@ -103,8 +105,9 @@ func (s *Syncer) failOnDataRace() {
 func (s *Syncer) file(name string) string { return filepath.Join(s.dir, name) }
 
 func (s *Syncer) startProxies() {
-	authority, err := pki.NewAuthority()
+	fresh, err := pki.NewAuthority()
 	Must(s.t, err)
+	authority := cmp.Or(s.Options.Authority, fresh)
 	kcp, cluster := s.target.env.KCP, s.target.Cluster.Access
 	s.Upstream = s.startProxy("upstream", proxy.Config{Backend: kcp.Admin.URL, BackendCA: kcp.Admin.CA, Authority: authority})
 	s.Downstream = s.startProxy("downstream", proxy.Config{Backend: cluster.URL, BackendCA: cluster.CA, Authority: authority})
