@@ -44,8 +44,9 @@ BENCH_ARGS ?=
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
+# Static, as they are released, so that tests and benchmarks run what users do.
 build: ## Build the syncer and the kubectl plugin into bin/
-	$(GO) build -ldflags '$(STAMP)' -o bin/ ./cmd/...
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '$(STAMP)' -o bin/ ./cmd/...
 
 # The flags are those of .goreleaser.yaml, so that both share Go's cache.
 image: ## Write the syncer's image to bin/image.tar, or push it (IMAGE=NAME, ARCHS='amd64 arm64')

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -21,9 +22,6 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/dns"
 )
 
-// gcPercent trades CPU for memory. Most of the heap is caches that stay, and Go's default would let it double.
-const gcPercent = 40
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	command, err := newCommand().ExecuteContextC(ctx)
@@ -34,6 +32,18 @@ func main() {
 	klog.Flush()
 	if err != nil {
 		os.Exit(1)
+	}
+}
+
+// gcPercent trades CPU for memory. Most of the heap is caches that stay, and Go's default would let it double.
+const gcPercent = 20
+
+func saveMemory(config syncer.Config) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
+	if !config.Profiling {
+		runtime.MemProfileRate = 0
 	}
 }
 
@@ -71,9 +81,7 @@ func newCommand() *cobra.Command {
 			if err = errors.Join(parseErr, err); err != nil {
 				return errors.Join(err, config.Validate())
 			}
-			if os.Getenv("GOGC") == "" {
-				debug.SetGCPercent(gcPercent)
-			}
+			saveMemory(config)
 			return syncer.Run(command.Context(), config)
 		},
 	}

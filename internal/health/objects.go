@@ -1,6 +1,7 @@
 package health
 
 import (
+	"hash/maphash"
 	"maps"
 	"strings"
 	"sync"
@@ -25,10 +26,16 @@ type Objects struct {
 	Changed func(kube.Key)
 
 	mu sync.RWMutex
-	// judged holds the generation that each verdict is about.
-	judged   map[kube.Key]int64
+	// judged holds the generation that each verdict is about. Every object is in it, and a hash is a tenth of a key's size.
+	judged   map[keyHash]int64
 	problems map[kube.Key]Problem
 }
+
+type keyHash uint64
+
+var seed = maphash.MakeSeed()
+
+func hashOf(key kube.Key) keyHash { return keyHash(maphash.Comparable(seed, key)) }
 
 // Set records a verdict, and reports whether it is a new problem.
 func (o *Objects) Set(key kube.Key, problem Problem) bool { return o.SetFor(key, 0, problem) }
@@ -40,11 +47,11 @@ func (o *Objects) SetFor(key kube.Key, generation int64, problem Problem) bool {
 	}
 	o.mu.Lock()
 	if o.judged == nil {
-		o.judged, o.problems = map[kube.Key]int64{}, map[kube.Key]Problem{}
+		o.judged, o.problems = map[keyHash]int64{}, map[kube.Key]Problem{}
 	}
-	last, judged := o.judged[key]
+	last, judged := o.judged[hashOf(key)]
 	changed := !judged || o.problems[key] != problem
-	o.judged[key] = generation
+	o.judged[hashOf(key)] = generation
 	if problem == (Problem{}) {
 		delete(o.problems, key)
 	} else {
@@ -67,7 +74,7 @@ func (o *Objects) Get(key kube.Key) *Problem {
 func (o *Objects) GetFor(key kube.Key) (*Problem, int64) {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
-	generation, judged := o.judged[key]
+	generation, judged := o.judged[hashOf(key)]
 	if !judged {
 		return nil, 0
 	}
@@ -78,7 +85,7 @@ func (o *Objects) GetFor(key kube.Key) (*Problem, int64) {
 func (o *Objects) Forget(key kube.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	delete(o.judged, key)
+	delete(o.judged, hashOf(key))
 	delete(o.problems, key)
 }
 

@@ -35,13 +35,13 @@ type Children struct {
 	wake   chan struct{}
 
 	mu      sync.RWMutex
-	byOwner map[types.UID]map[kube.Key]struct{}
+	byOwner map[types.UID][]kube.Key
 }
 
 // NewChildren must be called before Run. Unless watch is set, it never has a child.
 func (c *Cluster) NewChildren(watch bool) *Children {
 	children := &Children{
-		cluster: c, feeds: map[schema.GroupResource]*Related{}, byOwner: map[types.UID]map[kube.Key]struct{}{},
+		cluster: c, feeds: map[schema.GroupResource]*Related{}, byOwner: map[types.UID][]kube.Key{},
 		wanted: func(mirrored.Kind) bool { return false }, wake: make(chan struct{}, 1),
 	}
 	if !watch {
@@ -112,16 +112,14 @@ func (c *Children) index(event Event) {
 	defer c.mu.Unlock()
 	for _, object := range [...]*kube.Object{event.Old, event.New} {
 		if owner := ownerOf(object).UID; owner != "" {
-			if delete(c.byOwner[owner], event.Key); len(c.byOwner[owner]) == 0 {
+			c.byOwner[owner] = slices.DeleteFunc(c.byOwner[owner], func(key kube.Key) bool { return key == event.Key })
+			if len(c.byOwner[owner]) == 0 {
 				delete(c.byOwner, owner)
 			}
 		}
 	}
-	if owner := ownerOf(c.Get(event.Key)).UID; owner != "" {
-		if c.byOwner[owner] == nil {
-			c.byOwner[owner] = map[kube.Key]struct{}{}
-		}
-		c.byOwner[owner][event.Key] = struct{}{}
+	if owner := ownerOf(c.Get(event.Key)).UID; owner != "" && !slices.Contains(c.byOwner[owner], event.Key) {
+		c.byOwner[owner] = append(c.byOwner[owner], event.Key)
 	}
 }
 
@@ -175,7 +173,7 @@ func (c *Children) Descendants(owner types.UID) []Member {
 func (c *Children) of(owner types.UID) (members []Member) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	for key := range c.byOwner[owner] {
+	for _, key := range c.byOwner[owner] {
 		if object := c.Get(key); ownerOf(object).UID == owner {
 			members = append(members, Member{Object: object, Key: key})
 		}

@@ -73,9 +73,8 @@ func (c *Controller) wakeDependents(event upstream.Event) {
 	case key.Resource == kube.NetworkPolicies && updated == nil:
 		c.enqueue(sources.List(key.Resource, key.Cluster, key.Namespace), event.Priority()) // There may be room for one that was refused.
 	case translate.RunsPods(key.Resource) && updated != nil && (old == nil || old.Generation != updated.Generation) && !c.isMirror(updated):
-		if services := sources.List(kube.Services, key.Cluster, key.Namespace); len(services) > 0 &&
-			(translate.TemplateOf(key.Resource, updated).LosesPortNames() || old != nil && translate.TemplateOf(key.Resource, old).LosesPortNames()) {
-			c.enqueue(services, event.Priority())
+		if translate.TemplateOf(key.Resource, updated).LosesPortNames() || old != nil && translate.TemplateOf(key.Resource, old).LosesPortNames() {
+			c.enqueue(sources.List(kube.Services, key.Cluster, key.Namespace), event.Priority())
 		}
 	}
 }

@@ -140,7 +140,9 @@ func (c *Controller) enqueueAll(resource schema.GroupResource) {
 		}
 	}
 	for key := range c.config.Cluster.Copies(resource, "") {
-		c.queue.Add(key, retry.Backlog)
+		if sourceless(c.judge.Look(key)) { // Few are, and a key takes room in the queue.
+			c.queue.Add(key, retry.Backlog)
+		}
 	}
 	if resource == kube.Namespaces {
 		for _, key := range c.config.Cluster.NamespaceKeys() {

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
@@ -14,8 +15,8 @@ import (
 // Either takes the field out of our manager's set, whereas defaulting and
 // mutating webhooks do not, so no value needs comparing and none causes a fight.
 func (d *Desired) Drifted(copied *kube.Object) bool {
-	set := &fieldpath.Set{}
-	if set.FromJSON(strings.NewReader(copied.Applied)) != nil {
+	set, err := parseFields(copied.Applied)
+	if err != nil {
 		return true
 	}
 	var live kube.Map
@@ -38,6 +39,22 @@ func (d *Desired) Drifted(copied *kube.Object) bool {
 		}
 	}
 	return false
+}
+
+// parsedFields holds the sets of fields seen last. Copies of one shape have the same, and a restart checks them all.
+var parsedFields = lru.New(32)
+
+// parseFields returns a set that must not be changed.
+func parseFields(applied string) (*fieldpath.Set, error) {
+	if set, found := parsedFields.Get(applied); found {
+		return set.(*fieldpath.Set), nil
+	}
+	set := &fieldpath.Set{}
+	if err := set.FromJSON(strings.NewReader(applied)); err != nil {
+		return nil, err
+	}
+	parsedFields.Add(applied, set)
+	return set, nil
 }
 
 // holdsFields is given the live object only for custom resources. In their

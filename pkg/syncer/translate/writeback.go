@@ -11,7 +11,7 @@ import (
 // WriteBack returns the merge patch for what a source shows outside its
 // status, or nil when it shows it all already.
 func (r Report) WriteBack() kube.Map {
-	spec, wanted := r.specToShow()
+	change, wanted := r.specPatch()
 	metadata := r.adoption(wanted)
 	r.annotationsToShow(wanted)
 	for key, value := range wanted {
@@ -23,7 +23,7 @@ func (r Report) WriteBack() kube.Map {
 			ensureChild(metadata, "annotations")[key] = value
 		}
 	}
-	patch, change := kube.Map{"metadata": metadata}, MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec)
+	patch := kube.Map{"metadata": metadata}
 	if len(change) > 0 {
 		patch["spec"] = change
 	}
@@ -54,11 +54,15 @@ func (r Report) annotationsToShow(wanted map[string]string) {
 	wanted[workload.AnnotationMirror], wanted[workload.AnnotationMirrorState] = "", ""
 }
 
-// specToShow returns the source's spec with the values that the cluster has chosen, and the annotation that records some of them.
-func (r Report) specToShow() (spec kube.Map, annotations map[string]string) {
-	spec, annotations = kube.Field[kube.Map](r.Source, "spec"), map[string]string{}
-	if r.Copy == nil || spec == nil {
-		return spec, annotations
+// specPatch gives the source's spec the values that the cluster has chosen. An annotation records some of them.
+func (r Report) specPatch() (patch kube.Map, annotations map[string]string) {
+	annotations = map[string]string{}
+	if r.Copy == nil || allocatedFields[r.Key.Resource] == nil && !StampOf(r.Copy).Scaled {
+		return nil, annotations
+	}
+	spec := kube.Field[kube.Map](r.Source, "spec")
+	if spec == nil {
+		return nil, annotations
 	}
 	live := kube.Field[kube.Map](r.Copy, "spec")
 	if allocatedFields[r.Key.Resource] != nil {
@@ -72,7 +76,7 @@ func (r Report) specToShow() (spec kube.Map, annotations map[string]string) {
 		(live["replicas"] != int64(0) || Adopted(r.Source)) {
 		spec["replicas"] = live["replicas"]
 	}
-	return spec, annotations
+	return MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec), annotations
 }
 
 // DropCleared removes from a Service what the cluster has removed from its copy, for not fitting its type.
