@@ -38,7 +38,7 @@ func TestBacklog(t *testing.T) {
 
 // workOff times a backlog from the start of the contender's process.
 func (r *run) workOff(b backlog) {
-	before := r.serverCPU()
+	kcpBefore, clusterBefore := r.kcpCPU(), r.clusterCPU()
 	r.begin()
 	var profiling sync.WaitGroup
 	profiling.Go(func() { r.keepProfile("profile", fmt.Sprintf("?seconds=%.0f", profile.Seconds())) })
@@ -52,7 +52,8 @@ func (r *run) workOff(b backlog) {
 	r.record(backlogTime, r.who, p.last.Sub(r.began).Seconds(), report.Measured)
 	r.recordTail(backlogEdit, edits, longest)
 	r.recordCost(b.work)
-	r.record(serverCPU, r.who, milliseconds(r.serverCPU()-before)/float64(len(b.work)), report.Measured)
+	r.record(kcpCPU, r.who, milliseconds(r.kcpCPU()-kcpBefore)/float64(len(b.work)), report.Measured)
+	r.record(clusterCPU, r.who, milliseconds(r.clusterCPU()-clusterBefore)/float64(len(b.work)), report.Measured)
 	r.verify(b.work)
 	r.restart(b)
 }

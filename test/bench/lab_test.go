@@ -102,16 +102,18 @@ func (l *lab) replaceCluster() {
 func (l *lab) settle() {
 	const window, idleShare = 500 * time.Millisecond, 0.15
 	for deadline := time.Now().Add(10 * time.Minute); time.Now().Before(deadline); {
-		before := l.serverCPU()
-		if time.Sleep(window); float64(l.serverCPU()-before) < idleShare*float64(window) {
+		before := l.kcpCPU() + l.clusterCPU()
+		if time.Sleep(window); float64(l.kcpCPU()+l.clusterCPU()-before) < idleShare*float64(window) {
 			return
 		}
 	}
 	l.t.Fatal("the servers never came to rest")
 }
 
-func (l *lab) serverCPU() time.Duration {
-	return l.usage(l.env.KCP.Shards[0].Process()).CPU + l.usage(l.env.Cluster.Server.APIServer.Process()).CPU
+func (l *lab) kcpCPU() time.Duration { return l.usage(l.env.KCP.Shards[0].Process()).CPU }
+
+func (l *lab) clusterCPU() time.Duration {
+	return l.usage(l.env.Cluster.Server.APIServer.Process()).CPU
 }
 
 func (l *lab) usage(p *process.Process) process.Usage {
