@@ -20,13 +20,14 @@ import (
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/scan"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
 const (
-	// scanInterval is how often the caches are searched, which costs no request. A namespace must be missing in two scans in a row.
+	// scanInterval is how often the caches are searched. A namespace must be missing in two scans in a row.
 	scanInterval = 5 * time.Second
 	workers      = 2
 )
@@ -55,8 +56,10 @@ func Run(ctx context.Context, config Config) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	wg.Go(func() { c.queue.Run(ctx, workers, c.reconcile) })
-	for before := map[kube.Key]bool{}; retry.Sleep(ctx, scanInterval); {
-		found := c.scan()
+	var before map[kube.Key]bool
+	scan.Every(ctx, scanInterval, func() int {
+		sources := c.Sources.All("", "")
+		found := c.find(sources)
 		for key := range found {
 			if before[key] && !c.queue.Waiting(key) {
 				c.queue.Add(key, retry.Backlog)
@@ -64,13 +67,14 @@ func Run(ctx context.Context, config Config) {
 		}
 		issues.Replace(c.issues(found))
 		before = found
-	}
+		return len(sources)
+	})
 }
 
-// scan returns the namespaces that are missing, and those that a crash left made but not deleted.
-func (c *controller) scan() map[kube.Key]bool {
+// find returns the namespaces that are missing, and those that a crash left made but not deleted.
+func (c *controller) find(sources []upstream.Source) map[kube.Key]bool {
 	found := map[kube.Key]bool{}
-	for _, source := range c.Sources.All("", "") {
+	for _, source := range sources {
 		if c.Outlived(source) {
 			found[source.Key.Home()] = true
 		}

@@ -7,28 +7,29 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/scan"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/upstream"
 )
 
-// heldScan is how often the caches are searched for finalizers of absent targets. That costs no request.
+// heldScan is how often the caches are searched for finalizers of absent targets.
 const heldScan = 3 * time.Second
 
 func (t *term) findHeld(ctx context.Context) {
-	for retry.Sleep(ctx, heldScan) {
+	scan.Every(ctx, heldScan, func() int {
 		targets, current := t.targets.fleet()
-		for _, resource := range t.Sources.CopiedResources() {
-			if !current {
-				continue
-			}
-			for _, source := range t.Sources.List(resource, "", "") {
-				if (t.staleHolder(source, targets) != "" || t.staleMirror(source, targets) != "") && !t.queue.Waiting(source.Key) {
-					t.queue.Add(source.Key, retry.Backlog)
-				}
+		if !current {
+			return 0
+		}
+		sources := t.Sources.All("", "")
+		for _, source := range sources {
+			if (t.staleHolder(source, targets) != "" || t.staleMirror(source, targets) != "") && !t.queue.Waiting(source.Key) {
+				t.queue.Add(source.Key, retry.Backlog)
 			}
 		}
-	}
+		return len(sources)
+	})
 }
 
 // staleHolder returns the key of a target that is absent or unregistered, and

@@ -16,6 +16,7 @@ import (
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/internal/metrics"
+	"github.com/syncer/syncer/internal/scan"
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
@@ -73,28 +74,33 @@ func (c *Census) Run(ctx context.Context) {
 	defer c.issues.Drop()
 	defer metrics.Objects.Reset()
 	defer metrics.FinalizersWaiting.Set(0)
-	for started := time.Now(); retry.Sleep(ctx, interval); {
-		settled := c.judge.CachesComplete() // Asked first, or a cache that loads meanwhile would vouch for a count that lacks it.
-		t := c.count()
-		for state, n := range map[string]int{"synced": t.synced, "failed": t.failed, "pending": t.pending, "leaving": t.leaving} {
-			metrics.Objects.WithLabelValues(state).Set(float64(n))
-		}
-		metrics.FinalizersWaiting.Set(float64(t.leaving))
-		issues := map[string]health.Issue{}
-		starting := time.Since(started) < retry.MaxDelay && (t.pending > 0 || !settled)
-		if issue, ok := c.objectsIssue(starting); ok {
-			issues["objects"] = issue
-		}
-		if issue, ok := c.detachIssue(t, settled); ok {
-			issues["detach"] = issue
-		}
-		c.annotationIssues(issues)
-		c.issues.Replace(issues)
-	}
+	started := time.Now()
+	scan.Every(ctx, interval, func() int { return c.report(time.Since(started) < retry.MaxDelay) })
 }
 
-func (c *Census) count() (t tally) {
-	for _, source := range c.config.Sources.All("", "") {
+// report returns the number of sources. Early on, ObjectsSynced stays unknown until each has been judged.
+func (c *Census) report(early bool) int {
+	settled := c.judge.CachesComplete() // Asked first, or a cache that loads meanwhile would vouch for a count that lacks it.
+	sources := c.config.Sources.All("", "")
+	t := c.count(sources)
+	for state, n := range map[string]int{"synced": t.synced, "failed": t.failed, "pending": t.pending, "leaving": t.leaving} {
+		metrics.Objects.WithLabelValues(state).Set(float64(n))
+	}
+	metrics.FinalizersWaiting.Set(float64(t.leaving))
+	issues := map[string]health.Issue{}
+	if issue, ok := c.objectsIssue(early && (t.pending > 0 || !settled)); ok {
+		issues["objects"] = issue
+	}
+	if issue, ok := c.detachIssue(t, settled); ok {
+		issues["detach"] = issue
+	}
+	c.annotationIssues(issues)
+	c.issues.Replace(issues)
+	return len(sources)
+}
+
+func (c *Census) count(sources []upstream.Source) (t tally) {
+	for _, source := range sources {
 		state, finalized := c.config.Upstream.State(source), source.HasFinalizer(c.finalizer)
 		if finalized {
 			t.finalized++

@@ -198,22 +198,26 @@ func (s *Sources) Get(key kube.Key) (Source, bool) {
 
 // List returns cached sources. An empty cluster or namespace stands for all.
 func (s *Sources) List(resource schema.GroupResource, cluster, namespace string) []Source {
-	var sources []Source
-	for _, shard := range s.Shards() {
-		if feed := shard.feed(resource); feed != nil {
-			for _, object := range feed.List(cluster, namespace) {
-				sources = append(sources, Source{Object: object, Key: object.Key(resource), Shard: shard})
-			}
-		}
+	return s.gather(nil, resource, cluster, namespace)
+}
+
+// All returns the cached sources of every copied kind.
+func (s *Sources) All(cluster, namespace string) (sources []Source) {
+	for _, resource := range s.CopiedResources() {
+		sources = s.gather(sources, resource, cluster, namespace)
 	}
 	return sources
 }
 
-// All returns the cached sources of every copied kind.
-func (s *Sources) All(cluster, namespace string) []Source {
-	var sources []Source
-	for _, resource := range s.CopiedResources() {
-		sources = append(sources, s.List(resource, cluster, namespace)...)
+func (s *Sources) gather(sources []Source, resource schema.GroupResource, cluster, namespace string) []Source {
+	for _, shard := range s.allShards() {
+		if feed := shard.feed(resource); feed != nil {
+			objects := feed.List(cluster, namespace)
+			sources = slices.Grow(sources, len(objects))
+			for _, object := range objects {
+				sources = append(sources, Source{Object: object, Key: object.Key(resource), Shard: shard})
+			}
+		}
 	}
 	return sources
 }

@@ -38,7 +38,7 @@ func endpoints(objects ...*kube.Object) (urls []string) {
 // have been made again, or be ahead of the shard's own watch. A new URL could be an old shard's, so with one none lingers.
 func (u *Upstream) withLingering(listed []string) []string {
 	shards := u.config.Sources.Shards()
-	if !allFollowed(listed, shards) {
+	if !allFollowed(listed, shards) || len(listed) == len(shards) {
 		return listed
 	}
 	for _, binding := range u.config.Sources.List(kube.APIBindings, "", "") {
