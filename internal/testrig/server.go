@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,6 +48,8 @@ type Request struct {
 
 // Server is an API server in memory, with or without logical clusters. It has no controllers.
 type Server struct {
+	delay atomic.Int64
+
 	mu       sync.Mutex
 	objects  map[kube.Key]*unstructured.Unstructured
 	history  []event
@@ -66,6 +70,9 @@ func (s *Server) Fail(fault func(Request) *apierrors.StatusError) {
 	defer s.mu.Unlock()
 	s.fault = fault
 }
+
+// Slow has each request take that long.
+func (s *Server) Slow(delay time.Duration) { s.delay.Store(int64(delay)) }
 
 // Hide leaves a resource out of discovery.
 func (s *Server) Hide(resource schema.GroupResource) {
@@ -98,6 +105,7 @@ func (s *Server) RoundTrip(req *http.Request) (*http.Response, error) {
 	if err := req.Context().Err(); err != nil {
 		return nil, err
 	}
+	time.Sleep(time.Duration(s.delay.Load()))
 	r, version := parse(req)
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -92,19 +92,19 @@ func New(config Config) *Controller {
 	config.Cluster.OnAPI(c.hurryEarlyEdits)
 	config.Cluster.OnAPI(func(resource schema.GroupResource) {
 		if config.Sources.Copied(resource) {
-			c.enqueue(config.Sources.List(resource, "", ""), retry.Backlog)
+			c.enqueue(config.Sources.List(resource, "", ""))
 		}
 	})
 	config.Sources.OnAPI(func(resource schema.GroupResource) {
 		if resource == kube.ServiceAccounts || resource == kube.Secrets {
-			c.enqueuePods("", "", retry.Backlog)
+			c.enqueuePods("", "")
 		}
 	})
 	if config.WatchAutoscalers {
 		c.autoscalers = c.newAutoscalers()
 	}
 	if config.WatchDrivers {
-		c.drivers = config.Cluster.NewClusterScoped(kube.CSIDrivers, func() { c.enqueuePods("", "", retry.Backlog) })
+		c.drivers = config.Cluster.NewClusterScoped(kube.CSIDrivers, func() { c.enqueuePods("", "") })
 	}
 	return c
 }
@@ -124,25 +124,26 @@ func (c *Controller) Run(ctx context.Context) {
 // ResolverMoved writes a workspace's pod specs again.
 //
 // Deprecated: Touch the workspace's sources.
-func (c *Controller) ResolverMoved(cluster string) { c.enqueuePods(cluster, "", retry.Backlog) }
+func (c *Controller) ResolverMoved(cluster string) { c.enqueuePods(cluster, "") }
 
 // NamespaceIsolated wakes the sources that wait for it.
 //
 // Deprecated: Touch the namespace's sources.
 func (c *Controller) NamespaceIsolated(namespace kube.Key) {
-	c.enqueue(c.config.Sources.All(namespace.Cluster, namespace.Name), retry.Backlog)
+	c.enqueue(c.config.Sources.All(namespace.Cluster, namespace.Name))
 }
 
-func (c *Controller) enqueue(sources []upstream.Source, priority retry.Priority) {
+// enqueue is for sources that have not changed themselves. One event can wake any number, so they do not overtake an edit.
+func (c *Controller) enqueue(sources []upstream.Source) {
 	for _, source := range sources {
-		c.queue.Add(source.Key, priority)
+		c.queue.Add(source.Key, retry.Backlog)
 	}
 }
 
-func (c *Controller) enqueuePods(cluster, namespace string, priority retry.Priority) {
+func (c *Controller) enqueuePods(cluster, namespace string) {
 	for _, resource := range c.config.Sources.CopiedResources() {
 		if translate.RunsPods(resource) {
-			c.enqueue(c.config.Sources.List(resource, cluster, namespace), priority)
+			c.enqueue(c.config.Sources.List(resource, cluster, namespace))
 		}
 	}
 }
@@ -161,7 +162,7 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 	}
 	c.wakeDependents(event)
 	if key.Resource == kube.ServiceAccounts || key.Resource == kube.Secrets && tokenOwner(event.Latest()) != "" {
-		c.enqueuePods(key.Cluster, key.Namespace, event.Priority())
+		c.enqueuePods(key.Cluster, key.Namespace)
 	}
 }
 
@@ -183,7 +184,7 @@ func (c *Controller) copyChanged(event downstream.Event) {
 			c.queue.Add(event.Key, event.Priority())
 		}
 	case event.New == nil:
-		c.enqueue(c.config.Sources.All(event.Key.Cluster, event.Key.Name), event.Priority())
+		c.enqueue(c.config.Sources.All(event.Key.Cluster, event.Key.Name))
 	}
 }
 

@@ -67,14 +67,14 @@ func (c *Controller) wakeDependents(event upstream.Event) {
 	case key.Resource == kube.Namespaces && (old == nil || updated == nil || !maps.Equal(old.Labels, updated.Labels)):
 		for _, resource := range sources.CopiedResources() {
 			if translate.SelectsNamespaces(resource) {
-				c.enqueue(sources.List(resource, key.Cluster, ""), event.Priority())
+				c.enqueue(sources.List(resource, key.Cluster, ""))
 			}
 		}
 	case key.Resource == kube.NetworkPolicies && updated == nil:
-		c.enqueue(sources.List(key.Resource, key.Cluster, key.Namespace), event.Priority()) // There may be room for one that was refused.
+		c.enqueue(sources.List(key.Resource, key.Cluster, key.Namespace)) // There may be room for one that was refused.
 	case translate.RunsPods(key.Resource) && updated != nil && (old == nil || old.Generation != updated.Generation) && !c.isMirror(updated):
 		if translate.TemplateOf(key.Resource, updated).LosesPortNames() || old != nil && translate.TemplateOf(key.Resource, old).LosesPortNames() {
-			c.enqueue(sources.List(kube.Services, key.Cluster, key.Namespace), event.Priority())
+			c.enqueue(sources.List(kube.Services, key.Cluster, key.Namespace))
 		}
 	}
 }

@@ -312,6 +312,26 @@ func TestEditDuringTheFirstListsOvertakesTheBacklog(t *testing.T) {
 	})
 }
 
+func TestEditOvertakesTheWorkloadsThatAnAccountWakes(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		const workloads = 100
+		for i := range workloads {
+			r.KCP.Put(testrig.InShop(kube.StatefulSets, fmt.Sprint("db-", i)), "spec: {template: {spec: {containers: [{name: app}]}}}")
+		}
+		start(r)
+		r.Cluster.Slow(time.Second)
+		r.KCP.Put(testrig.InShop(kube.ServiceAccounts, "default"), "imagePullSecrets: [{name: registry}]")
+		r.Pass(time.Second / 2)
+		settings := testrig.InShop(kube.ConfigMaps, "settings")
+		r.KCP.Put(settings, "{}")
+		r.Pass(3 * time.Second) // A worker comes free, asks for discovery, and writes. The workloads take 25 s.
+		r.Require(r.Copy(settings) != nil, "the edit waits behind the workloads")
+		r.Pass(time.Minute)
+		applies := len(r.Cluster.Requests(kube.StatefulSets, "apply"))
+		r.Require(applies == 2*workloads, "%d workloads were written %d times", workloads, applies)
+	})
+}
+
 func TestDataIsDroppedOnceCopiedAndReadOnlyForARepair(t *testing.T) {
 	testrig.OnBoth(t, func(r *testrig.Rig) {
 		secret := testrig.InShop(kube.Secrets, "password")
