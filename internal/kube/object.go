@@ -81,10 +81,17 @@ type Object struct {
 // Receipt describes the copy that has a source's data: the hash in its stamp, and its Applied.
 type Receipt struct{ Hash, Fields string }
 
-// WithoutData returns a ConfigMap or Secret that has a receipt in the place of its data.
+// IsMarker reports whether the key of a label or annotation is in kcp's domain, which ours are in too.
+func IsMarker(key string) bool {
+	domain, _, _ := strings.Cut(key, "/")
+	return strings.HasSuffix(domain, "kcp.io")
+}
+
+// WithoutData returns a ConfigMap or Secret that has a receipt in the place of its data and of its tenant's own labels.
 func (o *Object) WithoutData(receipt Receipt) *Object {
 	short := *o
-	short.Receipt, short.fields = &receipt, nil
+	short.Receipt, short.fields, short.Labels = &receipt, nil, maps.Clone(o.Labels)
+	maps.DeleteFunc(short.Labels, func(key, _ string) bool { return !IsMarker(key) })
 	for _, f := range o.fields {
 		if f.name != "data" && f.name != "binaryData" {
 			short.fields = append(short.fields, f)
@@ -99,10 +106,10 @@ func (o *Object) Whole() bool { return !o.Abridged && o.Receipt == nil }
 // ShareMetadata takes another object's labels or annotations in the place of its own, if they are equal.
 // Even the smallest map is as large as the rest of an object. Call it before the object is shared.
 func (o *Object) ShareMetadata(other *Object) {
-	if len(o.Labels) > 0 && maps.Equal(o.Labels, other.Labels) {
+	if maps.Equal(o.Labels, other.Labels) {
 		o.Labels = other.Labels
 	}
-	if len(o.Annotations) > 0 && maps.Equal(o.Annotations, other.Annotations) {
+	if maps.Equal(o.Annotations, other.Annotations) {
 		o.Annotations = other.Annotations
 	}
 }

@@ -20,3 +20,14 @@ func TestSameButForStatusMissesNoOtherChange(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyEqualMetadataIsShared(t *testing.T) {
+	first, second := &Object{}, &Object{}
+	first.Labels, first.Annotations = map[string]string{"a": "1"}, map[string]string{"b": "1"}
+	second.Labels, second.Annotations = map[string]string{"a": "1"}, map[string]string{"b": "2"}
+	second.ShareMetadata(first)
+	first.Labels["a"] = "shared"
+	if second.Labels["a"] != "shared" || second.Annotations["b"] != "2" {
+		t.Errorf("it has the labels %v and the annotations %v", second.Labels, second.Annotations)
+	}
+}

@@ -5,6 +5,7 @@ package spec
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/singleflight"
@@ -69,6 +70,8 @@ type Controller struct {
 	tokens singleflight.Group
 	seen   sightings
 	early  earlyEdits
+	// lastDropped is the source whose data was dropped last. The next is likely to have the same markers.
+	lastDropped atomic.Pointer[kube.Object]
 
 	mu      sync.Mutex
 	applied map[kube.Key]applied

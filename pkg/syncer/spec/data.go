@@ -26,9 +26,15 @@ func (c *Controller) dropData(source upstream.Source, copied *kube.Object) {
 	key := source.Key
 	// These copies depend on more than their sources.
 	dependent := key.Name == kube.RootCA || c.config.NamespaceFields.Cover(key.Resource)
-	if (key.Resource == kube.ConfigMaps || key.Resource == kube.Secrets) && !dependent {
-		source.Swap(source.WithoutData(receiptOf(copied)))
+	if key.Resource != kube.ConfigMaps && key.Resource != kube.Secrets || dependent {
+		return
 	}
+	short := source.WithoutData(receiptOf(copied))
+	if last := c.lastDropped.Load(); last != nil {
+		short.ShareMetadata(last)
+	}
+	c.lastDropped.Store(short)
+	source.Swap(short)
 }
 
 // withData gets a source's data back, if its copy needs that again.

@@ -341,9 +341,10 @@ func TestDataIsDroppedOnceCopiedAndReadOnlyForARepair(t *testing.T) {
 			cached, _ := r.Sources.Get(secret)
 			r.Require(r.Copy(secret) != nil && string(r.Copy(secret).Raw("data")) == `{"a":"`+data+`"}`, "%s the copy is %v", when, r.Copy(secret))
 			r.Require(cached.Raw("data") == nil && cached.Raw("type") != nil, "%s the cache has %v", when, cached.Content())
+			r.Require(cached.Labels["app"] == "" && r.Copy(secret).Labels["app"] == "db", "%s the labels are %v and %v", when, cached.Labels, r.Copy(secret).Labels)
 			r.Require(len(r.KCP.Requests(kube.Secrets, "get")) == reads, "%s the reads are %v", when, r.KCP.Requests(kube.Secrets, "get"))
 		}
-		r.KCP.Put(secret, "{type: Opaque, data: {a: b25l}}")
+		r.KCP.Put(secret, "{metadata: {labels: {app: db}}, type: Opaque, data: {a: b25l}}")
 		start(r)
 		require("at first", "b25l", 0)
 		r.KCP.Put(secret, "data: {a: dHdv}")

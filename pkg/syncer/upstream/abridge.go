@@ -159,11 +159,11 @@ func (s Source) shorten() {
 	}
 }
 
-// keepMarkers leaves the entries of kcp's domain, which ours are in too, and of those the shortest that fit in alwaysWhole.
+// keepMarkers leaves only markers, and of those the shortest that fit in alwaysWhole.
 func keepMarkers(entries map[string]string) {
 	size, room := func(key string) int { return len(key) + len(entries[key]) }, alwaysWhole
 	for _, key := range slices.SortedFunc(maps.Keys(entries), func(a, b string) int { return cmp.Or(size(a)-size(b), strings.Compare(a, b)) }) {
-		if domain, _, _ := strings.Cut(key, "/"); strings.HasSuffix(domain, "kcp.io") && size(key) <= room {
+		if kube.IsMarker(key) && size(key) <= room {
 			room -= size(key)
 		} else {
 			delete(entries, key)
