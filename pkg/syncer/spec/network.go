@@ -67,7 +67,9 @@ func (c *Controller) wakeDependents(event upstream.Event) {
 	case key.Resource == kube.Namespaces && (old == nil || updated == nil || !maps.Equal(old.Labels, updated.Labels)):
 		for _, resource := range sources.CopiedResources() {
 			if translate.SelectsNamespaces(resource) {
-				c.enqueue(sources.List(resource, key.Cluster, ""))
+				for _, source := range sources.List(resource, key.Cluster, "") {
+					c.queue.Add(source.Key, event.Priority()) // A label that goes may end somebody's access, which must not wait.
+				}
 			}
 		}
 	case key.Resource == kube.NetworkPolicies && updated == nil:
