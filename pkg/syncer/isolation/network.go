@@ -62,6 +62,8 @@ func (c *Controller) planPolicies(key kube.Key, namespace *kube.Object) (writes 
 	var base kube.Map
 	var extra map[string]kube.Map
 	isolated := namespace.Flag(workload.AnnotationIsolated)
+	// Asked first, or a cache that loads meanwhile would vouch for a list of Services that lacks them.
+	_, servicesErr := cluster.Copy(kube.Key{Resource: kube.Services})
 	// Without the right to take them away again there are no extra ones.
 	if isolated && k.changeable {
 		n.guards, n.services = c.guards(namespace.Name), byName(slices.Collect(maps.Values(cluster.Copies(kube.Services, namespace.Name))))
@@ -74,7 +76,6 @@ func (c *Controller) planPolicies(key kube.Key, namespace *kube.Object) (writes 
 		writes = append(writes, c.plan(k, namespace, key, metav1.ObjectMeta{Name: name, Labels: map[string]string{labelExtra: "true"}}, extra[name])...)
 	}
 	writes = append(writes, c.plan(k, namespace, key, metav1.ObjectMeta{Name: objectName}, base)...)
-	_, servicesErr := cluster.Copy(kube.Key{Resource: kube.Services})
 	for _, old := range k.cache.List("", namespace.Name) {
 		undecided := isolated && servicesErr != nil && strings.HasPrefix(old.Name, workload.ExposedPolicyPrefix)
 		if old.Labels[labelExtra] != "" && extra[old.Name] == nil && !undecided {
