@@ -38,8 +38,12 @@ func (r Reader) Loading(namespace kube.Key) bool {
 	if r.Sources == nil {
 		return false
 	}
+	settled := r.Sources.Settled()
 	source, found := r.Sources.Get(namespace)
-	return found && slices.ContainsFunc(r.Sources.CopiedResources(), func(resource schema.GroupResource) bool {
+	if !found {
+		return !settled
+	}
+	return slices.ContainsFunc(r.Sources.CopiedResources(), func(resource schema.GroupResource) bool {
 		return translate.RunsPods(resource) && source.Shard.Loading(resource)
 	})
 }

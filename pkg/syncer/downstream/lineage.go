@@ -91,7 +91,7 @@ func (c *Children) parentOf(kind mirrored.Kind, child Member) (parent Member, co
 		}
 		return Member{}, false, err
 	}
-	key := child.Key.Sibling(resource, owner.Name)
+	key, loading := child.Key.Sibling(resource, owner.Name), c.Loading(resource) // Asked before the cache, which may load meanwhile.
 	if object := c.Get(key); fits(object) {
 		return Member{Object: object, Key: key}, false, nil
 	}
@@ -102,7 +102,7 @@ func (c *Children) parentOf(kind mirrored.Kind, child Member) (parent Member, co
 	if fits(object) {
 		return Member{Object: object, Key: key}, true, nil
 	}
-	if err == nil && c.Loading(resource) {
+	if err == nil && loading {
 		err = ErrNotListed
 	}
 	return Member{}, false, err
