@@ -12,7 +12,6 @@ import (
 	"sync"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/klog/v2"
 
@@ -124,6 +123,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		c.config.Refused.Forget(key)
 		return nil
 	}
+	later := c.awaitAdopter(source) // Asked first, or the adopter could arrive unnoticed in between.
 	report, ok := c.report(source)
 	if !ok {
 		return nil
@@ -140,7 +140,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	}
 	statusErr := c.syncStatus(ctx, source, report)
 	c.noteRefusal(ctx, key, statusErr)
-	return cmp.Or(statusErr, writeBackErr)
+	return cmp.Or(statusErr, writeBackErr, later)
 }
 
 var statusless = []schema.GroupResource{kube.ConfigMaps, kube.Secrets, kube.ServiceAccounts, kube.LimitRanges}
@@ -167,26 +167,6 @@ func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 		return report, report.Problem != nil && report.Problem.Reason != ""
 	}
 	return report, false
-}
-
-// adopter returns the source of a copy's controller, or nil.
-func (c *Controller) adopter(key kube.Key, copied *kube.Object) *kube.Object {
-	owner := metav1.GetControllerOfNoCopy(copied)
-	if owner == nil {
-		return nil
-	}
-	resource, _ := translate.PodKind(owner.APIVersion, owner.Kind)
-	shown, found := c.config.Sources.Get(key.Sibling(resource, owner.Name))
-	if !found || shown.DeletionTimestamp != nil {
-		return nil
-	}
-	if _, mirror := shown.Mirror(); mirror {
-		return nil // The garbage collector would take the source along if that were lost.
-	}
-	if real, _ := c.config.Cluster.Copy(shown.Key); real == nil || real.UID != owner.UID || !translate.MadeFrom(real, shown.Object) {
-		return nil
-	}
-	return shown.Object
 }
 
 func (c *Controller) syncStatus(ctx context.Context, source upstream.Source, report translate.Report) error {

@@ -139,3 +139,25 @@ func TestProblemOfASourceWithoutAStatusIsShownAndCleared(t *testing.T) {
 		r.Require(r.KCP.Get(settings).Annotations[workload.AnnotationError] == "", "it still shows %v", r.KCP.Get(settings).Annotations)
 	})
 }
+
+func TestAdoptionIsShownThoughItsControllerIsListedLate(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		pod, set := testrig.InShop(kube.Pods, "found"), testrig.InShop(kube.StatefulSets, "adopter")
+		r.KCP.Put(pod, "spec: {containers: [{name: app}]}")
+		r.KCP.Put(set, "spec: {template: {spec: {containers: [{name: app}]}}}")
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Stop()
+		r.Cluster.Put(r.CopyKey(pod), "metadata: {ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: adopter, controller: true, uid: '"+string(r.Copy(set).UID)+"'}]}")
+		r.Cluster.Block("list", kube.StatefulSets)
+		r.Start(func(r *testrig.Rig) func(context.Context) {
+			return status.New(status.Config{
+				Sources: r.Sources, Upstream: r.Upstream, Cluster: r.Copies, Finalizer: r.ID.Finalizer(),
+				Problems: &health.Objects{}, Warnings: &health.Objects{}, Refused: &health.Objects{}, Workers: 1,
+			}).Run
+		})
+		r.Cluster.Fail(nil)
+		r.Pass(time.Minute)
+		owners := r.KCP.Get(pod).OwnerReferences
+		r.Require(len(owners) == 1 && owners[0].UID == r.KCP.Get(set).UID, "the pod's owners are %v", owners)
+	})
+}
