@@ -123,11 +123,12 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		c.config.Refused.Forget(key)
 		return nil
 	}
-	later := c.awaitAdopter(source) // Asked first, or the adopter could arrive unnoticed in between.
 	report, ok := c.report(source)
 	if !ok {
 		return nil
 	}
+	var later error
+	report.Adopter, later = c.adopter(source, report.Copy)
 	// A write-back raises the generation, so it goes first and spares the status a second write.
 	var writeBackErr error
 	abridged := source.Abridged
@@ -159,7 +160,7 @@ func (c *Controller) report(source upstream.Source) (translate.Report, bool) {
 	switch state := c.config.Upstream.State(source); {
 	case state == upstream.Active:
 		if copied, _ := c.config.Cluster.Copy(key); copied != nil && translate.StampOf(copied).UID == source.UID {
-			report.Copy, report.Adopter = copied, c.adopter(key, copied)
+			report.Copy = copied
 		}
 		return report, true
 	case state == upstream.Deleting, state == upstream.Blind, state == upstream.Removed && c.kcp.Capabilities().StatusPerTarget:
