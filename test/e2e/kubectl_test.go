@@ -24,6 +24,9 @@ func TestWorkspaceFeelsLikeKubernetes(t *testing.T) {
 		s := newLargeScene(t, env, sceneOptions{allDefaults: true, resources: []string{kind.name()}, target: framework.TargetOptions{Flags: append(gateway.SyncFlags(),
 			"--syncer-arg=--return-secrets-of="+kind.name(), "--syncer-arg=--namespace-fields="+kind.name()+":spec.backups[*].namespace",
 			"--syncer-arg=--shared-namespaces=shared", "--syncer-arg=--allow-endpoint-cidrs=10.96.0.0/15")}})
+		if _, err := s.tenant.Kube.Discovery().OpenAPIV3().Paths(); err != nil {
+			t.Errorf("bind has ended, and kubectl cannot explain or validate: %v", err)
+		}
 		pluginSays(t, env.Location.Client, "doctor", "imported and compatible")
 		// These need the gateway for a subresource, a field selector or a typed client's body.
 		throughGateway := func(run func(check)) func(check) {

@@ -125,6 +125,9 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 	var resources []string
 	err = w.Await(ctx, o.timeout, func() (missing string, err error) {
 		if missing, err = o.answerOffer(ctx, w, bound); missing == "" && err == nil {
+			missing, err = bound.addAPIServices(ctx, w)
+		}
+		if missing == "" && err == nil {
 			resources, missing, err = bound.usable(ctx, w)
 		}
 		return missing, err
@@ -133,8 +136,10 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 		return fmt.Errorf("%w\nThe binding stays in place; run this command again to go on waiting", err)
 	}
 	w.Printf("Bound to %s. Ready to use: %s", o.location, strings.Join(slices.DeleteFunc(resources, w.Can.Withholds), ", "))
+	if bound.apiServicesRefusal != nil {
+		w.Warnf("cert-manager's CA injector will not start here until someone who may create CRDs runs this command: %v", bound.apiServicesRefusal)
+	}
 	if bound.webhooks {
-		addAPIServices(ctx, w)
 		w.Notef("The location may now read and change this workspace's webhooks and CRDs, so that they can name Services. --webhooks=false takes that back.")
 	}
 	if w.Gateway.URL == "" && w.ReplacesLists(ctx) {
