@@ -138,5 +138,6 @@ func newControllerManager(creds *credentials) *Server {
 }
 
 func newScheduler(creds *credentials) *Server {
-	return newKubeServer(creds, "kube-scheduler", controllerFlags(creds))
+	// The scheduler can miss that a new pod's claim has been bound, and would then look again only after five minutes.
+	return newKubeServer(creds, "kube-scheduler", controllerFlags(creds), []string{"--pod-max-in-unschedulable-pods-duration=5s"})
 }

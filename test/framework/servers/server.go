@@ -74,6 +74,16 @@ func (s *Server) await(ctx context.Context) error {
 	return s.process.Await(ctx, s.ready)
 }
 
+// inTurn makes the second check only once the first passes.
+func inTurn(first, second func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := first(ctx); err != nil {
+			return err
+		}
+		return second(ctx)
+	}
+}
+
 // startAll starts servers that need each other to become ready.
 func startAll(ctx context.Context, all ...*Server) error {
 	for _, s := range all {
