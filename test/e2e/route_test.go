@@ -206,7 +206,7 @@ func TestV011APIReturnsAtAnotherVersion(t *testing.T) {
 		}
 		inWorkspace := proxy.Match{Virtual: true, Cluster: s.tenant.Cluster, Group: "apps", Discovery: true}
 		current, old := inWorkspace, inWorkspace
-		current.Version, old.Version = "v1", "v1beta9"
+		current.Version, current.Discovery, old.Version = "v1", false, "v1beta9"
 		faults := []*proxy.Fault{
 			s.syncer.Upstream.Add(proxy.Rule{Match: inWorkspace, Action: proxy.Rewrite(rename)}),
 			s.syncer.Upstream.Add(proxy.Rule{Match: current, Action: proxy.PlainNotFound()}),

@@ -45,6 +45,8 @@ type Mapper struct {
 	mu        sync.Mutex
 	documents *lru.Cache
 	byCluster map[string]map[schema.GroupVersion]*document
+	// doubted are the clusters that have lacked a route.
+	doubted map[string]bool
 }
 
 // document is the discovery of one version or, under an empty version, of one group.
@@ -66,7 +68,7 @@ type documentKey struct {
 
 // New returns a mapper for the client's server. side labels its metrics.
 func New(side string, client kube.Client) *Mapper {
-	m := &Mapper{side: side, client: client, byCluster: map[string]map[schema.GroupVersion]*document{}}
+	m := &Mapper{side: side, client: client, byCluster: map[string]map[schema.GroupVersion]*document{}, doubted: map[string]bool{}}
 	m.documents = lru.NewWithEvictionFunc(maxDocuments, func(key lru.Key, _ any) {
 		k := key.(documentKey)
 		if delete(m.byCluster[k.cluster], k.gv); len(m.byCluster[k.cluster]) == 0 {
@@ -122,6 +124,22 @@ func (m *Mapper) Invalidate(cluster, group string) {
 	m.expire(cluster, group)
 }
 
+// spokesman returns the cluster whose discovery to go by: that of all, until this one has lacked a route.
+func (m *Mapper) spokesman(cluster string) string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.doubted[cluster] {
+		return cluster
+	}
+	return kube.AllClusters
+}
+
+func (m *Mapper) doubt(cluster string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.doubted[cluster] = true
+}
+
 // InvalidateGroup does so in every cluster, for an API that has changed.
 func (m *Mapper) InvalidateGroup(group string) {
 	m.mu.Lock()
@@ -149,6 +167,7 @@ func (m *Mapper) expireLocked(cluster, group string) {
 func (m *Mapper) Forget(cluster string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	delete(m.doubted, cluster)
 	for gv := range m.byCluster[cluster] {
 		m.documents.Remove(documentKey{cluster, gv})
 	}

@@ -10,6 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/go-logr/logr"
+
+	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
@@ -118,9 +121,33 @@ func TestNotServedIsRememberedOnlyBriefly(t *testing.T) {
 func TestForgottenWorkspaceHoldsNoMemory(t *testing.T) {
 	withMapper(t, func(t *testing.T, m *Mapper, _ *discovery) {
 		_, _ = m.Resolve(t.Context(), "a", kube.Jobs, "v1")
+		m.doubt("a")
 		m.Forget("a")
-		if m.documents.Len() != 0 || len(m.byCluster) != 0 {
+		if m.documents.Len() != 0 || len(m.byCluster)+len(m.doubted) != 0 {
 			t.Errorf("%d documents of %d workspaces remain", m.documents.Len(), len(m.byCluster))
+		}
+	})
+}
+
+func TestAWorkspaceIsAskedForItsOwnDiscoveryOnlyAfterAMissingRoute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &discovery{documents: map[string]string{"/clusters/*/apis/apps/v1": withStatus, appsV1: bareResource}}
+		router := NewVirtualRouter(kube.Client{URL: "https://kcp", Transport: d}, health.NewBoard(logr.Discard()))
+		defer router.Gates.Stop()
+		hasStatus := func(cluster string, answer error) (has bool) {
+			_ = router.Do(t.Context(), Request{Key: kube.Key{Resource: kube.Deployments, Cluster: cluster}, Version: "v1"},
+				func(_ kube.Ref, mapping Mapping) error {
+					has = mapping.HasStatus
+					return answer
+				})
+			return has
+		}
+		if !hasStatus("b", nil) || !hasStatus("a", retry.ErrNotServed) || d.requests != 1 {
+			t.Errorf("two workspaces did not go by one document, in %d requests", d.requests)
+		}
+		time.Sleep(time.Minute)
+		if hasStatus("a", nil) || !hasStatus("b", nil) || d.requests != 2 {
+			t.Errorf("the one that lacked a route was not alone in being asked, in %d requests", d.requests)
 		}
 	})
 }

@@ -23,6 +23,8 @@ type Router struct {
 	Mapper *Mapper
 	Gates  *retry.Gates
 	side   string
+	// virtual is true of a virtual workspace, whose discovery is the same for every workspace.
+	virtual bool
 }
 
 // Request is one operation on a source or on its copy.
@@ -45,6 +47,13 @@ func NewRouter(side string, client kube.Client, board *health.Board) *Router {
 		board.Set(id, scopeIssue(side, scope, err))
 	}
 	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, report), side: side}
+}
+
+// NewVirtualRouter is NewRouter for a virtual workspace. It asks for a workspace's own discovery only once a route has been missing there.
+func NewVirtualRouter(client kube.Client, board *health.Board) *Router {
+	r := NewRouter(Upstream, client, board)
+	r.virtual = true
+	return r
 }
 
 // NewSilentRouter returns a router for a part that reports its failures itself.
@@ -86,12 +95,17 @@ func (r *Router) Do(ctx context.Context, req Request, send func(kube.Ref, Mappin
 	}
 	scope := retry.Scope{Server: r.Client.URL, Cluster: key.Cluster, Resource: key.Resource, Operation: req.Operation}
 	return r.Gates.Do(ctx, scope, key.Namespace+"/"+key.Name, func() error {
-		mapping, err := r.Mapper.Resolve(ctx, cluster, key.Resource, req.Version)
+		asked := cluster
+		if r.virtual {
+			asked = r.Mapper.spokesman(cluster)
+		}
+		mapping, err := r.Mapper.Resolve(ctx, asked, key.Resource, req.Version)
 		if err != nil {
 			return err
 		}
 		err = send(kube.Ref{Cluster: cluster, Resource: mapping.Resource, Namespace: key.Namespace, Name: key.Name}, mapping)
 		if retry.Classify(err) == retry.RouteMissing {
+			r.Mapper.doubt(cluster)
 			r.Mapper.Invalidate(cluster, key.Resource.Group)
 		}
 		return err

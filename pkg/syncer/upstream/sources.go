@@ -105,7 +105,7 @@ func (s *Sources) Follow(ctx context.Context, urls []string, apis []API) {
 	before, beforeAPIs := s.shards, s.apis
 	for _, url := range urls {
 		if shards[url] = before[url]; shards[url] == nil {
-			shards[url] = &Shard{sources: s, router: resourcemapper.NewRouter(resourcemapper.Upstream, s.client.At(url), s.board)}
+			shards[url] = &Shard{sources: s, router: resourcemapper.NewVirtualRouter(s.client.At(url), s.board)}
 		}
 	}
 	s.shards, s.followed, s.apis = shards, slices.Collect(maps.Values(shards)), wanted
