@@ -8,8 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -32,18 +30,6 @@ func main() {
 	klog.Flush()
 	if err != nil {
 		os.Exit(1)
-	}
-}
-
-// gcPercent trades CPU for memory. Most of the heap is caches that stay, and Go's default would let it double.
-const gcPercent = 20
-
-func saveMemory(config syncer.Config) {
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(gcPercent)
-	}
-	if !config.Profiling {
-		runtime.MemProfileRate = 0
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -194,6 +195,9 @@ func (b *bare) createCopy(ctx context.Context, s source, object *kube.Object) er
 func (b *bare) reportUp(resource schema.GroupResource, object *kube.Object) func(context.Context) error {
 	status := object.Raw("status")
 	cluster, known := b.clusters.Load(object.Name)
+	if known && *floorAddresses && resource == kube.Services && !b.env.IsV011() {
+		return b.showAddress(source{resource: resource, cluster: cluster.(string), name: object.Name}.ref(), object)
+	}
 	if _, edited := numberAfter(status, editPrefix); !known || !edited && !isFinal(status) {
 		return nil
 	}
@@ -203,6 +207,20 @@ func (b *bare) reportUp(resource schema.GroupResource, object *kube.Object) func
 	ref := source{resource: resource, cluster: cluster.(string), name: object.Name}.ref()
 	ref.Subresource = "status"
 	return func(ctx context.Context) error { return patch(ctx, b.up, ref, `{"status":%s}`, status) }
+}
+
+// showAddress makes the floor the fastest that any syncer could be whose Services work with kubectl and Helm.
+func (b *bare) showAddress(ref kube.Ref, copied *kube.Object) func(context.Context) error {
+	if _, shown := b.sent.Swap(milestone{ref.Name, reported}, ""); shown {
+		return nil
+	}
+	return func(ctx context.Context) error {
+		if err := patch(ctx, b.up, ref, `{"spec":{"clusterIP":%q}}`, kube.Field[corev1.ServiceSpec](copied, "spec").ClusterIP); err != nil {
+			return err
+		}
+		ref.Subresource = "status"
+		return patch(ctx, b.up, ref, `{"status":{"observedGeneration":%s}}`, "2")
+	}
 }
 
 func patch[T string | json.RawMessage](ctx context.Context, client kube.Client, ref kube.Ref, format string, value T) error {

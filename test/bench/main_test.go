@@ -36,6 +36,7 @@ var (
 	samples        = flag.Int("samples", 25, "edits and status changes of each round on a quiet system")
 	outageTime     = flag.Duration("outage", 20*time.Second, "how long the API answers 404")
 	floorWorkers   = flag.Int("floor-workers", 32, "requests that the floor has in flight")
+	floorAddresses = flag.Bool("floor-addresses", false, "on current kcp, have the floor also show each Service's address and observedGeneration, as ours must")
 	ourFlags       = flag.String("syncer-flags", "", "further flags for our syncer, separated by spaces")
 	profile        = flag.Duration("profile", 0, "keep a CPU profile of this much of our syncer's backlog, and heap profiles, beside the logs")
 )

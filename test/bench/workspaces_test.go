@@ -28,8 +28,8 @@ const (
 type scaleFigures struct {
 	sync               time.Duration
 	syncing, restarted process.Usage
-	// idle is in requests a minute.
-	idle float64
+	// idle is in requests a minute. others are the first sync's for each workspace, and only a real kcp's are counted.
+	idle, others float64
 	// These run from the start of the process, or the old leader's end, until an edit has arrived.
 	afterRestart, afterHandover time.Duration
 }
@@ -60,9 +60,12 @@ func (f scaleFigures) record(t *testing.T, kcp string, workspaces int) {
 	}{
 		{"first sync, s", f.sync.Seconds()}, {"CPU for that, s", f.syncing.CPU.Seconds()},
 		{"peak memory in that, MiB", float64(f.syncing.PeakMemory >> 20)}, {"peak memory in a restart, MiB", float64(f.restarted.PeakMemory >> 20)},
-		{"idle requests a minute", f.idle},
+		{"idle requests a minute", f.idle}, {"other requests for each", f.others},
 		{"an edit after a restart, s", f.afterRestart.Seconds()}, {"an edit after a change of leader, s", f.afterHandover.Seconds()},
 	} {
+		if figure.value == 0 {
+			continue
+		}
 		measure := fmt.Sprintf("%d workspaces: %s", workspaces, figure.measure)
 		t.Logf("%s: %.1f", measure, figure.value)
 		results.Add(report.Subject{KCP: kcp, Measure: measure, Contender: string(ours)}, figure.value, report.Measured)
@@ -95,6 +98,7 @@ func (w *world) measureAll(work []source) (figures scaleFigures) {
 	r.begin()
 	figures.sync, figures.syncing = r.requireSynced(work).last.Sub(r.began), w.usage(r.syncer.Process())
 	r.awaitQuiet(2 * time.Second)
+	figures.others = sum(r.ledger.takeCounts().others) / float64(len(work)/scaleObjects)
 	figures.idle = idleRate(func() int {
 		unwatched := proxy.Match{Where: func(request proxy.Request) bool { return request.Verb != "watch" }}
 		return len(r.syncer.Upstream.Requests(unwatched)) + len(r.syncer.Downstream.Requests(unwatched))

@@ -20,8 +20,8 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 )
 
-// pageSize keeps a page of the largest objects within reason.
-const pageSize = 250
+// pageSize is that of Kubernetes' own controllers. No edit is seen until its kind's last page is in, so smaller ones would delay it.
+const pageSize = 500
 
 // reflection joins a client-go reflector to a feed for one list and the
 // watches that follow. It ends the reflector at the first failure, instead of
