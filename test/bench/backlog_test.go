@@ -76,7 +76,7 @@ func (r *run) recordCost(work []source) {
 	r.record(kindWrites, r.who, costliest, report.Measured)
 	r.record(reads, r.who, float64(counts.reads)/total, report.Measured)
 	r.record(otherRequests, r.who, sum(counts.others)/(total/perWorkspace), report.Measured)
-	if r.who != floor {
+	if !r.who.isBare() {
 		r.record(cpuPerObject, r.who, milliseconds(r.usage(r.syncer.Process()).CPU)/total, report.Measured)
 	}
 }

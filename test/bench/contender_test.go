@@ -22,11 +22,15 @@ const (
 	stock     contender = "stock"
 	unlimited contender = "stock-unlimited"
 	floor     contender = "floor"
+	// sameWrites is the floor with the writes that a Service needs on current kcp. No syncer that makes them can beat it.
+	sameWrites contender = "same-writes"
 )
 
-var everyone = []contender{ours, stock, unlimited, floor}
+var everyone = []contender{ours, stock, unlimited, floor, sameWrites}
 
 func (c contender) isStock() bool { return c == stock || c == unlimited }
+
+func (c contender) isBare() bool { return c == floor || c == sameWrites }
 
 func chosenNames() (names []contender) {
 	for _, name := range strings.Fields(strings.ReplaceAll(strings.ToLower(*only), ",", " ")) {
@@ -38,7 +42,7 @@ func chosenNames() (names []contender) {
 // order returns those of the contenders that take part here, backwards in every other round.
 func (l *lab) order(round int, contenders ...contender) []contender {
 	contenders = slices.DeleteFunc(slices.Clone(contenders), func(c contender) bool {
-		return c.isStock() && !l.env.IsV011() || *only != "" && !slices.Contains(chosenNames(), c)
+		return c.isStock() && !l.env.IsV011() || c == sameWrites && l.env.IsV011() || *only != "" && !slices.Contains(chosenNames(), c)
 	})
 	if round%2 == 1 {
 		slices.Reverse(contenders)
@@ -92,7 +96,7 @@ func (w *world) start(who contender) *run {
 func (r *run) begin() {
 	r.began = time.Now()
 	switch r.who {
-	case floor:
+	case floor, sameWrites:
 		r.stop = r.startFloor()
 	case ours:
 		r.syncer.Start()

@@ -195,7 +195,7 @@ func (b *bare) createCopy(ctx context.Context, s source, object *kube.Object) er
 func (b *bare) reportUp(resource schema.GroupResource, object *kube.Object) func(context.Context) error {
 	status := object.Raw("status")
 	cluster, known := b.clusters.Load(object.Name)
-	if known && *floorAddresses && resource == kube.Services && !b.env.IsV011() {
+	if known && b.who == sameWrites && resource == kube.Services {
 		return b.showAddress(source{resource: resource, cluster: cluster.(string), name: object.Name}.ref(), object)
 	}
 	if _, edited := numberAfter(status, editPrefix); !known || !edited && !isFinal(status) {
@@ -209,7 +209,7 @@ func (b *bare) reportUp(resource schema.GroupResource, object *kube.Object) func
 	return func(ctx context.Context) error { return patch(ctx, b.up, ref, `{"status":%s}`, status) }
 }
 
-// showAddress makes the floor the fastest that any syncer could be whose Services work with kubectl and Helm.
+// showAddress makes the two writes without which kubectl shows no address for a Service, and Helm waits for ever.
 func (b *bare) showAddress(ref kube.Ref, copied *kube.Object) func(context.Context) error {
 	if _, shown := b.sent.Swap(milestone{ref.Name, reported}, ""); shown {
 		return nil

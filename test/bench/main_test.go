@@ -28,7 +28,7 @@ import (
 var (
 	full           = flag.Bool("full", false, "use the sizes for which the goals are set, where no flag says otherwise")
 	rounds         = flag.Int("rounds", 3, "rounds of each measure")
-	only           = flag.String("contenders", "", "measure only these, separated by commas: ours, stock, stock-unlimited, floor")
+	only           = flag.String("contenders", "", "measure only these, separated by commas: ours, stock, stock-unlimited, floor, same-writes")
 	backlogSize    = flag.Int("objects", 200, "objects in the backlog, a hundred to a workspace")
 	largeSize      = flag.Int("large", 1000, "objects, and unrelated Secrets, at which memory is measured")
 	workspaceCount = flag.Int("workspaces", 20, "workspaces of ten objects on a real kcp; a simulated one gets ten times as many")
@@ -36,7 +36,6 @@ var (
 	samples        = flag.Int("samples", 25, "edits and status changes of each round on a quiet system")
 	outageTime     = flag.Duration("outage", 20*time.Second, "how long the API answers 404")
 	floorWorkers   = flag.Int("floor-workers", 32, "requests that the floor has in flight")
-	floorAddresses = flag.Bool("floor-addresses", false, "on current kcp, have the floor also show each Service's address and observedGeneration, as ours must")
 	ourFlags       = flag.String("syncer-flags", "", "further flags for our syncer, separated by spaces")
 	profile        = flag.Duration("profile", 0, "keep a CPU profile of this much of our syncer's backlog, and heap profiles, beside the logs")
 )
