@@ -81,12 +81,13 @@ func (c *Children) Lineage(key kube.Key, object *kube.Object) ([]Member, error) 
 func (c *Children) parentOf(kind mirrored.Kind, child Member) (parent Member, copied bool, err error) {
 	owner := ownerOf(child.Object)
 	fits := func(object *kube.Object) bool { return object != nil && object.UID == owner.UID }
+	listed := c.cluster.listedOnce() // Asked before the kinds, which may be listed meanwhile.
 	resource, known := c.resourceOf(owner)
 	if kind.Tie == mirrored.ByService {
 		resource, known, owner.Name, fits = kube.Services, true, child.Name, translate.SelectsPods
 	}
 	if !known {
-		if owner.UID != "" && !c.cluster.listedOnce() {
+		if owner.UID != "" && !listed {
 			err = ErrNotListed // Its kind may be among those that have yet to be listed.
 		}
 		return Member{}, false, err
