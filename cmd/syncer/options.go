@@ -44,7 +44,7 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"How often built-in APIs are checked for changes; CRDs are watched.")
 	flags.Float32Var(&c.QPS, "qps", c.QPS, "Cap on object requests a second, to each side; 0 is no cap.")
 	flags.IntVar(&c.Burst, "burst", c.Burst, "Requests that may exceed --qps at once.")
-	flags.IntVar(&c.Workers, "workers", c.Workers, "Objects synced at once, in each direction. A workspace that others leave none gets one more.")
+	flags.IntVar(&c.Workers, "workers", c.Workers, "Objects synced at once, in each direction. While all are busy, a workspace that has none can get a spare one, up to twice as many in all.")
 	flags.StringVar(&c.DNSImage, "dns-image", "", "Image of the DNS resolver; without it pods use the cluster's DNS.")
 	flags.BoolVar(&c.SharedDNS, "shared-dns", false,
 		"Run one replicated resolver in place of a pod for each workspace. Every manifest that sync writes sets it.")

@@ -36,9 +36,11 @@ type fair struct {
 	closed  bool
 	lanes   [2]lane
 	queued  map[kube.Key]entry
-	active  map[kube.Key]time.Time // When each key in a worker's hands was queued.
-	again   map[kube.Key]Priority  // The active keys that have been added since.
-	busy    map[string]int         // The active keys of each workspace.
+	active  map[kube.Key]entry    // The keys in workers' hands.
+	fresh   int                   // How many of those are Fresh.
+	resting map[kube.Key]Priority // The Fresh keys whose work waits for something.
+	again   map[kube.Key]Priority // The active keys that have been added since.
+	busy    map[string]int        // The active keys of each workspace.
 	turns   int
 	grown   bool // Whether queued has held more than smallQueue keys.
 }
@@ -57,7 +59,8 @@ type lane struct {
 func newFair() *fair {
 	f := &fair{
 		workers: 1, lanes: [2]lane{{keys: map[string][]kube.Key{}}, {keys: map[string][]kube.Key{}}},
-		queued: map[kube.Key]entry{}, active: map[kube.Key]time.Time{}, again: map[kube.Key]Priority{}, busy: map[string]int{},
+		queued: map[kube.Key]entry{}, active: map[kube.Key]entry{}, busy: map[string]int{},
+		again: map[kube.Key]Priority{}, resting: map[kube.Key]Priority{},
 	}
 	f.changed.L = &f.mu
 	return f
@@ -89,6 +92,8 @@ func (f *fair) add(key kube.Key, priority Priority) {
 }
 
 func (f *fair) push(key kube.Key, priority Priority) {
+	priority = max(priority, f.resting[key])
+	delete(f.resting, key)
 	current, queued := f.queued[key]
 	if queued && current.priority >= priority {
 		return
@@ -113,31 +118,44 @@ func (f *fair) take() (kube.Key, bool) {
 	return kube.Key{}, false
 }
 
-// mayStart gives a spare worker to a workspace that has none, while a few others hold them all. So one whose requests are slow delays nobody.
+// hasRoom is also true when every worker is busy, if a spare one may be used. That is when a few workspaces
+// hold them all, so that one whose requests are slow delays nobody, and when an edit would wait for a backlog.
+func (f *fair) hasRoom(priority Priority) bool {
+	return len(f.busy) < f.workers || priority == Fresh && f.fresh < f.workers
+}
+
+// mayStart keeps the spare workers for workspaces that have none.
 func (f *fair) mayStart(workspace string) bool {
-	return len(f.active) < f.workers || f.busy[workspace] == 0 && len(f.busy) < f.workers
+	return len(f.active) < f.workers || f.busy[workspace] == 0
 }
 
 func (f *fair) next() (kube.Key, bool) {
-	if len(f.busy) >= f.workers {
-		return kube.Key{}, false
-	}
 	order := [...]Priority{Fresh, Backlog}
 	if (f.turns+1)%backlogShare == 0 {
 		order = [...]Priority{Backlog, Fresh}
 	}
 	for _, priority := range order {
+		if !f.hasRoom(priority) {
+			continue
+		}
 		for key, found := f.lanes[priority].pop(f.mayStart); found; key, found = f.lanes[priority].pop(f.mayStart) {
 			if current, queued := f.queued[key]; queued && current.priority == priority {
-				f.dequeue(key)
-				f.active[key] = current.since
-				f.busy[key.Cluster]++
-				f.turns++
+				f.start(key, current)
 				return key, true
 			}
 		}
 	}
 	return kube.Key{}, false
+}
+
+func (f *fair) start(key kube.Key, queued entry) {
+	f.dequeue(key)
+	f.active[key] = queued
+	f.busy[key.Cluster]++
+	f.turns++
+	if queued.priority == Fresh {
+		f.fresh++
+	}
 }
 
 // dequeue gives back the room that a backlog took, which a map would keep.
@@ -148,12 +166,17 @@ func (f *fair) dequeue(key kube.Key) {
 	}
 }
 
-// finish returns when an active key was queued.
-func (f *fair) finish(key kube.Key) time.Time {
+// finish returns when an active key was queued. One whose work only waits keeps its priority, whoever adds it next.
+func (f *fair) finish(key kube.Key, waits bool) time.Time {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	since := f.active[key]
+	ended := f.active[key]
 	delete(f.active, key)
+	if ended.priority == Fresh {
+		if f.fresh--; waits {
+			f.resting[key] = Fresh
+		}
+	}
 	if f.busy[key.Cluster]--; f.busy[key.Cluster] == 0 {
 		delete(f.busy, key.Cluster)
 	}
@@ -164,7 +187,7 @@ func (f *fair) finish(key kube.Key) time.Time {
 	if len(f.queued) > 0 {
 		f.changed.Signal() // The caller's own next take may not be the only one that this allows.
 	}
-	return since
+	return ended.since
 }
 
 // age returns how long ago the oldest unfinished key was queued.
@@ -176,8 +199,8 @@ func (f *fair) age() time.Duration {
 	for _, queued := range f.queued {
 		oldest = max(oldest, now.Sub(queued.since))
 	}
-	for _, since := range f.active {
-		oldest = max(oldest, now.Sub(since))
+	for _, active := range f.active {
+		oldest = max(oldest, now.Sub(active.since))
 	}
 	return oldest
 }

@@ -22,7 +22,7 @@ func fill(q *Queue, cluster string, count int, priority Priority) {
 func drain(q *Queue) (keys []kube.Key) {
 	for q.order.depth() > 0 {
 		key, _ := q.order.take()
-		q.order.finish(key)
+		q.order.finish(key, false)
 		keys = append(keys, key)
 	}
 	return keys
@@ -69,7 +69,7 @@ func TestEveryAddedKeyComesOutOnce(t *testing.T) {
 			waiting[key] = true
 		} else if len(waiting) > 0 {
 			key, _ := q.order.take()
-			q.order.finish(key)
+			q.order.finish(key, false)
 			if !waiting[key] {
 				t.Fatalf("%v came out again", key)
 			}
@@ -92,7 +92,7 @@ func TestAgeCountsAKeyUntilItsWorkEnds(t *testing.T) {
 		if age := q.order.age(); age != time.Minute+time.Second {
 			t.Errorf("with the first key in a worker's hands the age is %s", age)
 		}
-		if q.order.finish(key); q.order.age() != time.Second {
+		if q.order.finish(key, false); q.order.age() != time.Second {
 			t.Errorf("with only the second key left the age is %s", q.order.age())
 		}
 	})
@@ -130,7 +130,45 @@ func TestKeyThatIsAddedDuringItsWorkComesAgainAfterIt(t *testing.T) {
 	if q.Add(key, Fresh); q.order.depth() != 0 {
 		t.Error("a second worker could take it")
 	}
-	if q.order.finish(key); len(drain(q)) != 1 {
+	if q.order.finish(key, false); len(drain(q)) != 1 {
 		t.Error("it did not come again")
+	}
+}
+
+func TestAnEditDoesNotWaitForTheBacklogsWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const workers = 4
+		q := NewQueue("test")
+		var backlog, edits atomic.Int32
+		go q.Run(t.Context(), workers, func(ctx context.Context, key kube.Key) error {
+			if key.Cluster == "editor" {
+				edits.Add(1)
+				return nil
+			}
+			backlog.Add(1)
+			<-ctx.Done()
+			return nil
+		})
+		for i := range 2 * workers {
+			fill(q, fmt.Sprint("old-", i), 10, Backlog)
+		}
+		synctest.Wait()
+		started := backlog.Load()
+		fill(q, "editor", 20, Fresh)
+		if synctest.Wait(); edits.Load() != 20 || backlog.Load() != started {
+			t.Errorf("%d edits were served, and %d more of the backlog began", edits.Load(), backlog.Load()-started)
+		}
+	})
+}
+
+func TestAnEditThatWaitsStaysAheadOfTheBacklog(t *testing.T) {
+	for outcome, ahead := range map[error]bool{Later(time.Hour): true, ErrAwaitsEvent: true, nil: false} {
+		q, edited := NewQueue("test"), kube.Key{Cluster: "busy", Name: "999"}
+		q.Add(edited, Fresh)
+		q.processNext(t.Context(), func(context.Context, kube.Key) error { return outcome })
+		fill(q, "busy", 1000, Backlog)
+		if first := drain(q)[0]; first == edited != ahead || len(q.order.resting) > 0 {
+			t.Errorf("after %v the first key is %v, and %d rest", outcome, first, len(q.order.resting))
+		}
 	}
 }

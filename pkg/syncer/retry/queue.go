@@ -15,7 +15,11 @@ import (
 
 var keyBackoff = Backoff{First: 100 * time.Millisecond, Max: MaxDelay}
 
-// Later, returned by a reconcile, asks to run again after that long. It is no failure.
+// ErrAwaitsEvent, returned by a reconcile, says that something else will add the key when its work can go on.
+// It is no failure, and the key keeps its priority.
+var ErrAwaitsEvent = errors.New("the work waits for an event")
+
+// Later, returned by a reconcile, asks to run again after that long. It is no failure, and the key keeps its priority.
 type Later time.Duration
 
 func (l Later) Error() string { return "try again in " + time.Duration(l).String() }
@@ -49,8 +53,8 @@ func (q *Queue) Waiting(key kube.Key) bool {
 	return q.failures[key] > 0
 }
 
-// Run reconciles keys until ctx ends, and returns when all workers have. While fewer
-// workspaces than that hold all the workers, another workspace gets one more.
+// Run reconciles keys until ctx ends, and returns when all workers have. While a backlog,
+// or fewer workspaces than that, hold all the workers, a workspace that has none gets one more.
 func (q *Queue) Run(ctx context.Context, workers int, reconcile func(context.Context, kube.Key) error) {
 	defer q.publish()()
 	var wg sync.WaitGroup
@@ -89,10 +93,12 @@ func (q *Queue) processNext(ctx context.Context, reconcile func(context.Context,
 	if !open || ctx.Err() != nil {
 		return false
 	}
-	if err := reconcile(ctx, key); ctx.Err() == nil {
+	err := reconcile(ctx, key)
+	if ctx.Err() == nil {
 		q.settle(ctx, key, err)
 	}
-	q.latency.Observe(time.Since(q.order.finish(key)).Seconds())
+	waits := errors.Is(err, ErrAwaitsEvent) || errors.As(err, new(Later))
+	q.latency.Observe(time.Since(q.order.finish(key, waits)).Seconds())
 	return true
 }
 
@@ -102,7 +108,7 @@ func (q *Queue) settle(ctx context.Context, key kube.Key, err error) {
 	var later Later
 	var parked *Parked
 	switch {
-	case err == nil:
+	case err == nil, errors.Is(err, ErrAwaitsEvent):
 		q.schedule(key, 0, 0)
 	case errors.As(err, &later):
 		q.schedule(key, 0, max(time.Duration(later), time.Millisecond))

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/singleflight"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/fate"
 	"github.com/syncer/syncer/internal/generation"
@@ -69,7 +68,6 @@ type Controller struct {
 	hosts  hosts.Book
 	tokens singleflight.Group
 	seen   sightings
-	early  earlyEdits
 	// lastDropped is the source whose data was dropped last. The next is likely to have the same markers.
 	lastDropped atomic.Pointer[kube.Object]
 
@@ -87,12 +85,10 @@ func New(config Config) *Controller {
 		},
 		repairs: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 3},
 		logs:    retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: retry.MaxDelay}, Free: 50}, hosts: hosts.Book{Cluster: config.Cluster},
-		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{}, early: earlyEdits{keys: sets.New[kube.Key]()},
+		applied: map[kube.Key]applied{}, waiting: map[kube.Key]time.Time{},
 	}
 	config.Sources.Subscribe(c.sourceChanged)
 	config.Cluster.Subscribe(c.copyChanged)
-	config.Sources.OnAPI(c.hurryEarlyEdits)
-	config.Cluster.OnAPI(c.hurryEarlyEdits)
 	config.Cluster.OnAPI(func(resource schema.GroupResource) {
 		if config.Sources.Copied(resource) {
 			c.enqueue(config.Sources.List(resource, "", ""))
@@ -157,7 +153,6 @@ func (c *Controller) sourceChanged(event upstream.Event) {
 		c.seen.noteSource(key, event.New)
 	}
 	if c.config.Sources.Copied(key.Resource) && !c.onlyReported(event) || event.New == nil {
-		c.noteEarlyEdit(event)
 		c.queue.Add(key, event.Priority())
 	}
 	if event.Old != nil && event.New != nil && event.Old.UID != event.New.UID {

@@ -107,7 +107,9 @@ func (c *Controller) report(ctx context.Context, source upstream.Source, err err
 	switch {
 	case waiting.poll > 0:
 		return retry.Later(waiting.poll)
-	case waiting.reason != "", isRefusal(err), errors.Is(err, downstream.ErrNotListed), errors.Is(err, downstream.ErrUninstalled):
+	case errors.Is(err, downstream.ErrNotListed):
+		return retry.ErrAwaitsEvent
+	case waiting.reason != "", isRefusal(err), errors.Is(err, downstream.ErrUninstalled):
 		return nil
 	}
 	return err
