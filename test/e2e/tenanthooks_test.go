@@ -41,6 +41,7 @@ func TestTenantsWebhooksAreCalled(t *testing.T) {
 		hooks.AwaitSeen(hooks.Deployment("one", "", ""), tenanthooks.Watched)
 
 		hooks.CheckBrokenAndUninstalled()
+		requireBindWithoutAPIServices(t, f.tenant, env.Location.Path)
 	}, framework.EarlyStart)
 }
 
@@ -60,4 +61,16 @@ func requireEmptyAPIServices(t *testing.T, tenant *framework.Workspace) {
 	if listed != "" || !strings.Contains(made.Stderr, "no API aggregation") {
 		t.Errorf("the APIServices are %q, and a new one gets %+v", listed, made)
 	}
+}
+
+func requireBindWithoutAPIServices(t *testing.T, tenant *framework.Workspace, location string) {
+	tenant.Kubectl("delete", "crd", "apiservices.apiregistration.k8s.io")
+	tenant.Apply(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: rivals.apiregistration.k8s.io, annotations: {api-approved.kubernetes.io: unapproved}},
+  spec: {group: apiregistration.k8s.io, scope: Cluster, names: {plural: rivals, kind: APIService},
+    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`, "--validate=false")
+	tenant.Kubectl("wait", "crd/rivals.apiregistration.k8s.io", "--for=jsonpath={.status.acceptedNames.kind}=APIService", "--timeout=2m")
+	bound := tenant.RunPlugin("bind", location)
+	framework.Must(t, bound.Err)
+	requireTexts(t, bound.Stderr, "CA injector will not start", "already in use")
 }

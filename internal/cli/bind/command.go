@@ -125,7 +125,7 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 	var resources []string
 	err = w.Await(ctx, o.timeout, func() (missing string, err error) {
 		if missing, err = o.answerOffer(ctx, w, bound); missing == "" && err == nil {
-			missing, err = bound.addAPIServices(ctx, w)
+			missing = bound.awaitAPIServices(ctx, w)
 		}
 		if missing == "" && err == nil {
 			resources, missing, err = bound.usable(ctx, w)
@@ -136,8 +136,8 @@ func (o *bindOptions) run(ctx context.Context, w *kcp.Workspace, _ string) error
 		return fmt.Errorf("%w\nThe binding stays in place; run this command again to go on waiting", err)
 	}
 	w.Printf("Bound to %s. Ready to use: %s", o.location, strings.Join(slices.DeleteFunc(resources, w.Can.Withholds), ", "))
-	if bound.apiServicesRefusal != nil {
-		w.Warnf("cert-manager's CA injector will not start here until someone who may create CRDs runs this command: %v", bound.apiServicesRefusal)
+	if bound.apiServicesErr != nil {
+		w.Warnf("cert-manager's CA injector will not start here until this command can add its CRD for APIServices: %v", bound.apiServicesErr)
 	}
 	if bound.webhooks {
 		w.Notef("The location may now read and change this workspace's webhooks and CRDs, so that they can name Services. --webhooks=false takes that back.")

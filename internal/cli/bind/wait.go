@@ -34,8 +34,8 @@ type bound struct {
 
 	// webhooks is true once the tenant has let the location reach their webhooks.
 	webhooks bool
-	// apiServicesRefusal is why the tenant may not add that API.
-	apiServicesRefusal error
+	// apiServicesErr is why that API could not be added.
+	apiServicesErr error
 	// seen is the latest list of bound resources, and since when it has been so.
 	seen  []string
 	since time.Time

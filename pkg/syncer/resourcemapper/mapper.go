@@ -124,14 +124,10 @@ func (m *Mapper) Invalidate(cluster, group string) {
 	m.expire(cluster, group)
 }
 
-// spokesman returns the cluster whose discovery to go by: that of all, until this one has lacked a route.
-func (m *Mapper) spokesman(cluster string) string {
+func (m *Mapper) doubts(cluster string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.doubted[cluster] {
-		return cluster
-	}
-	return kube.AllClusters
+	return m.doubted[cluster]
 }
 
 func (m *Mapper) doubt(cluster string) {

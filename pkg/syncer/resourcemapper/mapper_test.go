@@ -151,3 +151,12 @@ func TestAWorkspaceIsAskedForItsOwnDiscoveryOnlyAfterAMissingRoute(t *testing.T)
 		}
 	})
 }
+
+func TestAWorkspaceIsAskedBeforeAStatusGoesToTheMainResource(t *testing.T) {
+	d := &discovery{documents: map[string]string{"/clusters/*/apis/apps/v1": bareResource, appsV1: withStatus}}
+	router := NewVirtualRouter(kube.Client{URL: "https://kcp", Transport: d}, health.NewBoard(logr.Discard()))
+	mapping, err := router.resolve(t.Context(), "a", Request{Key: kube.Key{Resource: kube.Deployments}, Version: "v1", WritesStatus: true})
+	if err != nil || !mapping.HasStatus {
+		t.Errorf("got %+v, %v", mapping, err)
+	}
+}

@@ -34,6 +34,8 @@ type Request struct {
 	Key       kube.Key
 	// Version is preferred if it is served.
 	Version string
+	// WritesStatus is true if the request goes by the mapping's HasStatus.
+	WritesStatus bool
 }
 
 // NewRouter returns a router that shows failing scopes on the board.
@@ -95,11 +97,7 @@ func (r *Router) Do(ctx context.Context, req Request, send func(kube.Ref, Mappin
 	}
 	scope := retry.Scope{Server: r.Client.URL, Cluster: key.Cluster, Resource: key.Resource, Operation: req.Operation}
 	return r.Gates.Do(ctx, scope, key.Namespace+"/"+key.Name, func() error {
-		asked := cluster
-		if r.virtual {
-			asked = r.Mapper.spokesman(cluster)
-		}
-		mapping, err := r.Mapper.Resolve(ctx, asked, key.Resource, req.Version)
+		mapping, err := r.resolve(ctx, cluster, req)
 		if err != nil {
 			return err
 		}
@@ -110,6 +108,17 @@ func (r *Router) Do(ctx context.Context, req Request, send func(kube.Ref, Mappin
 		}
 		return err
 	})
+}
+
+func (r *Router) resolve(ctx context.Context, cluster string, req Request) (Mapping, error) {
+	if r.virtual && !r.Mapper.doubts(cluster) {
+		// A status that should have gone to the subresource is dropped in silence, so no 404 would correct that mistake.
+		mapping, err := r.Mapper.Resolve(ctx, kube.AllClusters, req.Key.Resource, req.Version)
+		if err != nil || mapping.HasStatus || !req.WritesStatus {
+			return mapping, err
+		}
+	}
+	return r.Mapper.Resolve(ctx, cluster, req.Key.Resource, req.Version)
 }
 
 // DoAt is Do for an object whose address is known, so that no discovery is needed.

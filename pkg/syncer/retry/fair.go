@@ -22,7 +22,11 @@ const (
 const (
 	// backlogShare gives the backlog every nth turn, so fresh work cannot starve it.
 	backlogShare = 8
-	smallQueue   = 100
+	// While a backlog holds the workers, fresh work gets spare ones until it has a quarter as many. More would starve the backlog.
+	freshShare = 4
+	// freshTime is how long after a change its key may wait and stay Fresh. One that is stuck must not compete with edits.
+	freshTime  = 5 * time.Second
+	smallQueue = 100
 )
 
 // fair hands out keys: fresh before backlog, and within each, one key from each workspace in turn.
@@ -36,18 +40,19 @@ type fair struct {
 	closed  bool
 	lanes   [2]lane
 	queued  map[kube.Key]entry
-	active  map[kube.Key]entry    // The keys in workers' hands.
-	fresh   int                   // How many of those are Fresh.
-	resting map[kube.Key]Priority // The Fresh keys whose work waits for something.
-	again   map[kube.Key]Priority // The active keys that have been added since.
-	busy    map[string]int        // The active keys of each workspace.
+	active  map[kube.Key]entry     // The keys in workers' hands.
+	fresh   int                    // How many of those are Fresh.
+	resting map[kube.Key]time.Time // The Fresh keys whose work waits for something, and when each was changed.
+	again   map[kube.Key]Priority  // The active keys that have been added since.
+	busy    map[string]int         // The active keys of each workspace.
 	turns   int
 	grown   bool // Whether queued has held more than smallQueue keys.
 }
 
 type entry struct {
 	priority Priority
-	since    time.Time
+	// since is when the key was queued, and changed when it last became Fresh.
+	since, changed time.Time
 }
 
 // lane may hold leftovers of promoted keys, which next skips.
@@ -60,7 +65,7 @@ func newFair() *fair {
 	f := &fair{
 		workers: 1, lanes: [2]lane{{keys: map[string][]kube.Key{}}, {keys: map[string][]kube.Key{}}},
 		queued: map[kube.Key]entry{}, active: map[kube.Key]entry{}, busy: map[string]int{},
-		again: map[kube.Key]Priority{}, resting: map[kube.Key]Priority{},
+		again: map[kube.Key]Priority{}, resting: map[kube.Key]time.Time{},
 	}
 	f.changed.L = &f.mu
 	return f
@@ -92,8 +97,12 @@ func (f *fair) add(key kube.Key, priority Priority) {
 }
 
 func (f *fair) push(key kube.Key, priority Priority) {
-	priority = max(priority, f.resting[key])
-	delete(f.resting, key)
+	changed, rested := f.resting[key]
+	if delete(f.resting, key); priority == Fresh {
+		changed = time.Now()
+	} else if rested {
+		priority = Fresh
+	}
 	current, queued := f.queued[key]
 	if queued && current.priority >= priority {
 		return
@@ -101,7 +110,7 @@ func (f *fair) push(key kube.Key, priority Priority) {
 	if !queued {
 		current.since = time.Now()
 	}
-	f.queued[key] = entry{priority: priority, since: current.since}
+	f.queued[key] = entry{priority: priority, since: current.since, changed: changed}
 	f.lanes[priority].push(key)
 	f.changed.Signal()
 }
@@ -121,7 +130,7 @@ func (f *fair) take() (kube.Key, bool) {
 // hasRoom is also true when every worker is busy, if a spare one may be used. That is when a few workspaces
 // hold them all, so that one whose requests are slow delays nobody, and when an edit would wait for a backlog.
 func (f *fair) hasRoom(priority Priority) bool {
-	return len(f.busy) < f.workers || priority == Fresh && f.fresh < f.workers
+	return len(f.busy) < f.workers || priority == Fresh && f.fresh*freshShare < f.workers
 }
 
 // mayStart keeps the spare workers for workspaces that have none.
@@ -173,8 +182,8 @@ func (f *fair) finish(key kube.Key, waits bool) time.Time {
 	ended := f.active[key]
 	delete(f.active, key)
 	if ended.priority == Fresh {
-		if f.fresh--; waits {
-			f.resting[key] = Fresh
+		if f.fresh--; waits && time.Since(ended.changed) < freshTime {
+			f.resting[key] = ended.changed
 		}
 	}
 	if f.busy[key.Cluster]--; f.busy[key.Cluster] == 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -171,4 +172,42 @@ func TestAnEditThatWaitsStaysAheadOfTheBacklog(t *testing.T) {
 			t.Errorf("after %v the first key is %v, and %d rest", outcome, first, len(q.order.resting))
 		}
 	}
+}
+
+func TestAKeyThatGoesOnWaitingJoinsTheBacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, stuck := NewQueue("test"), kube.Key{Cluster: "busy", Name: "999"}
+		q.Add(stuck, Fresh)
+		for range 1 + freshTime/time.Second {
+			q.processNext(t.Context(), func(context.Context, kube.Key) error { return ErrAwaitsEvent })
+			time.Sleep(time.Second)
+			q.Add(stuck, Backlog)
+		}
+		if priority := q.order.queued[stuck].priority; priority != Backlog {
+			t.Errorf("its priority is %d", priority)
+		}
+	})
+}
+
+func TestTheBacklogKeepsItsTurnsBesideManyEditorsAndAKeyThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := NewQueue("test")
+		var edits, backlog atomic.Int32
+		for i := range 40 {
+			fill(q, fmt.Sprint("editor-", i), 100, Fresh)
+			fill(q, fmt.Sprint("old-", i), 100, Backlog)
+		}
+		go q.Run(t.Context(), 16, func(ctx context.Context, key kube.Key) error {
+			if strings.HasPrefix(key.Cluster, "editor") {
+				edits.Add(1)
+			} else if backlog.Add(1) == 1 {
+				<-ctx.Done()
+			}
+			Sleep(ctx, time.Second)
+			return nil
+		})
+		if time.Sleep(time.Minute); backlog.Load() < edits.Load()/backlogShare {
+			t.Errorf("the backlog had %d turns, and edits %d", backlog.Load(), edits.Load())
+		}
+	})
 }

@@ -16,10 +16,10 @@ import (
 var keyBackoff = Backoff{First: 100 * time.Millisecond, Max: MaxDelay}
 
 // ErrAwaitsEvent, returned by a reconcile, says that something else will add the key when its work can go on.
-// It is no failure, and the key keeps its priority.
+// It is no failure, and a key that has just been changed stays Fresh.
 var ErrAwaitsEvent = errors.New("the work waits for an event")
 
-// Later, returned by a reconcile, asks to run again after that long. It is no failure, and the key keeps its priority.
+// Later, returned by a reconcile, asks to run again after that long. It is no failure, and a key that has just been changed stays Fresh.
 type Later time.Duration
 
 func (l Later) Error() string { return "try again in " + time.Duration(l).String() }

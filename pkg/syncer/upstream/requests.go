@@ -16,13 +16,15 @@ import (
 // ErrStale means that a live read disagrees with the cache, which will catch up.
 var ErrStale error = apierrors.NewConflict(schema.GroupResource{}, "", errors.New("the cache is behind kcp"))
 
+const statusOperation = "update the status of"
+
 // send makes one request. With record set, the answer goes into the cache.
 func (sh *Shard) send(ctx context.Context, operation string, key kube.Key, record bool,
 	request func(kube.Ref, resourcemapper.Mapping) (*kube.Object, error),
 ) (Source, error) {
 	watched, _ := sh.Mapping(key.Resource)
 	answer := Source{Key: key, Shard: sh}
-	err := sh.router.Do(ctx, resourcemapper.Request{Operation: operation, Key: key, Version: watched.Resource.Version},
+	err := sh.router.Do(ctx, resourcemapper.Request{Operation: operation, Key: key, Version: watched.Resource.Version, WritesStatus: operation == statusOperation},
 		func(ref kube.Ref, mapping resourcemapper.Mapping) (err error) {
 			feed := sh.feed(key.Resource)
 			if feed == nil || !record {
@@ -120,7 +122,7 @@ func (s Source) PatchStatusIfUnchanged(ctx context.Context, status kube.Map) (So
 
 func (s Source) patchStatus(ctx context.Context, patch kube.Map, subresourceOnly bool) (Source, error) {
 	client := s.Shard.router.Client
-	return s.Shard.send(ctx, "update the status of", s.Key, true, func(ref kube.Ref, mapping resourcemapper.Mapping) (*kube.Object, error) {
+	return s.Shard.send(ctx, statusOperation, s.Key, true, func(ref kube.Ref, mapping resourcemapper.Mapping) (*kube.Object, error) {
 		statusRef, notServed := ref, fmt.Errorf("%s/status: %w", s.Key.Resource, retry.ErrNotServed)
 		if mapping.HasStatus {
 			statusRef.Subresource = "status"
