@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -159,4 +160,24 @@ func TestAWorkspaceIsAskedBeforeAStatusGoesToTheMainResource(t *testing.T) {
 	if err != nil || !mapping.HasStatus {
 		t.Errorf("got %+v, %v", mapping, err)
 	}
+}
+
+func TestANewWorkspacesRefusalIsShownOnlyIfItLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		board := health.NewBoard(logr.Discard())
+		router := NewVirtualRouter(kube.Client{URL: "https://kcp"}, board)
+		defer router.Gates.Stop()
+		shownAfter := func(wait time.Duration, answer error) bool {
+			time.Sleep(wait)
+			_ = router.DoAt(t.Context(), "update", kube.Ref{Cluster: "a", Resource: kube.Namespaces.WithVersion("v1")}, func() error { return answer })
+			return len(board.Issues()) > 0
+		}
+		denied := apierrors.NewForbidden(kube.Namespaces, "default", errors.New(`User "syncer" cannot patch it`))
+		if shownAfter(0, denied) || shownAfter(2*time.Second, denied) {
+			t.Error("it was shown at once")
+		}
+		if !shownAfter(bindingLag, denied) || shownAfter(10*time.Second, nil) {
+			t.Error("it was not shown while it lasted, and no longer")
+		}
+	})
 }

@@ -2,11 +2,9 @@ package resourcemapper
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
-	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 )
 
@@ -40,51 +38,23 @@ type Request struct {
 
 // NewRouter returns a router that shows failing scopes on the board.
 func NewRouter(side string, client kube.Client, board *health.Board) *Router {
-	report := func(scope retry.Scope, err error) {
-		id := fmt.Sprintf("%s at %s", scope, scope.Server)
-		if err == nil {
-			board.Resolve(id)
-			return
-		}
-		board.Set(id, scopeIssue(side, scope, err))
-	}
-	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, report), side: side}
+	return newRouter(side, client, showOn(board, side))
 }
 
 // NewVirtualRouter is NewRouter for a virtual workspace. It asks for a workspace's own discovery only once a route has been missing there.
 func NewVirtualRouter(client kube.Client, board *health.Board) *Router {
-	r := NewRouter(Upstream, client, board)
+	r := newRouter(Upstream, client, pastBindingLag(showOn(board, Upstream)))
 	r.virtual = true
 	return r
 }
 
 // NewSilentRouter returns a router for a part that reports its failures itself.
 func NewSilentRouter(side string, client kube.Client) *Router {
-	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, func(retry.Scope, error) {}), side: side}
+	return newRouter(side, client, func(retry.Scope, error) {})
 }
 
-func scopeIssue(side string, scope retry.Scope, err error) health.Issue {
-	class := retry.Classify(err)
-	issue := health.Issue{
-		Condition: workload.ConditionSyncing, Reason: string(class),
-		Message: fmt.Sprintf("cannot %s (%s): %s", scope, side, summarize(scope, err)),
-		Topic:   fmt.Sprintf("%s %s: %s", side, scope.Resource, class),
-	}
-	if class.AffectsServer() {
-		issue.Topic, issue.Unready = retry.Topic(scope.Server, class), class != retry.Throttled
-	}
-	if side == Downstream && class == retry.Forbidden {
-		issue.Condition, issue.Reason = workload.ConditionAuthorized, "SyncerUnauthorized"
-	}
-	return issue
-}
-
-// summarize withholds a server error about a Secret, which could quote its data.
-func summarize(scope retry.Scope, err error) string {
-	if status, ok := kube.StatusOf(err); ok && scope.Resource == kube.Secrets && retry.Classify(err) == retry.Failing {
-		return fmt.Sprintf("the server answered %d", status.Code)
-	}
-	return err.Error()
+func newRouter(side string, client kube.Client, report reporter) *Router {
+	return &Router{Client: client, Mapper: New(side, client), Gates: retry.NewGates(side, report), side: side}
 }
 
 // Do resolves the request's API and calls send with the object's address in
