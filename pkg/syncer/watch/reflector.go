@@ -20,8 +20,9 @@ import (
 	"github.com/syncer/syncer/pkg/syncer/resourcemapper"
 )
 
-// pageSize is that of Kubernetes' own controllers. No edit is seen until its kind's last page is in, so smaller ones would delay it.
-const pageSize = 500
+// No edit is seen until its kind's last page is in, which calls for large pages from kcp. The cluster is
+// nearer and its objects are larger, and a page that arrives faster than we read it waits in memory.
+const kcpPageSize, clusterPageSize = 500, 250
 
 // reflection joins a client-go reflector to a feed for one list and the
 // watches that follow. It ends the reflector at the first failure, instead of
@@ -45,7 +46,9 @@ func (f *Feed) reflect(ctx context.Context, mapping resourcemapper.Mapping, watc
 	})}
 	source := cache.ToListWatcherWithWatchListSemantics(&cache.ListWatch{ListWithContextFunc: r.list, WatchFuncWithContext: r.watch}, r)
 	reflector := cache.NewReflectorWithOptions(source, nil, r, cache.ReflectorOptions{Name: mapping.Resource.Resource, Logger: &silent})
-	reflector.WatchListPageSize = pageSize
+	if reflector.WatchListPageSize = kcpPageSize; f.config.Cluster == "" {
+		reflector.WatchListPageSize = clusterPageSize
+	}
 	err := reflector.ListAndWatchWithContext(ctx)
 	if cause := context.Cause(ctx); cause != nil {
 		return cause
