@@ -61,7 +61,14 @@ func (v Verdict) decided() Verdict {
 // Look decides about a key from the caches alone.
 func (j Judge) Look(key kube.Key) Verdict {
 	source, found := j.Sources.Get(key)
-	if found && j.KCP.Lingers(source) && lifecycle.ReadKeep(source.Annotations) != lifecycle.Kept {
+	if !found {
+		// The cache may load at any moment. Only a miss after it was seen to have loaded says that the source is missing.
+		without := j.LookAt(upstream.Source{Key: key})
+		if source, found = j.Sources.Get(key); !found {
+			return without
+		}
+	}
+	if j.KCP.Lingers(source) && lifecycle.ReadKeep(source.Annotations) != lifecycle.Kept {
 		source = upstream.Source{}
 	}
 	source.Key = key
@@ -102,11 +109,14 @@ func (j Judge) progressOf(source upstream.Source) lifecycle.Progress {
 // missingFacts says Missing only if the cache that should have the source has loaded.
 func (j Judge) missingFacts(key kube.Key) lifecycle.Facts {
 	f := lifecycle.Facts{Kind: lifecycle.KindOf(key.Resource, nil), Detach: j.KCP.Detach(), Released: true}
+	if !j.KCP.KindsKnown() { // Asked before the shards, which become known at the same moment.
+		return f
+	}
 	shards := j.Sources.Shards()
 	if shard := j.Sources.ShardOf(j.missing(key)); shard != nil {
 		shards = []*upstream.Shard{shard}
 	}
-	if j.KCP.KindsKnown() && !slices.ContainsFunc(shards, func(shard *upstream.Shard) bool { return shard.Loading(key.Resource) }) {
+	if !slices.ContainsFunc(shards, func(shard *upstream.Shard) bool { return shard.Loading(key.Resource) }) {
 		f.Source = lifecycle.Missing
 	}
 	return f

@@ -66,8 +66,9 @@ func (u *Upstream) Confirm(ctx context.Context, source upstream.Source) (live up
 
 // Lingers is for the claimed objects that kcp v0.26 and v0.27 show after their binding has gone.
 func (u *Upstream) Lingers(source upstream.Source) bool {
+	loaded := source.Shard.Current(kube.APIBindings) // Asked before the cache, which may load meanwhile.
 	_, bound, released := u.binding(source.Key.Cluster)
-	return !bound && !released && claimIndex(source.Key.Resource) >= 0 && source.DeletionTimestamp == nil && source.Shard.Current(kube.APIBindings)
+	return loaded && !bound && !released && claimIndex(source.Key.Resource) >= 0 && source.DeletionTimestamp == nil
 }
 
 // Detach reads the SyncTarget.
@@ -80,11 +81,12 @@ func (u *Upstream) KindsKnown() bool { return u.config.Sources.Copied(kube.Secre
 
 // OutlivedNamespace reports whether the caches show a source but not its namespace, although they would if it existed.
 func (u *Upstream) OutlivedNamespace(source upstream.Source) bool {
+	loaded := source.Shard.Current(kube.Namespaces) // Asked before the cache, which may load meanwhile.
 	if _, exists := source.Shard.Get(source.Key.Home()); exists || source.Key.Namespace == "" {
 		return false
 	}
 	binding, bound, released := u.binding(source.Key.Cluster)
-	return source.Shard.Current(kube.Namespaces) && (released || bound && binding.showsAll(kube.Namespaces))
+	return loaded && (released || bound && binding.showsAll(kube.Namespaces))
 }
 
 // State sums up Facts.
