@@ -11,7 +11,7 @@ import (
 
 const (
 	// leastGrowth trades CPU for memory. Most of a large heap is caches that stay, and Go's default would let it double.
-	leastGrowth = 15
+	leastGrowth = 20
 	// A heap may always grow to smallHeap. Collecting a smaller one that often would take over a third of the CPU, to save a few MiB.
 	smallHeap = 32 << 20
 	// mostGrowth keeps Go's own least heap, which is 4 MiB times GOGC, within smallHeap.
