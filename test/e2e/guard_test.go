@@ -8,6 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
@@ -155,12 +159,25 @@ func ordinaryDeletionsPass(s *scene) {
 	up.delete(configMaps, "churn-slow")
 	for i := range 20 {
 		name := fmt.Sprint("churn-", i)
-		up.create(configMaps, configMapYAML(name, "blue"))
-		up.delete(configMaps, name)
+		up.deletePastNoFinalizer(configMaps, up.create(configMaps, configMapYAML(name, "blue")))
 	}
 	gate.open()
 	s.awaitQuiet()
 	up.awaitCount(configMaps, "churn-", 0)
 	down.awaitCount(configMaps, "churn-", 0)
 	awaitHeld(s, 1)
+}
+
+// deletePastNoFinalizer names the version to delete. Without that an API server removes an object at once
+// even if a finalizer is added while it does so, and the syncer must take such a source for vanished.
+func (p place) deletePastNoFinalizer(resource schema.GroupVersionResource, object *unstructured.Unstructured) {
+	p.t.Helper()
+	for {
+		err := p.api(resource).Delete(p.t.Context(), object.GetName(), *metav1.NewRVDeletionPrecondition(object.GetResourceVersion()))
+		if !apierrors.IsConflict(err) {
+			framework.Must(p.t, err)
+			return
+		}
+		object = p.get(resource, object.GetName())
+	}
 }
