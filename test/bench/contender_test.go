@@ -22,7 +22,7 @@ const (
 	stock     contender = "stock"
 	unlimited contender = "stock-unlimited"
 	floor     contender = "floor"
-	// sameWrites is the floor with the writes that a Service needs on current kcp. No syncer that makes them can beat it.
+	// sameWrites is the floor with the writes that a Service needs on current kcp. The last of them may come after its time is taken.
 	sameWrites contender = "same-writes"
 )
 
