@@ -201,6 +201,7 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		c.forget(key)
 		return nil
 	}
+	looked := time.Now()
 	v, err := c.withData(ctx, c.look(source))
 	if err != nil {
 		return err
@@ -212,8 +213,9 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	if err = c.report(ctx, source, err); err != nil {
 		return err
 	}
-	if wait := time.Until(translate.Expiry(key.Resource, source.Object)); wait > 0 {
-		return retry.Later(wait)
+	// Its time may have run out during this very sync, and no event would tell of that.
+	if expiry := translate.Expiry(key.Resource, source.Object); !expiry.Before(looked) {
+		return retry.Later(time.Until(expiry))
 	}
 	return nil
 }
