@@ -26,7 +26,7 @@ func TestBacklog(t *testing.T) {
 		w.create(append(b.probes, b.work...))
 		l.snapshot()
 		for round := range *rounds {
-			for _, who := range l.order(round, everyone...) {
+			for _, who := range l.order(round, inBacklog...) {
 				l.reset()
 				r := w.install(who)
 				l.settle()

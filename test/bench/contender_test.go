@@ -26,7 +26,11 @@ const (
 	sameWrites contender = "same-writes"
 )
 
-var everyone = []contender{ours, stock, unlimited, floor, sameWrites}
+var (
+	everyone = []contender{ours, stock, unlimited, floor}
+	// Only a backlog has sameWrites, which brings back no later status of a Service.
+	inBacklog = append(slices.Clone(everyone), sameWrites)
+)
 
 func (c contender) isStock() bool { return c == stock || c == unlimited }
 

@@ -73,8 +73,8 @@ func applyFullSizes() (err error) {
 
 func checkFlags() error {
 	for _, name := range chosenNames() {
-		if !slices.Contains(everyone, name) {
-			return fmt.Errorf("-contenders: there is no %q; choose from %v", name, everyone)
+		if !slices.Contains(inBacklog, name) {
+			return fmt.Errorf("-contenders: there is no %q; choose from %v", name, inBacklog)
 		}
 	}
 	if *rounds < 1 || *samples < 1 || *floorWorkers < 1 {
