@@ -12,10 +12,10 @@ import (
 const (
 	// leastGrowth trades CPU for memory. Most of a large heap is caches that stay, and Go's default would let it double.
 	leastGrowth = 20
-	// A heap may always grow to smallHeap. Collecting a smaller one that often would take over a third of the CPU, to save a few MiB.
+	// Up to smallHeap a heap may grow by more. Collecting it that often would take over a third of the CPU, to save a few MiB.
 	smallHeap = 32 << 20
-	// mostGrowth keeps Go's own least heap, which is 4 MiB times GOGC, within smallHeap.
-	mostGrowth = 400
+	// mostGrowth is Go's default. We hear of a collection late, so a heap that is filling grows once more at the rate of a smaller one.
+	mostGrowth = 100
 )
 
 func saveMemory(config syncer.Config) {

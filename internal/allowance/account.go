@@ -2,7 +2,6 @@ package allowance
 
 import (
 	"cmp"
-	"hash/maphash"
 	"slices"
 	"time"
 
@@ -41,9 +40,8 @@ func (w weight) passes(limits weight) corev1.ResourceName {
 
 // account is one workspace's.
 type account struct {
-	used weight
-	// admitted goes by a hash of the key, which takes a tenth of the memory.
-	admitted map[uint64]weight
+	used     weight
+	admitted map[kube.KeyHash]weight
 	refused  map[kube.Key]refusal
 	// opened is zero once the account has been ranked.
 	opened time.Time
@@ -55,10 +53,8 @@ type refusal struct {
 	limit corev1.ResourceName
 }
 
-var seed = maphash.MakeSeed()
-
 func newAccount() *account {
-	return &account{admitted: map[uint64]weight{}, refused: map[kube.Key]refusal{}}
+	return &account{admitted: map[kube.KeyHash]weight{}, refused: map[kube.Key]refusal{}}
 }
 
 func (a *account) contested(limits weight) bool {
@@ -67,7 +63,7 @@ func (a *account) contested(limits weight) bool {
 
 // admit reports whether it has changed anything. Only more than a source already has can be refused.
 func (a *account) admit(key kube.Key, w, limits weight) bool {
-	id := maphash.Comparable(seed, key)
+	id := key.Hash()
 	had, known := a.admitted[id]
 	if known && had == w {
 		return false
@@ -85,7 +81,7 @@ func (a *account) admit(key kube.Key, w, limits weight) bool {
 }
 
 func (a *account) forget(key kube.Key) bool {
-	id := maphash.Comparable(seed, key)
+	id := key.Hash()
 	had, known := a.admitted[id]
 	known = known || a.refused[key].limit != ""
 	a.used = a.used.plus(had, -1)
@@ -106,7 +102,7 @@ func (a *account) rank(entries []entry, limits weight) (changed []upstream.Sourc
 	before := map[kube.Key]refusal{}
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
 		if before[e.Key] = a.refused[e.Key]; before[e.Key].limit == "" {
-			before[e.Key] = refusal{weight: a.admitted[maphash.Comparable(seed, e.Key)]}
+			before[e.Key] = refusal{weight: a.admitted[e.Key.Hash()]}
 		}
 		return !a.forget(e.Key)
 	})

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"hash/maphash"
 	"maps"
 	"strings"
 	"sync"
@@ -26,16 +25,10 @@ type Objects struct {
 	Changed func(kube.Key)
 
 	mu sync.RWMutex
-	// judged holds the generation that each verdict is about. Every object is in it, and a hash is a tenth of a key's size.
-	judged   map[keyHash]int64
+	// judged holds the generation that each verdict is about.
+	judged   map[kube.KeyHash]int64
 	problems map[kube.Key]Problem
 }
-
-type keyHash uint64
-
-var seed = maphash.MakeSeed()
-
-func hashOf(key kube.Key) keyHash { return keyHash(maphash.Comparable(seed, key)) }
 
 // Set records a verdict, and reports whether it is a new problem.
 func (o *Objects) Set(key kube.Key, problem Problem) bool { return o.SetFor(key, 0, problem) }
@@ -47,11 +40,11 @@ func (o *Objects) SetFor(key kube.Key, generation int64, problem Problem) bool {
 	}
 	o.mu.Lock()
 	if o.judged == nil {
-		o.judged, o.problems = map[keyHash]int64{}, map[kube.Key]Problem{}
+		o.judged, o.problems = map[kube.KeyHash]int64{}, map[kube.Key]Problem{}
 	}
-	last, judged := o.judged[hashOf(key)]
+	last, judged := o.judged[key.Hash()]
 	changed := !judged || o.problems[key] != problem
-	o.judged[hashOf(key)] = generation
+	o.judged[key.Hash()] = generation
 	if problem == (Problem{}) {
 		delete(o.problems, key)
 	} else {
@@ -74,7 +67,7 @@ func (o *Objects) Get(key kube.Key) *Problem {
 func (o *Objects) GetFor(key kube.Key) (*Problem, int64) {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
-	generation, judged := o.judged[hashOf(key)]
+	generation, judged := o.judged[key.Hash()]
 	if !judged {
 		return nil, 0
 	}
@@ -85,7 +78,7 @@ func (o *Objects) GetFor(key kube.Key) (*Problem, int64) {
 func (o *Objects) Forget(key kube.Key) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	delete(o.judged, hashOf(key))
+	delete(o.judged, key.Hash())
 	delete(o.problems, key)
 }
 

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+	"hash/maphash"
 	"maps"
 	"path"
 	"reflect"
@@ -32,6 +33,15 @@ type Key struct {
 func (k Key) String() string {
 	return k.Resource.String() + " " + k.Cluster + "|" + path.Join(k.Namespace, k.Name)
 }
+
+// KeyHash stands for a key in a map that holds every object, at a tenth of the size.
+// Nobody can aim at a collision, since each process has its own seed.
+type KeyHash uint64
+
+var keySeed = maphash.MakeSeed()
+
+// Hash returns the same for equal keys, within one process.
+func (k Key) Hash() KeyHash { return KeyHash(maphash.Comparable(keySeed, k)) }
 
 // Sibling returns the key of another object in the same namespace.
 func (k Key) Sibling(resource schema.GroupResource, name string) Key {
@@ -131,6 +141,9 @@ func (o *Object) DeepCopyObject() runtime.Object {
 // KeepOnly drops all other top-level fields. Call it before the object is shared.
 func (o *Object) KeepOnly(names ...string) {
 	o.fields = slices.DeleteFunc(o.fields, func(f field) bool { return !slices.Contains(names, f.name) })
+	if len(o.fields) == 0 {
+		o.fields = nil
+	}
 }
 
 // Raw returns a top-level field as JSON, or nil.

@@ -77,13 +77,15 @@ func (c *Cluster) crdGone(ctx context.Context, resource schema.GroupResource) bo
 
 // trim drops what no controller reads from a cached copy.
 func trim(resource schema.GroupResource, object *kube.Object) {
+	if resource != kube.Pods { // Services select those.
+		maps.DeleteFunc(object.Labels, func(label, _ string) bool { return label != workload.LabelTarget })
+	}
 	switch {
 	case translate.Custom(resource):
 	case resource == kube.Services, resource == kube.Claims, resource == kube.StatefulSets, resource == kube.Ingresses:
 		object.KeepOnly("spec", "status")
 	case resource == kube.ConfigMaps, resource == kube.Secrets:
 		object.KeepOnly()
-		maps.DeleteFunc(object.Labels, func(label, _ string) bool { return label != workload.LabelTarget })
 	case resource == kube.Pods:
 		spec := requestsOnly(object)
 		object.KeepOnly("status")

@@ -39,7 +39,7 @@ type fair struct {
 	workers int
 	closed  bool
 	lanes   [2]lane
-	queued  map[kube.Key]entry
+	queued  map[kube.KeyHash]entry
 	active  map[kube.Key]entry     // The keys in workers' hands.
 	fresh   int                    // How many of those are Fresh.
 	resting map[kube.Key]time.Time // The Fresh keys whose work waits for something, and when each was changed.
@@ -64,7 +64,7 @@ type lane struct {
 func newFair() *fair {
 	f := &fair{
 		workers: 1, lanes: [2]lane{{keys: map[string][]kube.Key{}}, {keys: map[string][]kube.Key{}}},
-		queued: map[kube.Key]entry{}, active: map[kube.Key]entry{}, busy: map[string]int{},
+		queued: map[kube.KeyHash]entry{}, active: map[kube.Key]entry{}, busy: map[string]int{},
 		again: map[kube.Key]Priority{}, resting: map[kube.Key]time.Time{},
 	}
 	f.changed.L = &f.mu
@@ -103,14 +103,15 @@ func (f *fair) push(key kube.Key, priority Priority) {
 	} else if rested {
 		priority = Fresh
 	}
-	current, queued := f.queued[key]
+	hash := key.Hash()
+	current, queued := f.queued[hash]
 	if queued && current.priority >= priority {
 		return
 	}
 	if !queued {
 		current.since = time.Now()
 	}
-	f.queued[key] = entry{priority: priority, since: current.since, changed: changed}
+	f.queued[hash] = entry{priority: priority, since: current.since, changed: changed}
 	f.lanes[priority].push(key)
 	f.changed.Signal()
 }
@@ -148,7 +149,7 @@ func (f *fair) next() (kube.Key, bool) {
 			continue
 		}
 		for key, found := f.lanes[priority].pop(f.mayStart); found; key, found = f.lanes[priority].pop(f.mayStart) {
-			if current, queued := f.queued[key]; queued && current.priority == priority {
+			if current, queued := f.queued[key.Hash()]; queued && current.priority == priority {
 				f.start(key, current)
 				return key, true
 			}
@@ -170,8 +171,8 @@ func (f *fair) start(key kube.Key, queued entry) {
 // dequeue gives back the room that a backlog took, which a map would keep.
 func (f *fair) dequeue(key kube.Key) {
 	f.grown = f.grown || len(f.queued) > smallQueue
-	if delete(f.queued, key); f.grown && len(f.queued) == 0 {
-		f.queued, f.grown = map[kube.Key]entry{}, false
+	if delete(f.queued, key.Hash()); f.grown && len(f.queued) == 0 {
+		f.queued, f.grown = map[kube.KeyHash]entry{}, false
 	}
 }
 

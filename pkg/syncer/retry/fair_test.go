@@ -183,7 +183,7 @@ func TestAKeyThatGoesOnWaitingJoinsTheBacklog(t *testing.T) {
 			time.Sleep(time.Second)
 			q.Add(stuck, Backlog)
 		}
-		if priority := q.order.queued[stuck].priority; priority != Backlog {
+		if priority := q.order.queued[stuck.Hash()].priority; priority != Backlog {
 			t.Errorf("its priority is %d", priority)
 		}
 	})

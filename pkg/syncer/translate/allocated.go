@@ -51,14 +51,9 @@ func (a allocated) removeFrom(spec kube.Map) {
 	}
 }
 
-// allocate returns the source's spec with the copy's allocations, and the
-// annotation that records them.
-func allocate(resource schema.GroupResource, source, copied *kube.Object) (spec kube.Map, annotation string) {
-	spec, live := kube.Field[kube.Map](source, "spec"), kube.Field[kube.Map](copied, "spec")
-	if spec == nil {
-		return nil, ""
-	}
-	allocatedOf(source).removeFrom(spec)
+// renew replaces these values in a source's spec by those of its copy's, and returns the annotation that records them.
+func (a allocated) renew(resource schema.GroupResource, spec, live kube.Map) string {
+	a.removeFrom(spec)
 	record := allocated{Spec: kube.Map{}}
 	for _, name := range allocatedFields[resource] {
 		if spec[name] == nil && live[name] != nil {
@@ -73,10 +68,10 @@ func allocate(resource schema.GroupResource, source, copied *kube.Object) (spec 
 		}
 	}
 	if len(record.Spec) == 0 && len(record.NodePorts) == 0 {
-		return spec, ""
+		return ""
 	}
 	data, _ := json.Marshal(record) // It was decoded from JSON.
-	return spec, string(data)
+	return string(data)
 }
 
 func samePort(a, b kube.Map) bool {

@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
 	"github.com/syncer/syncer/internal/quota"
@@ -45,16 +48,18 @@ func (r Report) StatusPatch() kube.Map {
 }
 
 func (r Report) status(previous kube.Map) kube.Map {
-	status := kube.Field[kube.Map](r.Source, "status")
 	if r.Key.Resource == kube.Quotas {
-		return quotaStatus(status, r.Copy)
+		return quotaStatus(runtime.DeepCopyJSON(previous), r.Copy)
 	}
+	var status kube.Map
 	// A finished source keeps its record even if a copy is somehow running again.
 	if r.Copy != nil && (!Finished(r.Key.Resource, r.Source) || Finished(r.Key.Resource, r.Copy)) {
 		status = kube.Field[kube.Map](r.Copy, "status")
 		r.translateNames(status)
 		r.translateGenerations(status, previous)
 		r.dropUnknown(status)
+	} else {
+		status = runtime.DeepCopyJSON(previous)
 	}
 	if status == nil {
 		status = kube.Map{}
@@ -72,11 +77,15 @@ func (r Report) status(previous kube.Map) kube.Map {
 	return status
 }
 
+type serviceType struct {
+	Type corev1.ServiceType `json:"type"`
+}
+
 // blank reports whether a Service's status is the empty shell that a cluster
 // gives to those without a load balancer, which is not worth a write.
 func (r Report) blank(status, previous kube.Map) bool {
 	return r.Key.Resource == kube.Services && previous["loadBalancer"] == nil && len(child(status, "loadBalancer")) == 0 &&
-		text(kube.Field[kube.Map](r.Source, "spec"), "type") != "LoadBalancer"
+		kube.Field[serviceType](r.Source, "spec").Type != corev1.ServiceTypeLoadBalancer
 }
 
 // dropUnknown leaves out the fields that kcp v0.11 would prune. We may not read

@@ -2,6 +2,7 @@ package translate
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -60,13 +61,13 @@ func (r Report) specPatch() (patch kube.Map, annotations map[string]string) {
 	if r.Copy == nil || allocatedFields[r.Key.Resource] == nil && !StampOf(r.Copy).Scaled {
 		return nil, annotations
 	}
-	spec := kube.Field[kube.Map](r.Source, "spec")
-	if spec == nil {
+	before := kube.Field[kube.Map](r.Source, "spec")
+	if before == nil {
 		return nil, annotations
 	}
-	live := kube.Field[kube.Map](r.Copy, "spec")
+	spec, live := runtime.DeepCopyJSON(before), kube.Field[kube.Map](r.Copy, "spec")
 	if allocatedFields[r.Key.Resource] != nil {
-		spec, annotations[workload.AnnotationAllocated] = allocate(r.Key.Resource, r.Source, r.Copy)
+		annotations[workload.AnnotationAllocated] = allocatedOf(r.Source).renew(r.Key.Resource, spec, live)
 	}
 	if r.Key.Resource == kube.Services && r.applied() && r.Source.Annotations[workload.AnnotationIgnoreFields] == "" {
 		dropCleared(spec, live)
@@ -76,7 +77,7 @@ func (r Report) specPatch() (patch kube.Map, annotations map[string]string) {
 		(live["replicas"] != int64(0) || Adopted(r.Source)) {
 		spec["replicas"] = live["replicas"]
 	}
-	return MergePatch(kube.Field[kube.Map](r.Source, "spec"), spec), annotations
+	return MergePatch(before, spec), annotations
 }
 
 // DropCleared removes from a Service what the cluster has removed from its copy, for not fitting its type.
