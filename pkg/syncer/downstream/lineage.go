@@ -81,15 +81,10 @@ func (c *Children) Lineage(key kube.Key, object *kube.Object) ([]Member, error) 
 func (c *Children) parentOf(kind mirrored.Kind, child Member) (parent Member, copied bool, err error) {
 	owner := ownerOf(child.Object)
 	fits := func(object *kube.Object) bool { return object != nil && object.UID == owner.UID }
-	listed := c.cluster.listedOnce() // Asked before the kinds, which may be listed meanwhile.
-	resource, known := c.resourceOf(owner)
+	resource := kube.Services
 	if kind.Tie == mirrored.ByService {
-		resource, known, owner.Name, fits = kube.Services, true, child.Name, translate.SelectsPods
-	}
-	if !known {
-		if owner.UID != "" && !listed {
-			err = ErrNotListed // Its kind may be among those that have yet to be listed.
-		}
+		owner.Name, fits = child.Name, translate.SelectsPods
+	} else if resource, err = c.resourceOf(owner); resource.Empty() {
 		return Member{}, false, err
 	}
 	key, loading := child.Key.Sibling(resource, owner.Name), c.Loading(resource) // Asked before the cache, which may load meanwhile.
@@ -109,26 +104,24 @@ func (c *Children) parentOf(kind mirrored.Kind, child Member) (parent Member, co
 	return Member{}, false, err
 }
 
-// resourceOf knows the kinds that run pods, and those that are copied.
-func (c *Children) resourceOf(owner metav1.OwnerReference) (schema.GroupResource, bool) {
-	if resource, known := translate.PodKind(owner.APIVersion, owner.Kind); known || owner.Kind == "" {
-		return resource, known
+// resourceOf knows the kinds that run pods, and those that are copied. For any other it
+// returns the empty resource, with ErrNotListed if it may be among those that have yet to be listed.
+func (c *Children) resourceOf(owner metav1.OwnerReference) (_ schema.GroupResource, err error) {
+	if resource, known := translate.PodKind(owner.APIVersion, owner.Kind); known {
+		return resource, nil
+	}
+	if owner.Kind == "" {
+		return schema.GroupResource{}, nil
 	}
 	group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
 	for resource, feed := range c.cluster.allFeeds() {
-		if mapping, _ := feed.Mapping(); resource.Group == group && mapping.Kind == owner.Kind && mapping.Namespaced {
-			return resource, true
+		failing := feed.Err() != nil
+		switch mapping, listed := feed.Mapping(); {
+		case resource.Group == group && mapping.Kind == owner.Kind && mapping.Namespaced:
+			return resource, nil
+		case !listed && !failing:
+			err = ErrNotListed
 		}
 	}
-	return schema.GroupResource{}, false
-}
-
-// listedOnce reports whether every kind of copy has been listed, or has failed to be.
-func (c *Cluster) listedOnce() bool {
-	for _, feed := range c.allFeeds() {
-		if !feed.Synced() && feed.Err() == nil {
-			return false
-		}
-	}
-	return true
+	return schema.GroupResource{}, err
 }

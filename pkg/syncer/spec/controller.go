@@ -16,6 +16,7 @@ import (
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/hosts"
 	"github.com/syncer/syncer/internal/kube"
+	"github.com/syncer/syncer/internal/lifecycle"
 	"github.com/syncer/syncer/pkg/syncer/downstream"
 	"github.com/syncer/syncer/pkg/syncer/retry"
 	"github.com/syncer/syncer/pkg/syncer/translate"
@@ -201,7 +202,6 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 		c.forget(key)
 		return nil
 	}
-	looked := time.Now()
 	v, err := c.withData(ctx, c.look(source))
 	if err != nil {
 		return err
@@ -213,11 +213,16 @@ func (c *Controller) reconcile(ctx context.Context, key kube.Key) error {
 	if err = c.report(ctx, source, err); err != nil {
 		return err
 	}
-	// Its time may have run out during this very sync, and no event would tell of that.
-	if expiry := translate.Expiry(key.Resource, source.Object); !expiry.Before(looked) {
-		return retry.Later(time.Until(expiry))
+	return c.awaitExpiry(v)
+}
+
+// awaitExpiry goes by the verdict and not by the clock. A Job's time may run out during its sync, and no event would tell of that.
+func (c *Controller) awaitExpiry(v fate.Verdict) error {
+	expiry := translate.Expiry(v.Key.Resource, v.Source.Object)
+	if expiry.IsZero() || v.Facts.Progress == lifecycle.Expired || !c.judge.KCP.Capabilities().WriteBack {
+		return nil
 	}
-	return nil
+	return retry.Later(time.Until(expiry))
 }
 
 func (c *Controller) forget(key kube.Key) {

@@ -191,6 +191,20 @@ func TestPodThatHasRunIsNotMadeAgain(t *testing.T) {
 	}
 }
 
+// On the fake clock the Job is looked at in the very instant of its expiry, which is neither past nor ahead.
+func TestJobGoesAlsoIfItsTimeRunsOutDuringItsSync(t *testing.T) {
+	testrig.OnCurrent(t, func(r *testrig.Rig) {
+		job := testrig.InShop(kube.Jobs, "once")
+		r.KCP.Put(testrig.Export, "spec: {latestResourceSchemas: [v.jobs.batch]}")
+		r.KCP.Put(job, fmt.Sprintf(`{spec: {ttlSecondsAfterFinished: 60, template: {spec: {containers: [{name: app}]}}},
+			status: {conditions: [{type: Complete, status: "True", lastTransitionTime: %q}]}}`, time.Now().Format(time.RFC3339)))
+		r.Start(parts.Spec(&health.Objects{}))
+		r.Require(held(r, job) && r.KCP.Get(job).DeletionTimestamp == nil, "the Job was not taken up, or went early")
+		r.Pass(time.Minute)
+		r.Require(r.KCP.Get(job) == nil, "the Job has outlived its time")
+	})
+}
+
 func TestForegroundDeletionIsPassedOnThoughKCPForgetsIt(t *testing.T) {
 	testrig.OnCurrent(t, func(r *testrig.Rig) {
 		start(r)
