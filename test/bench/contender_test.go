@@ -22,7 +22,7 @@ const (
 	stock     contender = "stock"
 	unlimited contender = "stock-unlimited"
 	floor     contender = "floor"
-	// sameWrites is the floor with the writes that a Service needs on current kcp. The last of them may come after its time is taken.
+	// sameWrites is the floor with the writes that a Service needs on current kcp.
 	sameWrites contender = "same-writes"
 )
 
@@ -124,7 +124,7 @@ func (r *run) requireSynced(sources []source) progress {
 }
 
 func (r *run) awaitQuiet(period time.Duration) {
-	if !await(longest, func() bool { return r.ledger.quietFor(period) }) {
+	if !await(longest, func() bool { return time.Since(r.ledger.lastWritten()) >= period }) {
 		r.t.Fatalf("%s never stops writing", r.who)
 	}
 }

@@ -10,6 +10,7 @@ import (
 // The measures, as the table names them.
 const (
 	backlogTime   = "Backlog, s"
+	lastWrite     = "Backlog, until the last write of any kind, s"
 	backlogEdit   = "Edit during a backlog, p99, ms"
 	restartEdit   = "Edit during a restart, p99, ms"
 	cpuPerObject  = "CPU for each object, ms"

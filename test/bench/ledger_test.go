@@ -221,8 +221,9 @@ func (l *ledger) deliveredAt(e edit) time.Time {
 	return time.Time{}
 }
 
-func (l *ledger) quietFor(period time.Duration) bool {
+// lastWritten leaves out the probes' edits.
+func (l *ledger) lastWritten() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return time.Since(l.lastWrite) >= period
+	return l.lastWrite
 }

@@ -54,16 +54,17 @@ func TestWorkspaces(t *testing.T) {
 }
 
 func (f scaleFigures) record(t *testing.T, kcp string, workspaces int) {
+	const othersForEach = "other requests for each"
 	for _, figure := range []struct {
 		measure string
 		value   float64
 	}{
 		{"first sync, s", f.sync.Seconds()}, {"CPU for that, s", f.syncing.CPU.Seconds()},
 		{"peak memory in that, MiB", float64(f.syncing.PeakMemory >> 20)}, {"peak memory in a restart, MiB", float64(f.restarted.PeakMemory >> 20)},
-		{"idle requests a minute", f.idle}, {"other requests for each", f.others},
+		{"idle requests a minute", f.idle}, {othersForEach, f.others},
 		{"an edit after a restart, s", f.afterRestart.Seconds()}, {"an edit after a change of leader, s", f.afterHandover.Seconds()},
 	} {
-		if figure.value == 0 {
+		if kcp == simulated && figure.measure == othersForEach {
 			continue
 		}
 		measure := fmt.Sprintf("%d workspaces: %s", workspaces, figure.measure)

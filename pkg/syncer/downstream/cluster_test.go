@@ -1,6 +1,7 @@
 package downstream_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/syncer/syncer/internal/health"
@@ -44,6 +46,26 @@ func TestCacheThatHasNotLoadedDoesNotSayNone(t *testing.T) {
 			r.Require(copied != nil && r.Copies.Settled(), "afterwards it gave %v", err)
 		})
 	}
+}
+
+func TestOwnerOfAKindThatIsYetToBeListedIsNotTakenForNone(t *testing.T) {
+	withCopy(t, func(r *testrig.Rig) {
+		pod := &kube.Object{ObjectMeta: metav1.ObjectMeta{
+			OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: web.Name, UID: r.Copy(web).UID}},
+		}}
+		var children *downstream.Children
+		r.Cluster.Slow(time.Minute)
+		r.Start(func(r *testrig.Rig) func(context.Context) {
+			children = r.Copies.NewChildren(true)
+			return children.Run
+		})
+		_, err := children.Lineage(testrig.InShop(kube.Pods, "made"), pod)
+		r.Require(errors.Is(err, downstream.ErrNotListed), "before the list it gave %v", err)
+		r.Cluster.Slow(0)
+		r.Pass(5 * time.Minute)
+		lineage, err := children.Lineage(testrig.InShop(kube.Pods, "made"), pod)
+		r.Require(len(lineage) == 2 && lineage[1].Key == web, "afterwards it gave %v, %v", lineage, err)
+	})
 }
 
 func TestClaimsAreNotCurrentUntilListed(t *testing.T) {
