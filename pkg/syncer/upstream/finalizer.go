@@ -43,7 +43,7 @@ func (s Source) AddFinalizerWith(ctx context.Context, finalizer string, annotati
 
 // replaceFinalizers holds for any version of the source that has the finalizers
 // we saw and is not leaving. A source that is edited faster than a busy kcp
-// answers would otherwise never be synced.
+// answers would otherwise never be synced. It costs kcp more, so it is not the first try.
 func (s Source) replaceFinalizers(ctx context.Context, finalizers []string) (Source, error) {
 	answer, err := s.Shard.send(ctx, "update", s.Key, true, func(ref kube.Ref, _ resourcemapper.Mapping) (*kube.Object, error) {
 		return kube.PatchSteps(ctx, s.Shard.router.Client, ref,
