@@ -68,6 +68,7 @@ type Provisioner struct {
 	services    *kind[corev1.Service, *corev1.Service]
 	configMaps  *kind[corev1.ConfigMap, *corev1.ConfigMap]
 	deployments *kind[appsv1.Deployment, *appsv1.Deployment]
+	roles       *kind[rbacv1.Role, *rbacv1.Role]
 	// policies are those of pods. portPolicies shares their cache.
 	policies, portPolicies *kind[networkingv1.NetworkPolicy, *networkingv1.NetworkPolicy]
 	// pod are the parts that run a resolver, and parts those and a workspace's Service and ConfigMap. Both are in the order of creation.
@@ -138,6 +139,7 @@ func (p *Provisioner) addParts() {
 	p.services = newKind(p, kindConfig[corev1.Service]{servicesResource, blueprint.service, repairService})
 	p.configMaps = newKind(p, kindConfig[corev1.ConfigMap]{configMapsResource, blueprint.configMap, repairConfigMap})
 	p.deployments = newKind(p, kindConfig[appsv1.Deployment]{deploymentsResource, blueprint.deployment, repairDeployment})
+	p.roles = newKind(p, kindConfig[rbacv1.Role]{rolesResource, blueprint.role, repairRole})
 	p.policies = newKind(p, kindConfig[networkingv1.NetworkPolicy]{networkPoliciesResource, blueprint.podPolicy, nil})
 	if p.config.MayPatchPolicies {
 		p.policies.repair, p.policies.update = repairPolicy, p.policies.client.Merge
@@ -147,7 +149,7 @@ func (p *Provisioner) addParts() {
 	p.pod = []part{
 		p.policies,
 		newKind(p, kindConfig[corev1.ServiceAccount]{serviceAccountsResource, blueprint.serviceAccount, nil}),
-		newKind(p, kindConfig[rbacv1.Role]{rolesResource, blueprint.role, repairRole}),
+		p.roles,
 		newKind(p, kindConfig[rbacv1.RoleBinding]{roleBindingsResource, blueprint.roleBinding, repairRoleBinding}),
 		p.deployments,
 	}

@@ -191,6 +191,32 @@ func TestFailureIsReportedAndClears(t *testing.T) {
 	fakeapi.Eventually(t, "the failure clears", func() bool { return !f.failing.Load() })
 }
 
+func TestRoleThatTheClusterHasYetToLearnOfIsNoFailure(t *testing.T) {
+	for age, wantFailure := range map[time.Duration]bool{0: false, time.Hour: true} {
+		f := newFixture(t)
+		var refusals atomic.Int32
+		f.cluster.SetHook(func(r fakeapi.Request) *apierrors.StatusError {
+			if r.Verb == "create" && r.Resource() == "rolebindings" {
+				refusals.Add(1)
+				return apierrors.NewNotFound(schema.GroupResource{Resource: r.Resource()}, r.Name)
+			}
+			return f.admit(r)
+		})
+		f.cluster.Put("/apis/rbac.authorization.k8s.io/v1/namespaces/syncer/roles", fmt.Sprintf(
+			"{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: %s, creationTimestamp: %q}}", stockName, time.Now().Add(-age).Format(time.RFC3339)))
+		f.start()
+		f.settle()
+		refusals.Store(0)
+		fakeapi.Eventually(t, "the binding is tried again", func() bool {
+			f.Refresh()
+			return refusals.Load() > 1
+		})
+		if f.failing.Load() != wantFailure {
+			t.Errorf("with a Role that is %s old, failing is %t", age, !wantFailure)
+		}
+	}
+}
+
 func TestNamespacesReachTheConfigMap(t *testing.T) {
 	f := newFixture(t)
 	f.provision()

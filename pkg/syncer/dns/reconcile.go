@@ -22,6 +22,9 @@ func (p *Provisioner) process(ctx context.Context, key kube.Key) error {
 		return nil
 	}
 	err := p.reconcile(ctx, key.Name)
+	if apierrors.IsNotFound(err) && p.roleIsNew(key.Name) {
+		err = retry.Later(roleLag / 20)
+	}
 	switch {
 	case ctx.Err() != nil:
 	case errors.As(err, new(retry.Later)):
@@ -30,6 +33,14 @@ func (p *Provisioner) process(ctx context.Context, key kube.Key) error {
 		p.health.set(key.Name, err)
 	}
 	return err
+}
+
+// roleLag is how long the cluster gets to learn of a new Role. Until it has, it answers the binding with "not found".
+const roleLag = 5 * time.Second
+
+func (p *Provisioner) roleIsNew(name string) bool {
+	role := p.roles.get(name)
+	return role != nil && time.Since(role.CreationTimestamp.Time).Abs() < roleLag
 }
 
 // combine returns one error for the failures of a resolver's objects. A key can be
