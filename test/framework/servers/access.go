@@ -88,6 +88,8 @@ type credentials struct {
 	dir, host             string
 	authority             *pki.Authority
 	adminToken, userToken string
+	// masterToken also opens kcp's system workspaces, which its admin's does not.
+	masterToken string
 }
 
 func newCredentials(dir, adminGroup, host string) (*credentials, error) {
@@ -103,13 +105,14 @@ func newCredentials(dir, adminGroup, host string) (*credentials, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &credentials{dir: dir, host: host, authority: authority, adminToken: rand.Text(), userToken: rand.Text()}
+	c := &credentials{dir: dir, host: host, authority: authority, adminToken: rand.Text(), userToken: rand.Text(), masterToken: rand.Text()}
 	return c, writeFiles(dir, map[string][]byte{
 		"ca.crt":      authority.PEM,
 		"serving.crt": serving.Certificate,
 		"serving.key": serving.Key,
 		"signing.key": signingKey,
-		"tokens.csv":  fmt.Appendf(nil, "%s,admin,admin,%s\n%s,%s,user,users\n", c.adminToken, adminGroup, c.userToken, UserName),
+		"tokens.csv": fmt.Appendf(nil, "%s,admin,admin,%s\n%s,%s,user,users\n%s,master,master,system:masters\n",
+			c.adminToken, adminGroup, c.userToken, UserName, c.masterToken),
 	})
 }
 

@@ -93,7 +93,7 @@ func StartKCPWith(ctx context.Context, config KCPConfig) (*KCP, error) {
 		// The external hostname ends up in URLs, so it needs the port too.
 		shard.config.Args = append(shard.config.Args, "--external-hostname="+creds.host+":"+ports[0], "--feature-gates=KCPSyncerTunnel=true")
 	} else {
-		shard.ready = inTurn(shard.ready, creds.admin(ports[0]).answers(firstOpenAPI))
+		shard.ready = inTurn(shard.ready, creds.buildOpenAPI(ports[0]))
 	}
 	k := &KCP{Generation: config.Generation, Admin: creds.admin(ports[0]), UserToken: creds.userToken, Shards: []*Shard{shard}, dir: config.Dir}
 	if err := k.Start(ctx); err != nil {
@@ -102,9 +102,6 @@ func StartKCPWith(ctx context.Context, config KCPConfig) (*KCP, error) {
 	}
 	return k, nil
 }
-
-// firstOpenAPI is asked for before any test can. Until v0.31, kcp crashes if two workspaces are the first to ask at once.
-const firstOpenAPI = "/clusters/root/openapi/v3"
 
 // newShard takes three ports: the shard's own, and two for its etcd.
 func newShard(name, program string, creds *credentials, ports []string) *Shard {

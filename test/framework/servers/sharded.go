@@ -60,6 +60,7 @@ func StartShardedKCP(ctx context.Context, dir string) (*KCP, error) {
 
 func newPeerShard(name string, creds *credentials, ports []string, frontURL string) *Shard {
 	s := newShard(name, currentTool("kcp"), creds, ports)
+	s.ready = inTurn(s.ready, creds.buildOpenAPI(ports[0]))
 	s.config.Args = append(s.config.Args,
 		"--shard-external-url="+frontURL,
 		"--cache-kubeconfig="+creds.file("cache.kubeconfig"),
