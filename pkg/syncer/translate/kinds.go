@@ -128,9 +128,9 @@ func adaptJob(source *kube.Object, job kube.Map) {
 			delete(child(spec, "template", "metadata", "labels"), label)
 		}
 	}
-	// The cluster may clean a Job up only once its end is on record upstream.
-	// Otherwise we would find the copy missing and run it again.
-	if !Finished(kube.Jobs, source) {
+	// The cluster may clean a Job up only once its source says Complete or Failed. Otherwise we would find the
+	// copy missing and run it again or, after SuccessCriteriaMet, never get to see its last status.
+	if Expiry(kube.Jobs, source).IsZero() {
 		delete(spec, "ttlSecondsAfterFinished")
 	}
 }
