@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/syncer/syncer/pkg/apis/workload"
 	"github.com/syncer/syncer/test/framework"
@@ -79,7 +80,9 @@ func checkEveryPodKind(c check) {
 
 	// Pods trust what kcp publishes, the address that they are given, and kubernetes.default.svc.
 	const caField = `{.data.ca\.crt}`
-	ca := c.up.awaitText(configMaps, "kube-root-ca.crt", caField, "CERTIFICATE") + string(c.syncer.Upstream.CA()) +
+	upstream, err := clientcmd.BuildConfigFromFlags("", c.syncer.Pod.UpstreamKubeconfig)
+	framework.Must(c.t, err)
+	ca := c.up.awaitText(configMaps, "kube-root-ca.crt", caField, "CERTIFICATE") + string(upstream.CAData) +
 		string(asTyped[corev1.Secret](c.t, place{c.t, c.target.Cluster.Client, c.target.Namespace()}.awaitObject(secrets, "kcp-api-proxy").Object).Data["ca.crt"])
 	c.down.await(configMaps, "kcp-root-ca.crt", caField, ca)
 	for kind := range kinds {
