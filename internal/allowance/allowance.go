@@ -15,6 +15,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/syncer/syncer/internal/kube"
@@ -40,21 +41,20 @@ type Keeper struct {
 
 	mu       sync.RWMutex
 	accounts map[string]*account
+	// counted are the kinds whose kept copies are in the accounts.
+	counted sets.Set[schema.GroupResource]
 }
 
 // New returns a keeper, and has the sources ask it.
 func New(config Config) *Keeper {
 	k := &Keeper{
-		config: config, queue: retry.NewQueue("allowance"), accounts: map[string]*account{},
+		config: config, queue: retry.NewQueue("allowance"), accounts: map[string]*account{}, counted: sets.New[schema.GroupResource](),
 		pacer: retry.Pacer{Backoff: retry.Backoff{First: time.Second, Max: 5 * time.Second}, Free: 2},
 	}
 	config.Sources.Limit(k)
 	config.Sources.Subscribe(k.sourceChanged)
-	config.Cluster.Subscribe(func(event downstream.Event) {
-		if source, found := config.Sources.Get(event.Key); kept(event.Latest()) && (!found || !source.Limited()) {
-			k.weighCopy(event.Key)
-		}
-	})
+	config.Cluster.Subscribe(func(event downstream.Event) { k.copyChanged(event.Key, event.Latest()) })
+	config.Cluster.OnAPI(k.countKept)
 	return k
 }
 
@@ -94,6 +94,35 @@ func (k *Keeper) sourceChanged(event upstream.Event) {
 
 func kept(copied *kube.Object) bool {
 	return copied != nil && lifecycle.ReadKeep(copied.Annotations) == lifecycle.Kept
+}
+
+func (k *Keeper) copyChanged(key kube.Key, copied *kube.Object) {
+	if !kept(copied) {
+		return
+	}
+	if source, found := k.config.Sources.Get(key); !found || !source.Limited() {
+		k.weighCopy(key)
+	}
+}
+
+// countKept goes through a kind's copies once the cache can be read. Their events may have come before that.
+func (k *Keeper) countKept(resource schema.GroupResource) {
+	if _, err := k.config.Cluster.Copy(kube.Key{Resource: resource}); errors.Is(err, downstream.ErrNotListed) {
+		return
+	}
+	for key, copied := range k.config.Cluster.Copies(resource, "") {
+		k.copyChanged(key, copied)
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.counted.Insert(resource)
+}
+
+func (k *Keeper) keptAreCounted() bool {
+	resources := k.config.Sources.CopiedResources()
+	k.mu.RLock()
+	defer k.mu.RUnlock()
+	return k.counted.HasAll(resources...)
 }
 
 // weighCopy is for a source that is gone, or elsewhere. A copy that is kept goes on counting, or a tenant could leave any number behind.
@@ -148,8 +177,10 @@ func (k *Keeper) Foresee(source upstream.Source) string {
 // Undecided reports whether a source must wait for its first copy, or to be told of a refusal.
 // After a restart it may have been admitted or refused only for its place in a list.
 func (k *Keeper) Undecided(source upstream.Source) bool {
+	// Asked before the account, to which a list that ends meanwhile would add.
+	incomplete := k.limits(source.Key.Cluster).objects < quota.Max && (k.loading(source.Shard) || !k.keptAreCounted())
 	young, contested := k.opening(source.Key.Cluster)
-	return young && (contested || k.limits(source.Key.Cluster).objects < quota.Max && k.loading(source.Shard))
+	return young && (contested || incomplete)
 }
 
 // opening reports whether an account may still wait for its first ranking, which a cache that never loads would put off for ever.
@@ -211,6 +242,9 @@ func (k *Keeper) rank(_ context.Context, key kube.Key) error {
 
 func (k *Keeper) entries(workspace string, sources []upstream.Source) (entries []entry, err error) {
 	young, _ := k.opening(workspace)
+	if young && !k.keptAreCounted() {
+		return nil, retry.Later(time.Second)
+	}
 	for _, source := range sources {
 		copied, err := k.config.Cluster.Copy(source.Key)
 		unlisted := errors.Is(err, downstream.ErrNotListed)
@@ -218,8 +252,6 @@ func (k *Keeper) entries(workspace string, sources []upstream.Source) (entries [
 		case !source.Limited():
 		case mirror || slices.Contains(upstream.Consulted, source.Key.Resource):
 			entries = append(entries, entry{Source: source, running: true})
-		case young && unlisted:
-			return nil, retry.Later(time.Second)
 		default:
 			entries = append(entries, entry{Source: source, running: copied != nil || unlisted})
 		}

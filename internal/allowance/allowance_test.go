@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/syncer/syncer/internal/allowance"
 	"github.com/syncer/syncer/internal/health"
 	"github.com/syncer/syncer/internal/kube"
@@ -104,6 +106,26 @@ func TestKeptCopyCountsUntilItIsDeleted(t *testing.T) {
 		r.Pass(time.Minute)
 		r.Require(r.Copy(service("next")) != nil, "its deletion made no room")
 	})
+}
+
+func TestKeptCopyCountsAfterARestartWhicheverListIsSlow(t *testing.T) {
+	for _, slow := range []schema.GroupResource{kube.Claims, kube.Namespaces} {
+		testrig.OnCurrent(t, func(r *testrig.Rig) {
+			kept := testrig.InShop(kube.Claims, "kept")
+			setLimit(r, "objects", "1")
+			r.KCP.Put(kept, "{metadata: {annotations: {"+workload.AnnotationKeep+": 'true'}}, spec: {}}")
+			start(r)
+			r.KCP.Delete(kept)
+			r.Pass(time.Minute)
+			r.Stop()
+			r.KCP.Put(service("next"), "spec: {}")
+			r.Cluster.Block("list", slow)
+			start(r)
+			r.Cluster.Fail(nil)
+			r.Pass(time.Minute)
+			r.Require(r.Copy(kept) != nil && r.Copy(service("next")) == nil, "when %s come late, the kept copy leaves room for another", slow)
+		})
+	}
 }
 
 func TestOversizeAccountAndMetadataAreNotHeld(t *testing.T) {

@@ -29,8 +29,9 @@ const quotaWait = 200 * time.Millisecond
 // checkAllowance holds back a source that is past its workspace's limit, or that has just come within it and is being read again.
 func (c *Controller) checkAllowance(source upstream.Source, copied *kube.Object) error {
 	if keeper := c.config.Quotas.Allowance; keeper != nil {
-		refusal := keeper.Refusal(source.Key)
-		if (copied == nil || refusal != "") && keeper.Undecided(source) {
+		// In this order, since a refusal can change until it is decided.
+		undecided, refusal := keeper.Undecided(source), keeper.Refusal(source.Key)
+		if (copied == nil || refusal != "") && undecided {
 			return retry.Later(cacheWait)
 		}
 		if refusal != "" {
